@@ -1,0 +1,138 @@
+"""The words that every part shares. Unknown is None, never 0. Times are epoch seconds."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+Json = dict[str, Any]
+Value = str | int | float | bool
+Params = dict[str, Value]
+
+
+class Status(StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    INVALID = "invalid"  # it ran, but its answer is wrong
+    SKIPPED = "skipped"  # does not apply to this hardware
+    TIMEOUT = "timeout"
+    UNREACHABLE = "unreachable"
+    BUSY = "busy"
+    CANCELLED = "cancelled"
+    PENDING = "pending"  # its run has not ended, or has not been collected
+
+
+FAILURES = frozenset({Status.FAILED, Status.INVALID, Status.TIMEOUT})
+MISSING = frozenset({Status.UNREACHABLE, Status.BUSY, Status.CANCELLED, Status.PENDING})
+
+
+@dataclass(slots=True)
+class Trial:
+    """One fresh process. Its times are on the host's clock."""
+
+    number: int
+    status: Status
+    value: float | None = None
+    seconds: float | None = None  # of the whole process
+    reason: str | None = None
+    span: list[float] | None = None  # start and stop of the timed part
+    details: Json = field(default_factory=dict)
+    warnings: list[Json] = field(default_factory=list)  # each {kind, message}
+    # The bulky trace, filled by Store.load_traces.
+    steps: list[list[float]] = field(default_factory=list)  # each [end, seconds, items]
+    samples: Json = field(default_factory=dict)  # see docs/telemetry.md
+    log: str = ""
+
+
+@dataclass(slots=True)
+class Machine:
+    """A host as one run saw it."""
+
+    name: str
+    probe: Json | None = None  # None if it was never seen
+    address: str | None = None
+    user: str | None = None
+    tags: list[str] = field(default_factory=list)
+    notes: str | None = None
+    usd: float | None = None
+    usd_per_hour: float | None = None
+    rental: Json | None = None  # provider, instance, machine_id
+
+
+@dataclass(slots=True)
+class Run:
+    id: int
+    uid: str  # unique across stores, and the name of the run's folder on each host
+    started: float
+    finished: float | None = None
+    label: str | None = None
+    quick: bool = False
+    suite: str | None = None
+    source: str | None = None  # the file it was imported from
+    bill_usd: float | None = None  # estimate for everything rented, failed boxes included
+
+    @property
+    def name(self) -> str:
+        return f"{self.id:04d}"
+
+
+@dataclass(slots=True)
+class Cell:
+    """One run, host, device, workload and parameter set."""
+
+    run: Run
+    machine: Machine
+    device: str | None  # cpu, gpu0, gpu0+1; None if the host was never seen
+    workload: str
+    version: str
+    params: Params
+    metric: str
+    unit: str
+    higher_is_better: bool
+    status: Status
+    reason: str | None = None
+    runtime: str | None = None
+    environment: Json = field(default_factory=dict)  # flavour, image, digest
+    warnings: list[Json] = field(default_factory=list)
+    reproduce: str | None = None  # the command that measures it again
+    trials: list[Trial] = field(default_factory=list)
+    id: int = 0  # given by the store
+
+    @property
+    def host(self) -> str:
+        return self.machine.name
+
+    @property
+    def label(self) -> str | None:
+        return self.run.label
+
+    @property
+    def values(self) -> list[float]:
+        """The trials' scores; none unless the whole cell is good."""
+        if self.status is not Status.OK:
+            return []
+        return [t.value for t in self.trials if t.status is Status.OK and t.value is not None]
+
+    @property
+    def details(self) -> Json:
+        return self.trials[-1].details if self.trials else {}
+
+    @property
+    def gpu_indexes(self) -> list[int]:
+        if not self.device or not self.device.startswith("gpu"):
+            return []
+        return [int(index) for index in self.device.removeprefix("gpu").split("+")]
+
+    @property
+    def case(self) -> tuple[str, str, tuple[tuple[str, str], ...], bool]:
+        """Cells are ranked together only if this is equal."""
+        params = tuple(sorted((name, format_value(value)) for name, value in self.params.items()))
+        return self.workload, self.version, params, self.run.quick
+
+
+def format_value(value: Value) -> str:
+    """A parameter's value as it is typed after --set."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def format_params(params: Params) -> str:
+    return " ".join(f"{name}={format_value(value)}" for name, value in params.items())
