@@ -1,0 +1,90 @@
+"""Intervals over trials, and the rule for when to stop repeating. Shared with the controller."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import NamedTuple, Sequence
+
+MIN_TRIALS = 3
+MAX_TRIALS = 10
+ENOUGH_SECONDS = 120.0
+PRECISION = 0.02
+
+# Student's interval at a nominal 95 % covers as little as 85 % here: noise is skewed, and stopping
+# at the first narrow interval favours lucky ones. This level gives a true 95 % (tests/test_stats.py).
+_NOMINAL_LEVEL = 0.99
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float | None
+    high: float | None
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    """The geometric mean, which treats a time and its rate alike, and its 95 % interval."""
+    if len(values) == 1:
+        return Estimate(values[0], None, None)
+    if min(values) <= 0:
+        mean, variance = _mean_and_its_variance(values)
+        margin = _student(len(values) - 1) * math.sqrt(variance)
+        return Estimate(mean, mean - margin, mean + margin)
+    mean, variance = _mean_and_its_variance([math.log(value / values[0]) for value in values])
+    return _around(values[0] * math.exp(mean), _student(len(values) - 1) * math.sqrt(variance))
+
+
+def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
+    """The ratio of two estimates, with Welch's interval where both have repeats."""
+    value = estimate(above).value / estimate(below).value
+    if min(len(above), len(below)) < 2 or min(*above, *below) <= 0:
+        return Estimate(value, None, None)
+    a, b = (_mean_and_its_variance([math.log(v) for v in side])[1] for side in (above, below))
+    spread = a * a / (len(above) - 1) + b * b / (len(below) - 1)
+    if spread == 0:
+        return Estimate(value, value, value)
+    return _around(value, _student(max(1, int((a + b) ** 2 / spread))) * math.sqrt(a + b))
+
+
+def is_noisy(values: Sequence[float]) -> bool:
+    value, low, high = estimate(values)
+    return low is not None and high is not None and (high - low) / 2 > PRECISION * abs(value)
+
+
+def has_enough(values: Sequence[float], seconds_spent: float, max_trials: int = MAX_TRIALS) -> bool:
+    if len(values) < MIN_TRIALS:
+        return False
+    return len(values) >= max_trials or seconds_spent >= ENOUGH_SECONDS or not is_noisy(values)
+
+
+def _around(value: float, log_margin: float) -> Estimate:
+    factor = math.exp(min(log_margin, 50))  # two wild trials must not overflow
+    return Estimate(value, value / factor, value * factor)
+
+
+def _mean_and_its_variance(values: Sequence[float]) -> tuple[float, float]:
+    count = len(values)
+    mean = sum(values) / count
+    return mean, sum((value - mean) * (value - mean) for value in values) / (count - 1) / count
+
+
+@lru_cache(maxsize=None)
+def _student(freedom: int) -> float:
+    """The two-sided critical value, by bisection on the angle atan(t / sqrt(freedom))."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        angle = (low + high) / 2
+        low, high = (angle, high) if _student_mass(angle, freedom) < _NOMINAL_LEVEL else (low, angle)
+    return math.sqrt(freedom) * math.tan(low)
+
+
+def _student_mass(angle: float, freedom: int) -> float:
+    """P(|T| < t), by the finite series for whole degrees of freedom."""
+    odd = freedom % 2
+    cosine = math.cos(angle)
+    term, total = (cosine if odd else 1.0), 0.0
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= cosine * cosine * (power + 1) / (power + 2)
+    total *= math.sin(angle)
+    return 2 / math.pi * (angle + total) if odd else total

@@ -1,0 +1,1 @@
+"""Judgements of what is stored. Pure functions: no I/O."""

@@ -1,0 +1,90 @@
+"""A cell together with everything that is judged of it."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..agent import stats
+from ..records import Cell, Json, Status
+
+if TYPE_CHECKING:
+    from .energy import Energy
+    from .throttle import Throttle
+
+
+class Result:
+    """The throttle verdict, warnings and energy need the cell's traces loaded."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+
+    @cached_property
+    def _estimate(self) -> tuple[float | None, float | None, float | None]:
+        values = self.cell.values
+        return stats.estimate(values) if values else (None, None, None)
+
+    @property
+    def value(self) -> float | None:
+        return self._estimate[0]
+
+    @property
+    def ci_low(self) -> float | None:
+        return self._estimate[1]
+
+    @property
+    def ci_high(self) -> float | None:
+        return self._estimate[2]
+
+    @cached_property
+    def throttle(self) -> "Throttle":
+        from .throttle import judge
+
+        return judge(self.cell)
+
+    @cached_property
+    def energy(self) -> "Energy | None":
+        from .energy import measure
+
+        return measure(self.cell)
+
+    @cached_property
+    def warnings(self) -> list[Json]:
+        """At most one of each kind from the trials, which tend to repeat themselves."""
+        from . import fairness
+
+        cell = self.cell
+        from_trials = {w["kind"]: w for trial in cell.trials for w in trial.warnings}
+        found = [*self._noise(), *cell.warnings, *from_trials.values(), *fairness.warnings(cell)]
+        return list({(w["kind"], w["message"]): w for w in found}.values())
+
+    def _noise(self) -> list[Json]:
+        values = self.cell.values
+        if not values or not stats.is_noisy(values):
+            return []
+        message = (
+            f"The interval is wider than 2 %: {len(values)} trials ranged from {min(values):.4g} to "
+            f"{max(values):.4g} {self.cell.unit}. Repeat on a quiet machine, or with more --trials."
+        )
+        return [{"kind": "noisy", "message": message}]
+
+    @property
+    def cost_usd(self) -> float | None:
+        """The rent for the time that its trials took."""
+        price = self.cell.machine.usd_per_hour
+        seconds = [trial.seconds for trial in self.cell.trials if trial.seconds is not None]
+        return price * sum(seconds) / 3600 if price is not None and seconds else None
+
+
+def latest(cells: Iterable[Cell]) -> list[Cell]:
+    """The newest attempt per host, label, device and case, from cells given oldest first.
+
+    An attempt on a host that was never seen has no device, and is newer than those on any device.
+    """
+    newest: dict[tuple[object, ...], dict[str | None, Cell]] = {}
+    for cell in cells:
+        by_device = newest.setdefault((cell.host, cell.label, cell.case), {})
+        if cell.device is None and cell.status is not Status.OK:
+            by_device.clear()
+        by_device.pop(None, None)
+        by_device[cell.device] = cell
+    return [cell for by_device in newest.values() for cell in by_device.values()]

@@ -1,0 +1,111 @@
+"""The `orch` command. Each sub-command is a module here, imported only when it is needed."""
+
+import importlib
+import keyword
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from ..errors import BadInput, OrchError
+from ..store.database import FILE_NAME
+from ..text import clean
+from .context import Workspace, err
+
+COMMANDS = (
+    *("init", "workloads", "probe", "doctor", "run", "attach", "cancel", "runs", "logs"),
+    *("report", "compare", "explain", "check", "export", "import"),
+    *("image", "clean", "rentals", "schedule"),
+)
+_GLOBAL_OPTIONS = ("--inventory", "--store", "--ssh-config")
+
+
+class LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f".{cmd_name}{'_' * keyword.iskeyword(cmd_name)}", __name__)
+        command = typer.main.get_command(module.app)
+        command.name = cmd_name
+        command.params = [p for p in command.params if not str(p.name).endswith("_completion")]
+        return command
+
+
+app = typer.Typer(
+    cls=LazyCommands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
+
+
+@app.callback()
+def start(
+    ctx: typer.Context,
+    inventory: Annotated[Path, typer.Option(envvar="ORCH_INVENTORY", help="The hosts and workloads.")] = Path(
+        "inventory.yaml"
+    ),
+    store: Annotated[
+        Path | None, typer.Option(envvar="ORCH_STORE", help="Results; by default .orch beside the inventory.")
+    ] = None,
+    ssh_config: Annotated[
+        Path | None, typer.Option(envvar="ORCH_SSH_CONFIG", help="Use this instead of ~/.ssh/config.")
+    ] = None,
+) -> None:
+    """Benchmark a matrix of machines and compare them. These options go before or after any command."""
+    if ssh_config and not ssh_config.exists():
+        raise BadInput(f"The ssh config {ssh_config} does not exist. Check --ssh-config and ORCH_SSH_CONFIG.")
+    workspace = ctx.obj = Workspace(inventory, store, ssh_config)
+    if ctx.invoked_subcommand != "rentals" and (workspace.store_dir / FILE_NAME).exists():
+        from ..providers.ledger import alive_warning
+
+        if warning := alive_warning(workspace.store()):
+            err.print(clean(warning), style="bold red")
+
+
+def _global_options_first(words: list[str]) -> list[str]:
+    first: list[str] = []
+    rest: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        if word == "--":
+            rest += [word, *remaining]
+        elif word in _GLOBAL_OPTIONS:
+            value = next(remaining, None)
+            if value is None:
+                raise BadInput(f"{word} needs a path after it.")
+            first += [word, value]
+        else:
+            (first if word.partition("=")[0] in _GLOBAL_OPTIONS else rest).append(word)
+    return first + rest
+
+
+def _refuse_expanded_pattern(words: list[str]) -> None:
+    """An unquoted `--hosts gpu-*` reaches us as whatever files happen to match."""
+    if "--" in words:
+        words = words[: words.index("--")]
+    for option, first, second in zip(words, words[1:], words[2:], strict=False):
+        if (
+            option == "--hosts"
+            and not second.startswith("-")
+            and Path(first).exists()
+            and Path(second).exists()
+        ):
+            raise BadInput(
+                f"--hosts is followed by the file names {first} and {second}: the shell seems to have "
+                "expanded an unquoted pattern. Quote it, as in --hosts 'gpu-*'."
+            )
+
+
+def main() -> None:
+    try:
+        _refuse_expanded_pattern(sys.argv[1:])
+        app(_global_options_first(sys.argv[1:]), prog_name="orch")
+    except OrchError as error:
+        err.print(f"orch: {clean(str(error))}", style="red")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        err.print(f"orch: {clean(str(error))}. Check that path and its disk, then try again.", style="red")
+        sys.exit(1)

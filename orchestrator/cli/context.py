@@ -1,0 +1,42 @@
+"""What every command is given: the inventory, the store and the two consoles."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+from ..store import Store
+
+if TYPE_CHECKING:
+    from ..inventory import Inventory
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+class Workspace:
+    def __init__(self, inventory_path: Path, store_dir: Path | None, ssh_config: Path | None) -> None:
+        self.inventory_path = inventory_path
+        self.store_dir = store_dir or inventory_path.parent / ".orch"
+        self.ssh_config = ssh_config
+        self._inventory: Inventory | None = None
+        self._store: Store | None = None
+
+    def inventory(self) -> "Inventory":
+        from ..inventory import load
+
+        if self._inventory is None:
+            self._inventory = load(self.inventory_path)
+        return self._inventory
+
+    def store(self) -> Store:
+        if self._store is None:
+            self._store = Store(self.store_dir)
+        return self._store
+
+
+def print_json(document: dict[str, Any]) -> None:
+    json.dump({"schema": 1, **document}, sys.stdout, indent=2, allow_nan=False)
+    print()

@@ -1,0 +1,116 @@
+"""What was seen: runs, probes, cells, trials, samples and logs. Judging it is the job of analysis/."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import BadInput
+from ..records import Cell, Machine, Run
+from . import rows
+from .database import Database
+
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class Store(Database):
+    def runs(self) -> list[Run]:
+        with self.reading() as db:
+            found = db.execute(f"SELECT {rows.RUN_COLUMNS} FROM runs ORDER BY started, id")
+            return [rows.read_run(row) for row in found]
+
+    def find_run(self, name: str) -> Run:
+        """By number, or `last`: the newest one that was run here, else the newest import."""
+        runs = self.runs()
+        if not runs:
+            raise BadInput(f"The store {self.folder} has no runs yet. Start one with `orch run --quick`.")
+        if name == "last":
+            return max(runs, key=lambda run: (run.source is None, run.id))
+        for run in runs:
+            if name.lstrip("0") == str(run.id):
+                return run
+        raise BadInput(f"There is no run {name!r} in {self.folder}. `orch runs` lists them.")
+
+    def cells(
+        self,
+        run: Run | int | None = None,
+        hosts: Iterable[str] | None = None,
+        since: float | None = None,
+        ids: Iterable[int] | None = None,
+    ) -> list[Cell]:
+        """Oldest first, with their trials but not their traces."""
+        filters = {
+            "runs.id = ?": run.id if isinstance(run, Run) else run,
+            f"machines.name {_AMONG}": None if hosts is None else rows.dump(list(hosts)),
+            "runs.started >= ?": since,
+            f"cells.id {_AMONG}": None if ids is None else rows.dump(list(ids)),
+        }
+        used = {test: value for test, value in filters.items() if value is not None}
+        runs: dict[int, Run] = {}
+        machines: dict[int, Machine] = {}
+        cells: dict[int, Cell] = {}
+        with self.reading() as db:
+            for row in db.execute(
+                "SELECT cells.*, machines.run FROM cells JOIN machines ON machines.id = cells.machine "
+                f"JOIN runs ON runs.id = machines.run WHERE {' AND '.join(used) or 1} "
+                "ORDER BY runs.started, runs.id, machines.id, cells.id",
+                list(used.values()),
+            ):
+                if row["run"] not in runs:
+                    found = db.execute(f"SELECT {rows.RUN_COLUMNS} FROM runs WHERE id = ?", (row["run"],))
+                    runs[row["run"]] = rows.read_run(found.fetchone())
+                if row["machine"] not in machines:
+                    found = db.execute(
+                        "SELECT name, facts, probes.probe FROM machines "
+                        "LEFT JOIN probes ON probes.id = machines.probe WHERE machines.id = ?",
+                        (row["machine"],),
+                    )
+                    machines[row["machine"]] = rows.read_machine(found.fetchone())
+                cells[row["id"]] = rows.read_cell(row, runs[row["run"]], machines[row["machine"]])
+            query = f"SELECT * FROM trials WHERE cell {_AMONG} ORDER BY cell, number"
+            for row in db.execute(query, (rows.dump(list(cells)),)):
+                cells[row["cell"]].trials.append(rows.read_trial(row))
+        return list(cells.values())
+
+    def load_traces(self, cells: Iterable[Cell]) -> None:
+        """Fills in the steps, samples and log of these cells' trials."""
+        trials = {(cell.id, trial.number): trial for cell in cells for trial in cell.trials}
+        ids = rows.dump(list({cell for cell, _ in trials}))
+        with self.reading() as db:
+            for row in db.execute(f"SELECT * FROM traces WHERE cell {_AMONG}", (ids,)):
+                if trial := trials.get((row["cell"], row["number"])):
+                    trial.steps, trial.samples = json.loads(row["steps"]), json.loads(row["samples"])
+                    trial.log = row["log"]
+
+    def add_run(self, run: Run, cells: Iterable[Cell]) -> bool:
+        """Writes a finished run whole, and gives it and its cells ids. False if it is there already."""
+        with self.transaction() as db:
+            if db.execute("SELECT 1 FROM runs WHERE uid = ?", (run.uid,)).fetchone():
+                return False
+            rows.insert_run(db, run)
+            machines: dict[str, int] = {}
+            for cell in cells:
+                if cell.host not in machines:
+                    machines[cell.host] = rows.save_machine(db, run, cell.machine, "done")
+                rows.insert_cell(db, machines[cell.host], cell)
+        return True
+
+    def notes(self, topic: str) -> dict[str, Any]:
+        with self.reading() as db:
+            found = db.execute("SELECT key, value FROM notes WHERE topic = ? ORDER BY rowid", (topic,))
+            return {key: json.loads(value) for key, value in found}
+
+    def note(self, topic: str, key: str) -> Any:
+        with self.reading() as db:
+            row = db.execute("SELECT value FROM notes WHERE topic = ? AND key = ?", (topic, key)).fetchone()
+        return row and json.loads(row[0])
+
+    def set_note(self, topic: str, key: str, value: Any) -> None:
+        """None removes it."""
+        with self.transaction() as db:
+            if value is None:
+                db.execute("DELETE FROM notes WHERE topic = ? AND key = ?", (topic, key))
+            else:
+                db.execute(
+                    "INSERT INTO notes VALUES (?,?,?) ON CONFLICT (topic, key) DO UPDATE SET value = ?3",
+                    (topic, key, rows.dump(value)),
+                )

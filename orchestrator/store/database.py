@@ -1,0 +1,90 @@
+"""One SQLite connection that threads share, and that other orch processes may use beside us."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import BadInput, OrchError
+from . import schema
+
+FILE_NAME = "results.sqlite"
+_PATIENCE_SECONDS = 120
+
+
+class StoreError(OrchError):
+    """The store cannot be read or written."""
+
+
+class Database:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path = folder / FILE_NAME
+        self._lock = threading.RLock()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(
+                self.path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            self._db.row_factory = sqlite3.Row
+            outdated = schema.version_of(self._db, self.path) < schema.VERSION
+            if outdated:
+                self._use_write_ahead_log()
+            self._db.execute("PRAGMA foreign_keys = ON")
+        except (OSError, sqlite3.Error) as error:
+            raise BadInput(
+                f"Cannot open the store {self.path}: {error}. Check it, or choose another with --store."
+            ) from error
+        if outdated:
+            with self.transaction() as db:
+                schema.migrate(db, self.path)
+
+    def _use_write_ahead_log(self) -> None:
+        # This one statement does not wait for a lock by itself.
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All of the writes, or none."""
+        with self._begin("IMMEDIATE") as db:
+            yield db
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """Reads that see one state of the store."""
+        with self._begin("DEFERRED") as db:
+            yield db
+
+    @contextmanager
+    def _begin(self, mode: str) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            if self._db.in_transaction:
+                yield self._db
+                return
+            try:
+                self._db.execute(f"BEGIN {mode}")
+                yield self._db
+                self._db.execute("COMMIT")
+            except sqlite3.DatabaseError as error:
+                if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
+                    raise
+                raise StoreError(
+                    f"Cannot use the store {self.path}: {error}. Check its disk for free space; "
+                    "`orch attach` then collects what the hosts have measured."
+                ) from error
+            finally:
+                self._db.rollback()
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()

@@ -1,0 +1,110 @@
+"""Records to rows, and back."""
+
+import hashlib
+import json
+import sqlite3
+from functools import lru_cache
+from typing import Any
+
+from ..records import Cell, Machine, Run, Status, Trial
+
+RUN_COLUMNS = "id, uid, started, finished, label, quick, suite, source, bill_usd"
+_FACTS = ("address", "user", "tags", "notes", "usd", "usd_per_hour", "rental")
+
+
+def dump(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def insert_run(db: sqlite3.Connection, run: Run) -> None:
+    values = (run.uid, run.started, run.finished, run.label, run.quick, run.suite, run.source, run.bill_usd)
+    run.id = _insert(db, f"INSERT INTO runs ({RUN_COLUMNS}) VALUES (NULL,?,?,?,?,?,?,?,?)", values)
+
+
+def save_machine(db: sqlite3.Connection, run: Run, machine: Machine, stage: str) -> int:
+    probe = None
+    if machine.probe is not None:
+        text = dump(machine.probe)
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        db.execute("INSERT OR IGNORE INTO probes (digest, probe) VALUES (?,?)", (digest, text))
+        probe = db.execute("SELECT id FROM probes WHERE digest = ?", (digest,)).fetchone()[0]
+    db.execute(
+        "INSERT INTO machines (run, name, probe, facts, stage) VALUES (?,?,?,?,?) ON CONFLICT (run, name) "
+        "DO UPDATE SET probe = excluded.probe, facts = excluded.facts, stage = excluded.stage",
+        (run.id, machine.name, probe, dump({name: getattr(machine, name) for name in _FACTS}), stage),
+    )
+    found = db.execute("SELECT id FROM machines WHERE run = ? AND name = ?", (run.id, machine.name))
+    return found.fetchone()[0]
+
+
+def insert_cell(db: sqlite3.Connection, machine_id: int, cell: Cell) -> None:
+    what = (cell.device, cell.workload, cell.version, dump(cell.params))
+    metric = (cell.metric, cell.unit, cell.higher_is_better)
+    outcome = (cell.status, cell.reason, cell.runtime, dump(cell.environment), dump(cell.warnings))
+    values = (machine_id, *what, *metric, *outcome, cell.reproduce)
+    cell.id = _insert(db, "INSERT INTO cells VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", values)
+    for trial in cell.trials:
+        insert_trial(db, cell.id, trial)
+
+
+def insert_trial(db: sqlite3.Connection, cell_id: int, trial: Trial) -> None:
+    """A trial that is there already stays as it is, so none is counted twice."""
+    outcome = (trial.status, trial.value, trial.seconds, trial.reason, trial.span and dump(trial.span))
+    db.execute(
+        "INSERT OR IGNORE INTO trials VALUES (?,?,?,?,?,?,?,?,?)",
+        (cell_id, trial.number, *outcome, dump(trial.details), dump(trial.warnings)),
+    )
+    if trial.steps or trial.samples or trial.log:
+        db.execute(
+            "INSERT OR IGNORE INTO traces VALUES (?,?,?,?,?)",
+            (cell_id, trial.number, dump(trial.steps), dump(trial.samples), trial.log),
+        )
+
+
+def read_run(row: sqlite3.Row) -> Run:
+    return Run(**{**dict(row), "quick": bool(row["quick"])})
+
+
+def read_machine(row: sqlite3.Row) -> Machine:
+    return Machine(row["name"], row["probe"] and _read_probe(row["probe"]), **json.loads(row["facts"]))
+
+
+def read_cell(row: sqlite3.Row, run: Run, machine: Machine) -> Cell:
+    return Cell(
+        run=run,
+        machine=machine,
+        device=row["device"],
+        workload=row["workload"],
+        version=row["version"],
+        params=json.loads(row["params"]),
+        metric=row["metric"],
+        unit=row["unit"],
+        higher_is_better=bool(row["higher_is_better"]),
+        status=Status(row["status"]),
+        reason=row["reason"],
+        runtime=row["runtime"],
+        environment=json.loads(row["environment"]),
+        warnings=json.loads(row["warnings"]),
+        reproduce=row["reproduce"],
+        id=row["id"],
+    )
+
+
+def read_trial(row: sqlite3.Row) -> Trial:
+    return Trial(
+        number=row["number"],
+        status=Status(row["status"]),
+        value=row["value"],
+        seconds=row["seconds"],
+        reason=row["reason"],
+        span=row["span"] and json.loads(row["span"]),
+        details=json.loads(row["details"]),
+        warnings=json.loads(row["warnings"]),
+    )
+
+
+_read_probe = lru_cache(maxsize=1024)(json.loads)
+
+
+def _insert(db: sqlite3.Connection, statement: str, values: tuple[Any, ...]) -> int:
+    return db.execute(statement, values).lastrowid or 0

@@ -1,0 +1,104 @@
+"""The tables, as the migrations that build them. A released migration never changes."""
+
+import sqlite3
+
+from ..errors import BadInput
+
+MIGRATIONS = [
+    """
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        uid TEXT NOT NULL UNIQUE,
+        started REAL NOT NULL,
+        finished REAL,
+        label TEXT,
+        quick INTEGER NOT NULL,
+        suite TEXT,
+        source TEXT,
+        bill_usd REAL,
+        plan TEXT,                              -- JSON: enough to start, or retry, any host
+        cancelled INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE TABLE probes (                       -- equal probes are kept once
+        id INTEGER PRIMARY KEY,
+        digest TEXT NOT NULL UNIQUE,
+        probe TEXT NOT NULL
+    );
+    CREATE TABLE machines (                     -- a host in a run
+        id INTEGER PRIMARY KEY,
+        run INTEGER NOT NULL REFERENCES runs,
+        name TEXT NOT NULL,
+        probe INTEGER REFERENCES probes,
+        facts TEXT NOT NULL,                    -- JSON: address, user, tags, notes, prices, rental
+        stage TEXT NOT NULL,                    -- planned, launched, done
+        job TEXT,                               -- JSON: what its agent is given, until it is done
+        journal_offset INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (run, name)
+    );
+    CREATE INDEX machines_by_name ON machines (name);
+    CREATE TABLE cells (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        machine INTEGER NOT NULL REFERENCES machines,
+        device TEXT,
+        workload TEXT NOT NULL,
+        version TEXT NOT NULL,
+        params TEXT NOT NULL,
+        metric TEXT NOT NULL,
+        unit TEXT NOT NULL,
+        higher_is_better INTEGER NOT NULL,
+        status TEXT NOT NULL,
+        reason TEXT,
+        runtime TEXT,
+        environment TEXT NOT NULL,
+        warnings TEXT NOT NULL,
+        reproduce TEXT
+    );
+    CREATE INDEX cells_by_machine ON cells (machine);
+    CREATE TABLE trials (
+        cell INTEGER NOT NULL REFERENCES cells,
+        number INTEGER NOT NULL,
+        status TEXT NOT NULL,
+        value REAL,
+        seconds REAL,
+        reason TEXT,
+        span TEXT,
+        details TEXT NOT NULL,
+        warnings TEXT NOT NULL,
+        PRIMARY KEY (cell, number)
+    ) WITHOUT ROWID;
+    CREATE TABLE traces (                       -- apart, so that reading history never touches them
+        cell INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        steps TEXT NOT NULL,
+        samples TEXT NOT NULL,
+        log TEXT NOT NULL,
+        PRIMARY KEY (cell, number),
+        FOREIGN KEY (cell, number) REFERENCES trials
+    );
+    CREATE TABLE notes (
+        topic TEXT NOT NULL,
+        key TEXT NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (topic, key)
+    )
+    """,
+]
+VERSION = len(MIGRATIONS)
+
+
+def version_of(db: sqlite3.Connection, path: object) -> int:
+    found: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if found > VERSION:
+        raise BadInput(
+            f"The store {path} has format {found}, written by a newer orch; this one reads up to "
+            f"{VERSION}. Upgrade orch, or choose another store with --store."
+        )
+    return found
+
+
+def migrate(db: sqlite3.Connection, path: object) -> None:
+    """Call inside a transaction, so that a store is migrated whole and only once."""
+    for migration in MIGRATIONS[version_of(db, path) :]:
+        for statement in migration.split(";"):
+            db.execute(statement)
+    db.execute(f"PRAGMA user_version = {VERSION}")

@@ -1,0 +1,40 @@
+"""Turning values into text that is safe and easy to read."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def clean(text: str) -> str:
+    """Without anything that a terminal would obey."""
+    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _CONTROL.sub("\ufffd", text)
+
+
+def number(value: float) -> str:
+    """Four significant digits, with thousands separators."""
+    if value == 0 or not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.4g}"
+    return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount} {noun}{'' if amount == 1 else 's'}"
+
+
+def suggest(word: str, valid: Iterable[str]) -> str:
+    """The sentences that follow "unknown X"."""
+    valid = list(valid)
+    nearest = difflib.get_close_matches(word, valid, 1)
+    hint = f"Did you mean {nearest[0]}? " if nearest else ""
+    return f"{hint}Valid: {', '.join(valid) or 'none'}."
