@@ -1,0 +1,218 @@
+"""Docker and Podman, through their command lines."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import getpass
+import glob
+import io
+import json
+import os
+import shutil
+from abc import abstractmethod
+from typing import Any, Sequence
+
+from ..home import workdir
+from . import devices
+from .base import Launch, Runtime
+from .tools import ToolFailed, run
+
+OWNER_LABEL = "orch.workdir"  # on every container of ours; `orch clean` goes by it
+AGENT_LABEL = "orch.pid"  # the process that started it
+# The client itself obeys these, so they cannot reach the container through its environment.
+CLIENT_VARIABLES = ("PATH", "HOME", "USER", "TMPDIR")
+
+
+def csv_fields(fields: Sequence[str]) -> str:
+    """--mount and --gpus are read as a line of CSV."""
+    line = io.StringIO()
+    csv.writer(line).writerow(fields)
+    return line.getvalue()[:-2]
+
+
+class ContainerEngine(Runtime):
+    @abstractmethod
+    def storage_folder(self) -> str:
+        """Where it keeps images."""
+
+    @abstractmethod
+    def user_options(self) -> list[str]:
+        """Make the workload run as the SSH user."""
+
+    @abstractmethod
+    def nvidia_options(self, uuids: list[str]) -> list[str]: ...
+
+    def command(self, launch: Launch) -> tuple[list[str], dict[str, str]]:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        argv = [self.name, "run", "--name", launch.name, "--workdir", launch.cwd, "--log-driver", "none"]
+        argv += ["--label", f"{OWNER_LABEL}={workdir()}", "--label", f"{AGENT_LABEL}={os.getpid()}"]
+        argv += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges", *self.user_options()]
+        argv += ["--security-opt", "label=disable"]  # SELinux would bar the mounted folders and the cards
+        argv += ["--shm-size", str(memory // 2)]  # as on a host; the default 64 MB kills data loaders
+        argv += ["--network", "host"] * launch.host_network
+        argv += self._gpu_options(launch)
+        for path, read_only in launch.checked_mounts():
+            fields = ["type=bind", f"source={path}", f"target={path}"]
+            argv += ["--mount", csv_fields(fields + ["readonly"] * read_only)]
+
+        # The image has no account for this user, and torch asks for a name and a home.
+        inside = {"HOME": "/tmp", "USER": _user_name(), **launch.container_env()}
+        inside.update(devices.visible_devices(launch, sees_all_cards=False))
+        if not launch.gpus:
+            inside["NVIDIA_VISIBLE_DEVICES"] = "void"  # CUDA images ask for every card by default
+        env = dict(os.environ)
+        for name, value in inside.items():
+            if name in CLIENT_VARIABLES:
+                argv += ["--env", f"{name}={value}"]
+            else:
+                argv += ["--env", name]
+                env[name] = value
+
+        program, *arguments = launch.resolved_argv()
+        image = launch.environment.get("digest") or launch.environment["image"]  # a tag can move mid-run
+        return [*argv, "--entrypoint", program, image, *arguments], env
+
+    def _gpu_options(self, launch: Launch) -> list[str]:
+        if not launch.gpus:
+            return []
+        if launch.gpus[0]["vendor"] == "nvidia":
+            return self.nvidia_options([devices.required(gpu, "uuid") for gpu in launch.gpus])
+        nodes = [os.path.join("/dev/dri", devices.required(gpu, "render_node")) for gpu in launch.gpus]
+        return [word for node in ["/dev/kfd", *nodes] for word in ("--device", node)]
+
+    def gpu_problem(self, vendor: str) -> str | None:
+        if vendor == "amd" and not os.path.exists("/dev/kfd"):
+            return "/dev/kfd is missing. Load the amdgpu driver with compute support"
+        return None
+
+    def main_pid(self, name: str) -> int | None:
+        pid = self._state(name, "Pid")
+        return int(pid) if pid.isdigit() and int(pid) else None
+
+    def was_oom_killed(self, name: str) -> bool:
+        return self._state(name, "OOMKilled") == "true"
+
+    def remove(self, name: str) -> None:
+        with contextlib.suppress(ToolFailed):
+            run([self.name, "rm", "--force", "--volumes", name])
+
+    def _state(self, name: str, field: str) -> str:
+        try:
+            return run(
+                [self.name, "container", "inspect", "--format", f"{{{{.State.{field}}}}}", name]
+            ).strip()
+        except ToolFailed:
+            return ""
+
+
+class Docker(ContainerEngine):
+    name = "docker"
+
+    def __init__(self) -> None:
+        self._info: dict[str, Any] = {}
+
+    def info(self) -> dict[str, Any]:
+        if not self._info:
+            try:
+                answer = dict(json.loads(run(["docker", "info", "--format", "{{json .}}"], timeout=15)))
+            except (ValueError, TypeError):
+                raise ToolFailed("`docker info` did not answer in JSON") from None
+            if answer.get("ServerErrors"):
+                raise ToolFailed(" ".join(answer["ServerErrors"]))
+            self._info = answer
+        return self._info
+
+    def problem(self) -> str | None:
+        if not shutil.which("docker"):
+            return "not installed. Install Docker Engine, or put it on PATH with `env:`"
+        self._info = {}
+        try:
+            info = self.info()
+        except ToolFailed as error:
+            if "permission denied" in str(error).lower():
+                return f"not permitted. Add the user to its group: sudo usermod -aG docker {_user_name()}"
+            if "connect" in str(error).lower():
+                return "not running. Start it: sudo systemctl start docker"
+            return f"not working ({error}). Try `docker info` on the host"
+        if "ServerVersion" not in info:
+            return "the `docker` command is Podman under another name. Use runtime podman"
+        here = os.uname()
+        if (info.get("Name"), info.get("KernelVersion")) != (here.nodename, here.release):
+            return (
+                f"its daemon runs on another machine or in a VM ({info.get('Name')}), which would be "
+                "measured instead. Point DOCKER_HOST at this machine's daemon"
+            )
+        return None
+
+    def gpu_problem(self, vendor: str) -> str | None:
+        hooks = ("nvidia-container-runtime-hook", "nvidia-cdi-hook")
+        if vendor != "nvidia" or any(map(shutil.which, hooks)) or "nvidia" in self.info().get("Runtimes", {}):
+            return super().gpu_problem(vendor)
+        return "the NVIDIA Container Toolkit is missing. Install nvidia-container-toolkit and restart Docker"
+
+    def storage_folder(self) -> str:
+        return str(self.info().get("DockerRootDir") or "/var/lib/docker")
+
+    def user_options(self) -> list[str]:
+        security = self.info().get("SecurityOptions") or []
+        if "name=rootless" in security:
+            return ["--user", "0:0"]  # which is the SSH user outside
+        options = ["--user", f"{os.getuid()}:{os.getgid()}"] + ["--userns", "host"] * (
+            "name=userns" in security
+        )
+        return options + _group_options()
+
+    def nvidia_options(self, uuids: list[str]) -> list[str]:
+        return ["--gpus", csv_fields(["device=" + ",".join(uuids)])]
+
+
+class Podman(ContainerEngine):
+    name = "podman"
+    CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
+
+    def problem(self) -> str | None:
+        if not shutil.which("podman"):
+            return "not installed. Install Podman 4.1 or newer, or put it on PATH with `env:`"
+        try:
+            remote = run(["podman", "info", "--format", "{{.Host.ServiceIsRemote}}"], timeout=15)
+        except ToolFailed as error:
+            return f"not working ({error}). Try `podman info` on the host"
+        if remote.strip() == "true":
+            return "it runs containers on another machine or in a VM. Unset CONTAINER_HOST, or use native"
+        return None
+
+    def gpu_problem(self, vendor: str) -> str | None:
+        if vendor != "nvidia":
+            return super().gpu_problem(vendor)
+        for path in (path for folder in self.CDI_FOLDERS for path in glob.glob(folder + "/*")):
+            with contextlib.suppress(OSError), open(path, errors="replace") as spec:
+                if "nvidia.com/gpu" in spec.read():
+                    return None
+        return "no CDI file names the cards. Run: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
+
+    def storage_folder(self) -> str:
+        return run(["podman", "info", "--format", "{{.Store.GraphRoot}}"]).strip()
+
+    def user_options(self) -> list[str]:
+        # Rootless, the container's root is the SSH user; --userns=keep-id would copy the whole image.
+        return ["--user", "0:0", *(["--group-add", "keep-groups"] if os.getuid() else _group_options())]
+
+    def nvidia_options(self, uuids: list[str]) -> list[str]:
+        return [word for uuid in uuids for word in ("--device", f"nvidia.com/gpu={uuid}")]
+
+    def remove(self, name: str) -> None:
+        with contextlib.suppress(ToolFailed):
+            run(["podman", "rm", "--force", "--time", "0", "--volumes", name])
+
+
+def _group_options() -> list[str]:
+    """The user's other groups open /dev/kfd and shared data sets."""
+    return [word for group in sorted(set(os.getgroups())) for word in ("--group-add", str(group))]
+
+
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return str(os.getuid())

@@ -1,0 +1,57 @@
+"""The variables that show a workload the cards it was given, and no others."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ..errors import AgentError
+from .base import Launch
+
+VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+
+
+def visible_devices(launch: Launch, *, sees_all_cards: bool) -> dict[str, str]:
+    """`sees_all_cards` is false in a container that is given only the chosen cards' device files."""
+    if not launch.gpus:
+        return dict.fromkeys(VARIABLES[:3], "") if launch.hide_gpus else {}
+    if launch.gpus[0]["vendor"] == "nvidia":
+        # CUDA numbers cards differently from nvidia-smi, so only a UUID is safe.
+        return {"CUDA_VISIBLE_DEVICES": ",".join(required(gpu, "uuid") for gpu in launch.gpus)}
+    in_order = ",".join(str(number) for number in range(len(launch.gpus)))
+    chosen = ",".join(_rocm_name(gpu) for gpu in launch.gpus) if sees_all_cards else in_order
+    # HIP counts within what ROCR left visible.
+    return {"ROCR_VISIBLE_DEVICES": chosen, "HIP_VISIBLE_DEVICES": in_order}
+
+
+def required(gpu: dict[str, Any], field: str) -> str:
+    if not gpu.get(field):
+        raise AgentError(
+            f"the driver gives no {field} for {gpu.get('name') or 'this card'}, so it cannot be selected. "
+            "Check the driver with nvidia-smi or amd-smi"
+        )
+    return str(gpu[field])
+
+
+def _rocm_name(gpu: dict[str, Any]) -> str:
+    """ROCm counts the cards that this user may open, in the order of the kernel's KFD nodes."""
+    root = Path(os.environ.get("ORCH_SYSROOT") or "/")
+    wanted = os.path.basename(required(gpu, "render_node"))
+    nodes = root.glob("sys/class/kfd/kfd/topology/nodes/*/properties")
+    cards = []
+    for path in sorted(nodes, key=lambda path: int(path.parent.name)):
+        try:
+            properties = dict(line.split()[:2] for line in path.read_text().splitlines() if " " in line)
+        except OSError:  # a card that a cgroup keeps from us
+            continue
+        node = "renderD" + properties.get("drm_render_minor", "0")
+        device = root / "dev/dri" / node
+        if properties.get("simd_count", "0") != "0" and (node == wanted or os.access(device, os.W_OK)):
+            cards.append(node)
+    if wanted not in cards:
+        raise AgentError(
+            f"ROCm does not list {gpu.get('name') or wanted}: it is not in /sys/class/kfd. "
+            "Load the amdgpu driver with compute support"
+        )
+    return str(cards.index(wanted))
