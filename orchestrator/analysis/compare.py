@@ -1,0 +1,105 @@
+"""How much faster one result is than another, and whether the trials prove it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ..agent import stats
+from ..records import Cell, format_value
+from .results import Result
+from .targets import Case
+
+TIE_MARGIN = 0.03  # a tie is a speed-up whose whole interval lies this close to 1
+
+
+class Verdict(StrEnum):
+    FASTER = "faster"
+    SLOWER = "slower"
+    TIE = "tie"
+    UNKNOWN = "unknown"
+    NOT_COMPARABLE = "not-comparable"
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    speedup: float | None  # above 1 is better than the baseline, whichever way the metric points
+    ci_low: float | None
+    ci_high: float | None
+    verdict: Verdict
+    reason: str | None = None  # why the verdict is unknown or not-comparable
+
+
+def compare(result: Result, baseline: Result) -> Comparison:
+    cell, base = result.cell, baseline.cell
+    if difference := _difference(cell, base):
+        return Comparison(None, None, None, Verdict.NOT_COMPARABLE, difference)
+    if problem := _no_score(cell, "it") or _no_score(base, "the baseline"):
+        return Comparison(None, None, None, Verdict.UNKNOWN, problem)
+    if cell is base and len(cell.values) > 1:
+        return Comparison(1.0, 1.0, 1.0, Verdict.TIE)
+    over, under = (cell, base) if cell.higher_is_better else (base, cell)
+    ratio = stats.ratio(over.values, under.values)
+    if ratio.low is None or ratio.high is None or min(len(cell.values), len(base.values)) < 2:
+        return Comparison(ratio.value, None, None, Verdict.UNKNOWN, "a single figure has no interval")
+    verdict = _verdict(ratio.low, ratio.high)
+    reason = "the trials vary too much to tell" if verdict is Verdict.UNKNOWN else None
+    return Comparison(ratio.value, ratio.low, ratio.high, verdict, reason)
+
+
+def against(
+    results: Iterable[Result], baselines: Mapping[Case, Result]
+) -> Iterator[tuple[Result, Result | None, Comparison]]:
+    """Each result with the baseline's result for its case, or else the nearest one, to say what differs."""
+    for result in results:
+        baseline = baselines.get(result.cell.case) or _nearest(result.cell, baselines.values())
+        if baseline is None:
+            reason = "the baseline has not run this workload"
+            yield result, None, Comparison(None, None, None, Verdict.NOT_COMPARABLE, reason)
+        else:
+            yield result, baseline, compare(result, baseline)
+
+
+def _verdict(low: float, high: float) -> Verdict:
+    if low >= 1 / (1 + TIE_MARGIN) and high <= 1 + TIE_MARGIN:
+        return Verdict.TIE
+    if low > 1:
+        return Verdict.FASTER
+    return Verdict.SLOWER if high < 1 else Verdict.UNKNOWN
+
+
+def _no_score(cell: Cell, who: str) -> str | None:
+    if not cell.values:
+        return f"{who} has no result ({cell.status}{f': {cell.reason}' if cell.reason else ''})"
+    return f"{who} has a value that is not above zero" if min(cell.values) <= 0 else None
+
+
+def _nearest(cell: Cell, baselines: Iterable[Result]) -> Result | None:
+    same_workload = (b for b in baselines if b.cell.workload == cell.workload)
+    return min(
+        same_workload,
+        key=lambda b: (len(_changed_params(cell, b.cell)), -b.cell.run.started),
+        default=None,
+    )
+
+
+def _changed_params(cell: Cell, base: Cell) -> list[str]:
+    changes = []
+    for name in sorted(cell.params.keys() | base.params.keys()):
+        ours, theirs = (format_value(c.params.get(name, "unset")) for c in (cell, base))
+        if ours != theirs:
+            changes.append(f"{name} {ours} against {theirs}")
+    return changes
+
+
+def _difference(cell: Cell, base: Cell) -> str | None:
+    if cell.workload != base.workload:
+        return "another workload"
+    if cell.version != base.version:
+        return f"workload version {cell.version} against {base.version}"
+    if cell.run.quick != base.run.quick:
+        return "one is a quick run and the other a full one"
+    if cell.case != base.case:
+        return "other parameters: " + ", ".join(_changed_params(cell, base))
+    if (cell.unit, cell.higher_is_better) != (base.unit, base.higher_is_better):
+        return f"another metric ({cell.unit} against {base.unit})"
+    return None

@@ -1,0 +1,71 @@
+"""Which results a target, HOST[:DEVICE][@LABEL], stands for."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from ..errors import BadInput
+from ..records import Cell
+from .results import Result
+
+Case = tuple[str, str, tuple[tuple[str, str], ...], bool]  # see Cell.case
+
+
+def spell(host: str, device: str | None = None, label: str | None = None) -> str:
+    return host + (f":{device}" if device else "") + (f"@{label}" if label else "")
+
+
+def name(cell: Cell) -> str:
+    """The target that names this cell's host, device and label."""
+    return spell(cell.host, cell.device, cell.label)
+
+
+def matching(target: str, results: Iterable[Result]) -> list[Result]:
+    """Every result that the target names, on all devices if it names none."""
+    results = list(results)
+    # Host names and labels may hold ':' and '@', so spell out each result instead of splitting the text.
+    for with_label in (True, False):
+        for with_device in (False, True):
+            found = [r for r in results if _spelling(r.cell, with_device, with_label) == target]
+            states = sorted({spell(r.cell.host, label=r.cell.label) for r in found})
+            if len(states) > 1:
+                raise BadInput(f"'{target}' has only labelled results. Name one of: {', '.join(states)}.")
+            if found:
+                return found
+    raise BadInput(_no_match(target, results))
+
+
+def resolve(target: str, results: Iterable[Result]) -> dict[Case, Result]:
+    """One result per case. With no device named: per workload the first GPU with a result, else the CPU."""
+    by_workload: dict[str, list[Result]] = defaultdict(list)
+    for result in matching(target, results):
+        by_workload[result.cell.workload].append(result)
+    chosen: dict[Case, Result] = {}
+    for candidates in by_workload.values():
+        candidates.sort(key=_preference)
+        on_gpu = bool(candidates[0].cell.gpu_indexes)
+        for result in candidates:
+            # A CPU figure never fills in for a case that the GPU failed or skipped.
+            if bool(result.cell.gpu_indexes) == on_gpu:
+                chosen.setdefault(result.cell.case, result)
+    return chosen
+
+
+def _spelling(cell: Cell, with_device: bool, with_label: bool) -> str:
+    return spell(cell.host, cell.device if with_device else None, cell.label if with_label else None)
+
+
+def _preference(result: Result) -> tuple[bool, bool, int, list[int], float]:
+    cards = result.cell.gpu_indexes
+    return not result.cell.values, not cards, len(cards), cards, -result.cell.run.started
+
+
+def _no_match(target: str, results: list[Result]) -> str:
+    if not results:
+        return "There are no results yet. Measure something with `orch run`, or use `orch import`."
+    known = sorted(
+        {name(r.cell) for r in results} | {spell(r.cell.host, label=r.cell.label) for r in results}
+    )
+    close = get_close_matches(target, known, n=6, cutoff=0.5) or known[:6]
+    listed = ", ".join(f"'{text}'" for text in close)
+    return f"No result matches '{target}'. A target is HOST[:DEVICE][@LABEL], such as {listed}."

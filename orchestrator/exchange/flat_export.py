@@ -1,0 +1,90 @@
+"""Exports with one row per cell: CSV, Markdown and a DataFrame."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from ..analysis.results import Result
+from ..records import Json, format_params
+from ..text import clean, number
+from .json_export import summary
+
+if TYPE_CHECKING:
+    import pandas
+
+COLUMNS = (
+    *("run", "started", "host", "label", "device", "workload", "version", "params", "quick"),
+    *("status", "reason", "metric", "unit", "higher_is_better", "value", "ci_low", "ci_high", "trials"),
+    *("throttle", "warnings", "energy_j", "cost_usd", "runtime", "source"),
+)
+_NUMBERS = ("value", "ci_low", "ci_high", "energy_j", "cost_usd")
+# A spreadsheet whose list separator is ';' or a tab starts a new cell there, even within our field.
+_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
+_MARKUP = re.compile(r"[\\`*_\[\]|~$]")
+
+
+def as_csv(results: Iterable[Result]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for row in map(_row, results):
+        row["started"] = datetime.fromtimestamp(row["started"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        row["params"] = format_params(row["params"])
+        row["warnings"] = " ".join(sorted({warning["kind"] for warning in row["warnings"]}))
+        writer.writerow(_csv_field(row[column]) for column in COLUMNS)
+    return text.getvalue()
+
+
+def as_markdown(results: Iterable[Result]) -> str:
+    lines = [
+        "| Run | Host | Label | Device | Workload | Parameters | Result | 95 % interval | Notes |",
+        "|---|---|---|---|---|---|--:|--:|---|",
+    ]
+    for row in map(_row, results):
+        good = row["value"] is not None
+        fields = [row[name] or "" for name in ("run", "host", "label", "device", "workload")] + [
+            format_params(row["params"]),
+            f"{number(row['value'])} {row['unit']}" if good else row["status"],
+            "" if row["ci_low"] is None else f"{number(row['ci_low'])} to {number(row['ci_high'])}",
+            "; ".join(_notes(row)),
+        ]
+        lines.append("| " + " | ".join(map(_markdown_field, fields)) + " |")
+    return "\n".join(lines) + "\n"
+
+
+def as_frame(results: Iterable[Result]) -> "pandas.DataFrame":
+    import pandas
+
+    rows = [_row(result) for result in results]
+    frame = pandas.DataFrame(rows, columns=[*COLUMNS, "details"]).astype(dict.fromkeys(_NUMBERS, float))
+    frame["started"] = pandas.to_datetime(frame["started"], unit="s", utc=True)
+    return frame.join(pandas.DataFrame([row["params"] for row in rows]).add_prefix("param_"))
+
+
+def _row(result: Result) -> Json:
+    return summary(result) | {"trials": len(result.cell.trials)}
+
+
+def _notes(row: Json) -> list[str]:
+    notes = [
+        row["reason"],
+        row["quick"] and "quick",
+        row["source"] and "imported",
+        row["throttle"] not in ("none", "unknown") and f"throttled ({row['throttle']})",
+        *(warning["message"] for warning in row["warnings"]),
+    ]
+    return [note for note in notes if note]
+
+
+def _csv_field(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return _FORMULA.sub(r"\1'", clean(value)) if isinstance(value, str) else value
+
+
+def _markdown_field(text: str) -> str:
+    text = _MARKUP.sub(r"\\\g<0>", " ".join(clean(text).split()))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

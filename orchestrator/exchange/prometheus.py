@@ -1,0 +1,70 @@
+"""The latest results in Prometheus's text format, for node_exporter's textfile collector."""
+
+from collections.abc import Iterable
+
+from ..analysis.results import Result, latest
+from ..records import Cell, Status, format_params
+from .json_export import without_logins
+
+# The collector refuses samples that carry a time, so the time is a gauge of its own.
+_GAUGES = {
+    "orch_result_value": "The score of the latest attempt, in the unit label. Absent unless it was ok.",
+    "orch_result_ci_low": "The lower end of the score's 95 % interval.",
+    "orch_result_ci_high": "The upper end of the score's 95 % interval.",
+    "orch_result_ok": "1 if the latest attempt gave a score, else 0.",
+    "orch_result_throttled": "1 if the hardware was throttled, 0 if not. Absent if the sensors cannot tell.",
+    "orch_result_energy_joules": "Energy used in one trial's timed span.",
+    "orch_result_timestamp_seconds": "When the run of the latest attempt started.",
+}
+
+
+def current(cells: list[Cell]) -> list[Cell]:
+    """The newest finished attempt at each thing; an older workload version's series would never change."""
+    ended = latest([cell for cell in cells if cell.status is not Status.PENDING])
+    newest = {}
+    for cell in sorted(ended, key=lambda cell: (cell.run.started, cell.id)):
+        _, _, params, quick = cell.case
+        newest[cell.host, cell.label or "", cell.device, cell.workload, params, quick] = cell
+    return [cell for cell in newest.values() if cell.status is not Status.SKIPPED]
+
+
+def as_text(results: Iterable[Result]) -> str:
+    # Keyed by labels, because one repeated series makes the collector drop the whole file.
+    series = {_labels(result.cell): _values(result) for result in results}
+    lines = []
+    for name, meaning in _GAUGES.items():
+        samples = [f"{name}{{{k}}} {float(v[name])!r}" for k, v in series.items() if v[name] is not None]
+        if samples:
+            lines += [f"# HELP {name} {meaning}", f"# TYPE {name} gauge", *samples]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _values(result: Result) -> dict:
+    kind = result.throttle.kind
+    return {
+        "orch_result_value": result.value,
+        "orch_result_ci_low": result.ci_low,
+        "orch_result_ci_high": result.ci_high,
+        "orch_result_ok": result.cell.status is Status.OK,
+        "orch_result_throttled": None if kind == "unknown" else kind != "none",
+        "orch_result_energy_joules": result.energy.joules if result.energy else None,
+        "orch_result_timestamp_seconds": result.cell.run.started,
+    }
+
+
+def _labels(cell: Cell) -> str:
+    labels = {
+        "host": cell.host,
+        "label": cell.label or "",
+        "device": cell.device or "",
+        "workload": cell.workload,
+        "version": cell.version,
+        "params": format_params(dict(sorted(cell.params.items()))),
+        "quick": str(cell.run.quick).lower(),
+        "unit": cell.unit,
+    }
+    return ",".join(f'{name}="{_escape(text)}"' for name, text in without_logins(labels).items())
+
+
+def _escape(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
