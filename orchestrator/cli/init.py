@@ -1,0 +1,28 @@
+"""`orch init`: write a first inventory."""
+
+import typer
+
+from .. import paths
+from ..errors import BadInput
+from .context import Workspace, err
+
+app = typer.Typer()
+
+
+@app.command()
+def init(ctx: typer.Context) -> None:
+    """Write an inventory that works as it is, for this machine. Never overwrites one."""
+    workspace: Workspace = ctx.obj
+    path = workspace.inventory_path
+    template = (paths.TEMPLATES / "inventory.yaml").read_bytes()
+    if path.exists() or path.is_symlink():
+        raise BadInput(f"{path} already exists and was left as it is. Name another file with --inventory.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(template)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write {path}: {error.strerror}. Name another file with --inventory."
+        ) from None
+    err.print(f"Wrote {path}. Next: `orch run --quick`, then `orch report`.")

@@ -1,0 +1,91 @@
+"""Host patterns: names, globs, ranges and @tags, separated by commas; ! leaves out."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from ..errors import BadInput
+from .values import suggest
+
+MAX_HOSTS = 10_000
+
+_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,5}))?)?")
+
+
+def expand(text: str) -> list[str]:
+    """The names in `gpu-[01-04]` or `r[1-2]n[1,3]`. Text without brackets is one name."""
+    pieces = _BRACKETS.split(text)
+    if any(bracket in piece for piece in pieces[::2] for bracket in "[]"):
+        raise BadInput(f"{text!r} has unbalanced brackets. Write a range like gpu-[01-04].")
+    if len(pieces) == 1:
+        return [text]
+    ranges = [piece.replace(" ", "") for piece in pieces[1::2]]
+    # Counted first, because RangeSet builds every member.
+    if math.prod(_count(spans, text) for spans in ranges) > MAX_HOSTS:
+        raise BadInput(f"{text!r} stands for more than {MAX_HOSTS:,} hosts, the limit. Check its numbers.")
+
+    from ClusterShell.RangeSet import RangeSet, RangeSetParseError
+
+    choices = [[piece] for piece in pieces]
+    try:
+        choices[1::2] = [list(RangeSet(spans).striter()) for spans in ranges]
+    except RangeSetParseError as error:
+        raise BadInput(f"{text!r} has a bad range: {error}. Write it like [01-04] or [1,3,8-12].") from None
+    return ["".join(parts) for parts in itertools.product(*choices)]
+
+
+def _count(spans: str, text: str) -> int:
+    total = 0
+    for span in spans.split(","):
+        match = _SPAN.fullmatch(span)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise BadInput(f"{text!r} has a bad range. Write rising numbers, like [01-04] or [1,3,8-12].")
+        total += (int(match[2] or match[1]) - int(match[1])) // int(match[3] or 1) + 1
+    return total
+
+
+def select(
+    pattern: str, tags_by_name: Mapping[str, Sequence[str]], everything: Iterable[str] | None = None
+) -> list[str]:
+    """The names that a pattern picks, in the order of `tags_by_name`.
+
+    A pattern that only leaves out starts from `everything` (by default, every name).
+    """
+    if pattern in tags_by_name:  # an imported name may hold any character
+        return [pattern]
+    terms = [term.strip() for term in re.split(r",(?![^\[\]]*\])", pattern) if term.strip()]
+    if not terms:
+        raise BadInput("The host pattern is empty. Give a name, a glob, a range or an @tag.")
+    wanted: set[str] = set()
+    unwanted: set[str] = set()
+    for term in terms:
+        if term.startswith("!"):
+            unwanted |= _matches(term[1:].strip(), tags_by_name)
+        else:
+            wanted |= _matches(term, tags_by_name)
+    chosen = (wanted or set(tags_by_name if everything is None else everything)) - unwanted
+    if not chosen:
+        raise BadInput(f"The pattern {pattern!r} leaves out every host that it picks.")
+    return [name for name in tags_by_name if name in chosen]
+
+
+def _matches(term: str, tags_by_name: Mapping[str, Sequence[str]]) -> set[str]:
+    if term in tags_by_name:
+        return {term}
+    if term.startswith("@"):
+        found = {name for name, tags in tags_by_name.items() if term[1:] in tags}
+        if not found:
+            known = sorted({f"@{tag}" for tags in tags_by_name.values() for tag in tags})
+            raise BadInput(f"{term!r} matches no host. {suggest(term, known, 'Tags')}")
+        return found
+    if "*" in term or "?" in term:
+        found = {name for glob in expand(term) for name in tags_by_name if fnmatchcase(name, glob)}
+    else:
+        found = {name for name in expand(term) if name in tags_by_name}
+    if not found:
+        hint = "Separate names with commas." if " " in term else suggest(term, tags_by_name, "Hosts")
+        raise BadInput(f"{term!r} matches no host. {hint}")
+    return found
