@@ -1,0 +1,187 @@
+"""List the boxes that orch rented and has not seen destroyed, look for offers, and clean up."""
+
+import sys
+import threading
+import time
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from ..errors import BadInput, OrchError
+from ..providers import ledger
+from ..providers.ledger import Entry, usd
+from .context import Workspace, err, out
+
+app = typer.Typer()
+
+OFFERS_SHOWN = 10
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+Ids = Annotated[
+    list[str] | None, typer.Argument(metavar="ID...", help="Instances, as `orch rentals` lists them.")
+]
+
+
+@app.callback(invoke_without_command=True)
+def rentals(ctx: typer.Context) -> None:
+    """List the rented boxes that are alive, and what they have cost."""
+    if ctx.invoked_subcommand:
+        return
+    from ..providers.accounts import Accounts
+    from ..providers.survey import survey
+
+    sightings = survey(ctx.obj.store(), Accounts())
+    rows = []
+    for sighting in sightings:
+        entry = sighting.entry
+        if entry.ended:
+            err.print(f"{_title(entry)} is gone. It cost at most {usd(entry.cost_usd)}.")
+            continue
+        if sighting.doubt:
+            err.print(f"Cannot tell whether {_title(entry)} is alive: {sighting.doubt}.")
+        run = f"{entry.run:04d}" + (" (running)" if entry.attended else "")
+        age = f"{(time.time() - entry.created) / 60:.0f} min"
+        money = [usd(entry.usd_per_hour), usd(entry.cost_usd)]
+        rows.append([entry.name, entry.provider, entry.host, run, sighting.state, age, *money])
+    if rows:
+        _print_table(["instance", "provider", "host", "run", "state", "age", "an hour", "so far"], rows)
+    else:
+        out.print("No rented box is alive.")
+    if any(not sighting.entry.ended and not sighting.entry.attended for sighting in sightings):
+        err.print("End the billing with `orch rentals destroy ID`, or `orch rentals destroy --all`.")
+        raise typer.Exit(1)
+
+
+@app.command()
+def offers(
+    ctx: typer.Context,
+    hosts: Annotated[str, typer.Option(metavar="PATTERN", help="Which rent: hosts.")] = "*",
+) -> None:
+    """List the cheapest offers for each rent: host. Rents nothing."""
+    from ..providers.accounts import Accounts
+    from ..providers.quoting import no_offer
+
+    workspace: Workspace = ctx.obj
+    inventory, accounts = workspace.inventory(), Accounts()
+    selected = [inventory.hosts[name] for name in inventory.select(hosts) if name in inventory.hosts]
+    wishes = {host.name: host.rent for host in selected if host.rent and host.rent.instance is None}
+    if not wishes:
+        raise BadInput(
+            "no selected host asks for a box. Add one to the inventory, such as "
+            "`gpu-vast-3090: {rent: {provider: vast, gpu: RTX 3090, max_usd_per_hour: 0.30}}`"
+        )
+    searches, lacking = {}, False
+    for name, rent in wishes.items():
+        wish = rent.model_dump_json()
+        if wish not in searches:
+            searches[wish] = accounts[rent.provider].offers(rent)
+        if not searches[wish]:
+            err.print(f"{name}: {no_offer(rent)}")
+            lacking = True
+            continue
+        rows = [
+            [
+                offer.id,
+                usd(offer.usd_per_hour),
+                usd(offer.traffic_usd),
+                offer.hardware,
+                offer.cpu,
+                f"{offer.ram_gb:.0f} GB" if offer.ram_gb else None,
+                f"{offer.reliability:.3f}" if offer.reliability else None,
+                offer.machine_id,
+                offer.place,
+            ]
+            for offer in searches[wish][:OFFERS_SHOWN]
+        ]
+        out.print(f"{name} on {rent.provider}:")
+        _print_table(
+            ["offer", "an hour", "traffic", "GPU", "CPU", "RAM", "reliability", "machine", "place"], rows
+        )
+    if lacking:
+        raise typer.Exit(3)
+
+
+@app.command()
+def destroy(
+    ctx: typer.Context,
+    ids: Ids = None,
+    every: Annotated[bool, typer.Option("--all", help="Every box rented through this store.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Destroy boxes that orch rented, and check that they are gone. Never touches any other box."""
+    from ..providers import teardown
+    from ..providers.accounts import Accounts
+    from ..providers.survey import survey
+
+    if every == bool(ids):
+        raise BadInput("name the instances to destroy, or give --all. `orch rentals` lists them")
+    store, accounts = ctx.obj.store(), Accounts()
+    survey(store, accounts)  # learns the ids of boxes whose controller died before it did
+    entries = ledger.entries(store)
+    chosen = [entry for entry in (_named(entries, ids) if ids else entries) if not entry.ended]
+    if not chosen:
+        out.print("Nothing is left to destroy.")
+        return
+    _confirm("Destroy", chosen, yes)
+    leaked = False
+    for entry in sorted(chosen, key=lambda entry: entry.instance is None):  # those that surely bill go first
+        if entry.instance is None:
+            err.print(f"{_title(entry)} is not listed yet. Waiting to see whether it appears.")
+        try:
+            teardown.destroy(accounts[entry.provider], store, entry, threading.Event())
+        except OrchError as error:
+            known = isinstance(error, teardown.Leak)
+            err.print(str(error) if known else f"NOT DESTROYED: {_title(entry)}: {error}")
+            leaked = True
+        else:
+            out.print(f"{_title(entry)} is gone. It cost about {usd(entry.cost_usd)}.")
+    if leaked:
+        raise typer.Exit(1)
+
+
+@app.command()
+def forget(ctx: typer.Context, ids: Ids = None, yes: Yes = False) -> None:
+    """Stop warning about boxes that you know are gone, when the provider cannot confirm it."""
+    if not ids:
+        raise BadInput("name the instances to forget. `orch rentals` lists them")
+    store = ctx.obj.store()
+    chosen = _named(ledger.entries(store), ids)
+    _confirm("Forget, without destroying,", chosen, yes)
+    for entry in chosen:
+        ledger.erase(store, entry)
+        out.print(f"{_title(entry)} is forgotten. If it is alive, it goes on billing.")
+
+
+def _named(entries: list[Entry], ids: list[str]) -> list[Entry]:
+    for name in ids:
+        if not any(name in (entry.instance, entry.label) for entry in entries):
+            raise BadInput(
+                f"orch did not rent instance {name} through this store, and touches no other box. "
+                "See `orch rentals`, or use the provider's console"
+            )
+    return [entry for entry in entries if entry.instance in ids or entry.label in ids]
+
+
+def _confirm(verb: str, entries: list[Entry], yes: bool) -> None:
+    if yes:
+        return
+    names = ", ".join(
+        _title(entry) + (", which a run is using" if entry.attended else "") for entry in entries
+    )
+    if not sys.stdin.isatty():
+        raise BadInput(f"nothing was done to {names}: there is no terminal to ask on. Add --yes")
+    if not typer.confirm(f"{verb} {names}?", err=True):
+        raise typer.Exit(1)
+
+
+def _title(entry: Entry) -> str:
+    return f"{entry.provider} instance {entry.name} ({entry.host})"
+
+
+def _print_table(columns: list[str], rows: list[list[str | None]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for column in columns:
+        table.add_column(column, overflow="fold", no_wrap=column == columns[0])  # the id gets copied
+    for row in rows:
+        table.add_row(*(cell or "-" for cell in row))
+    out.print(table)

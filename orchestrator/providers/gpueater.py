@@ -1,0 +1,203 @@
+"""GPUEater (experimental): virtual machines behind a cookie login. The service may no longer operate."""
+
+import json
+import os
+import re
+import threading
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from ..errors import BadInput
+from ..inventory import Rent
+from ..records import Json
+from . import web
+from .interface import (
+    AccountError,
+    Box,
+    Offer,
+    Order,
+    ProviderError,
+    Refused,
+    as_number,
+    as_routes,
+    as_text,
+)
+from .matching import shortlist
+
+LAUNCH_SECONDS = 300  # the launch call blocks while the machine is made
+
+
+class SessionExpired(Refused):
+    """The next call logs in again."""
+
+
+class GpuEater:
+    name = "gpueater"
+    console = "https://www.gpueater.com/console/servers"
+    create_timeout: float = LAUNCH_SECONDS + 4 * web.REPLY_SECONDS
+    self_destructs = False
+
+    def __init__(self) -> None:
+        self._url = (os.environ.get("GPUEATER_URL") or "https://www.gpueater.com").rstrip("/")
+        self._credentials = read_credentials()
+        self._cookies: requests.cookies.RequestsCookieJar | None = None
+        self._login_lock = threading.Lock()
+        self.account = web.fingerprint(self._url, self._credentials["email"])
+
+    def offers(self, rent: Rent) -> list[Offer]:
+        if rent.gpus not in (None, 1) or rent.cpu or rent.min_reliability or rent.disk_gb:
+            raise BadInput(
+                "GPUEater cannot be searched by gpus, cpu, min_reliability or disk_gb. "
+                "Remove those keys, and name a product under gpu"
+            )
+        menu = self._call("GET", "ondemand_launch_list")
+        if not isinstance(menu, dict) or not isinstance(menu.get("images"), dict):
+            raise ProviderError("GPUEater's reply has no list of images")
+        images = _rows(list(menu["images"].values()))
+        offers = [read_offer(row, images, rent) for row in _rows(menu.get("products"))]
+        return shortlist([offer for offer in offers if offer], rent)
+
+    def create(self, order: Order) -> str | None:
+        try:
+            self._call("POST", "register_ssh_key", name=order.label, public_key=order.public_key)
+            keys = self._keys_named(order.label)
+        except AccountError:
+            raise
+        except ProviderError as error:
+            raise Refused(f"the login key could not be registered: {error}") from None
+        if not keys:
+            raise Refused("GPUEater did not keep the login key")
+        form = {"product_id": order.offer.id, "image": order.offer.image, "ssh_key_id": keys[0]}
+        form["tag"] = order.label
+        try:
+            self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
+        except SessionExpired:
+            if not self._surely_absent(order.label):
+                return None
+            self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
+        return None  # no id comes back; the tag finds the box
+
+    def admit(self, instance: str, order: Order) -> None:
+        """The key was part of the launch."""
+
+    def boxes(self) -> list[Box]:
+        return [read_box(row) for row in _rows(self._call("GET", "instance_list"))]
+
+    def box(self, instance: str) -> Box | None:
+        return next((box for box in self.boxes() if box.id == instance), None)
+
+    def destroy(self, instance: str) -> None:
+        for row in _rows(self._call("GET", "instance_list")):
+            if str(row.get("instance_id")) == instance:
+                ids = {field: row.get(field) for field in ("instance_id", "machine_resource_id")}
+                self._call("POST", "force_terminate", **ids, instances=json.dumps([ids]))
+
+    def tidy(self, label: str) -> None:
+        for key in self._keys_named(label):
+            self._call("POST", "delete_ssh_key", id=key)
+
+    def _surely_absent(self, label: str) -> bool:
+        try:
+            return all(box.label != label for box in self.boxes())
+        except ProviderError:
+            return False
+
+    def _keys_named(self, name: str) -> list[Any]:
+        return [key.get("id") for key in _rows(self._call("GET", "ssh_keys")) if key.get("name") == name]
+
+    def _call(self, method: str, action: str, **form: Any) -> Any:
+        try:
+            return self._call_once(method, action, form)
+        except SessionExpired:
+            return self._call_once(method, action, form)
+
+    def _call_once(self, method: str, action: str, form: Json, timeout: float = web.REPLY_SECONDS) -> Any:
+        url = f"{self._url}/console/servers/{action}"
+        response = web.send(method, url, timeout, data=form, cookies=self._session())
+        if response.is_redirect:
+            self._cookies = None
+            if "session_timeout" in response.headers["Location"]:
+                raise SessionExpired("GPUEater ended the session. Check the email and password in .eater")
+            raise AccountError("GPUEater refused access. Check the email and password in .eater")
+        body = web.json_object(response)
+        if body and body.get("error"):
+            said = as_text(str(body["error"]).replace(self._credentials["password"], "[password]"))
+            # Nothing says that a launch which reports an error has made no machine, so this is not Refused.
+            raise ProviderError(f"GPUEater answered: {said}")
+        if body is None or "data" not in body or not response.ok:
+            raise ProviderError(f"GPUEater answered {response.status_code}, not in the form of its API")
+        return body["data"]
+
+    def _session(self) -> requests.cookies.RequestsCookieJar:
+        with self._login_lock:
+            cookies = self._cookies
+            if cookies is None:
+                response = web.send("POST", f"{self._url}/api_login", data=self._credentials)
+                if response.status_code >= 500:
+                    raise Refused(f"GPUEater answered {response.status_code} to the login")
+                if not response.cookies:
+                    raise AccountError("GPUEater refused the login. Check the email and password in .eater")
+                cookies = self._cookies = response.cookies
+            return cookies
+
+
+def read_credentials() -> dict[str, str]:
+    shape = '{"gpueater": {"email": "...", "password": "..."}}'
+    path = next((path for path in (Path(".eater"), Path.home() / ".eater") if path.exists()), None)
+    if path is None:
+        raise BadInput(f"there is no GPUEater login. Write {shape} to ~/.eater")
+    try:
+        login = json.loads(path.read_text())["gpueater"]
+        return {"email": str(login["email"]), "password": str(login["password"])}
+    except (OSError, ValueError, LookupError, TypeError):
+        raise BadInput(f"cannot read a GPUEater login from {path}. It must hold {shape}") from None
+
+
+def read_offer(row: Json, images: list[Json], rent: Rent) -> Offer | None:
+    """None if the product is sold out, or has no price or image."""
+    price, name = as_number(row.get("price")), as_text(row.get("name")) or ""
+    image = choose_image(images, rent.image, "amd" if name.startswith("a") else "nvidia")
+    if not price or not row.get("pool") or row.get("limited") or not image:
+        return None
+    return Offer(
+        id=str(row.get("id")),
+        usd_per_hour=price,
+        image=image,
+        gpu=f"{as_text(row.get('device_desc')) or 'GPU'} ({name})",
+        ram_gb=(as_number(row.get("memory")) or 0) / 1000 or None,
+        disk_gb=as_number(row.get("root_storage")),
+    )
+
+
+def choose_image(images: list[Json], wanted: str | None, vendor: str) -> str | None:
+    """The alias of the image asked for; else of the newest Ubuntu, with the card's driver if there is one."""
+
+    def merit(image: Json) -> tuple[bool, list[str]]:
+        name = str(image.get("name")).lower()
+        return vendor in name, re.findall(r"ubuntu\W*(\d\d\.\d\d)", name)
+
+    if wanted:
+        fitting = [image for image in images if wanted in (image.get("name"), image.get("alias"))]
+    else:
+        fitting = [image for image in images if merit(image)[1]]
+    return as_text(max(fitting, key=merit).get("alias")) if fitting else None
+
+
+def read_box(row: Json) -> Box:
+    # The states are not documented, so the login decides whether a box is up.
+    return Box(
+        id=str(row.get("instance_id")),
+        label=as_text(row.get("tag")),
+        state=(as_text(row.get("state")) or "starting").lower(),
+        routes=as_routes((row.get("ipv4"), row.get("sshd_port"))),
+        user=user if re.fullmatch(r"\w[\w.-]*", user := str(row.get("sshd_user") or "")) else "root",
+        machine_id=as_text(row.get("machine_resource_id")),
+    )
+
+
+def _rows(data: Any) -> list[Json]:
+    if not isinstance(data, list) or not all(isinstance(row, dict) for row in data):
+        raise ProviderError("GPUEater's reply is not the list that was asked for")
+    return data

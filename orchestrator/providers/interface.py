@@ -1,0 +1,136 @@
+"""What a provider of rented boxes must do, and the words it answers in."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ..errors import OrchError
+from ..inventory import Rent
+from ..text import clean
+
+
+class ProviderError(OrchError):
+    """A call failed, and whether it took effect is unknown."""
+
+
+class Refused(ProviderError):
+    """The call certainly had no effect."""
+
+
+class TooFast(Refused):
+    """The same call may work after `seconds`."""
+
+    def __init__(self, reason: str, seconds: float) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+class AccountError(Refused):
+    """A bad key, no credit or a spent quota: neither waiting nor another offer helps."""
+
+
+class Stillborn(ProviderError):
+    """A create failed, but left an instance behind."""
+
+    def __init__(self, reason: str, instance: str) -> None:
+        super().__init__(reason)
+        self.instance = instance
+
+
+@dataclass(frozen=True)
+class Offer:
+    id: str
+    usd_per_hour: float  # disk included
+    image: str
+    traffic_usd: float = 0.0  # estimate for downloading the image
+    machine_id: str | None = None  # None for a product that many machines serve
+    gpu: str | None = None
+    gpus: int | None = None
+    gpu_memory_gb: float | None = None
+    cpu: str | None = None
+    ram_gb: float | None = None
+    reliability: float | None = None
+    disk_gb: float | None = None
+    place: str | None = None
+
+    @property
+    def hardware(self) -> str:
+        if self.gpu and self.gpus:
+            return f"{self.gpus} x {self.gpu}"
+        return self.gpu or self.cpu or "unknown hardware"
+
+
+@dataclass(frozen=True)
+class Order:
+    offer: Offer
+    label: str  # unique, so that the box can be found when the reply is lost
+    public_key: str
+    deadline: float  # when the box should destroy itself, if it can
+
+
+@dataclass(frozen=True)
+class Box:
+    id: str
+    label: str | None
+    state: str  # in the provider's own word
+    failure: str | None = None  # why it will never come up
+    routes: tuple[tuple[str, int], ...] = ()  # (address, port), best first; empty until it runs
+    user: str = "root"
+    usd_per_hour: float | None = None
+    machine_id: str | None = None
+
+
+class Provider(Protocol):
+    """One account at one provider. Thread-safe. A call that cannot tell raises ProviderError."""
+
+    name: str
+    console: str  # where a person can see and destroy the boxes
+    account: str  # tells one login from another, and reveals neither
+    create_timeout: float  # the longest that `create` waits for its reply
+    self_destructs: bool  # its boxes obey Order.deadline
+
+    def offers(self, rent: Rent) -> list[Offer]:
+        """What fits, cheapest first."""
+
+    def create(self, order: Order) -> str | None:
+        """Rent once, with no retry. Gives the instance id, if the provider tells it."""
+
+    def admit(self, instance: str, order: Order) -> None:
+        """Let the order's key log in."""
+
+    def boxes(self) -> list[Box]:
+        """Every box of the account, ours or not."""
+
+    def box(self, instance: str) -> Box | None:
+        """None only if the provider says that there is no such box."""
+
+    def destroy(self, instance: str) -> None:
+        """Ask for the end of a box. Only `box` shows that it came."""
+
+    def tidy(self, label: str) -> None:
+        """Remove whatever else `create` left in the account."""
+
+
+def as_number(value: Any) -> float | None:
+    """A reply's field as a quantity; None if it is anything else."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) and number >= 0 and not isinstance(value, bool) else None
+
+
+def as_text(value: Any) -> str | None:
+    """A reply's field as one printable line. The owners of the machines write some of them."""
+    return None if value is None else " ".join(clean(str(value)).split())[:300] or None
+
+
+def as_routes(*pairs: tuple[Any, Any]) -> tuple[tuple[str, int], ...]:
+    """Those of a reply's (address, port) pairs that are safe to hand to ssh."""
+    read = [(as_text(address) or "", int(as_number(port) or 0)) for address, port in pairs]
+    return tuple(
+        (address, port)
+        for address, port in read
+        if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.:-]*", address) and 0 < port < 65536
+    )

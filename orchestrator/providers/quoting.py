@@ -1,0 +1,125 @@
+"""What a run would rent, and what that can cost. Searches, and rents nothing."""
+
+import math
+import os
+from dataclasses import dataclass, field
+
+from ..errors import BadInput
+from ..inventory import Host, Rent
+from ..inventory.values import parse_duration
+from .accounts import Accounts
+from .budget import WIND_DOWN_SECONDS, cost_of, seconds_paid
+from .interface import AccountError, Offer, ProviderError
+from .ledger import usd
+
+SPARE_OFFERS = 7  # offers are taken by others all the time
+DEFAULT_WORK_SECONDS = 3600
+SET_UP_SECONDS = 300  # from the login to the first trial, and from the last trial to the destroy
+
+
+@dataclass
+class Quote:
+    accounts: Accounts
+    boot_seconds: float
+    longest: float | None = None  # the life of one box, if --max-time bounds it
+    max_cost: float = 0.0
+    text: str = ""
+    offers: dict[str, list[Offer]] = field(default_factory=dict)  # by host: all that it may rent, in order
+    problems: dict[str, str] = field(default_factory=dict)  # by host: why it has no offer
+
+    @property
+    def spends(self) -> bool:
+        return bool(self.offers or self.problems)
+
+    @property
+    def first_offers(self) -> dict[str, Offer]:
+        return {name: offers[0] for name, offers in self.offers.items()}
+
+
+def quote(hosts: list[Host], max_cost: float | None, max_time: float | None) -> Quote:
+    result = Quote(Accounts(), _boot_seconds())
+    searches: dict[str, list[Offer]] = {}  # searches are rationed, and a range of hosts asks the same
+    lines = []
+    for host in hosts:
+        if host.rent is None:
+            continue
+        provider = result.accounts[host.rent.provider]
+        if host.rent.instance is not None:
+            lines.append(f"{host.name}: your {provider.name} instance {host.rent.instance}, left running")
+            continue
+        try:
+            wish = host.rent.model_dump_json()
+            if wish not in searches:
+                searches[wish] = provider.offers(host.rent)
+            offers = _untaken(searches[wish], result)[: 1 + SPARE_OFFERS]
+            problem = no_offer(host.rent)
+        except AccountError as error:
+            raise BadInput(f"{host.name}: {error}") from None
+        except ProviderError as error:
+            offers, problem = [], f"the search for offers failed: {error}. Try again later"
+        if offers:
+            result.offers[host.name] = offers
+            lines.append(f"{host.name}: {_describe(offers, provider.name)}")
+            if not provider.self_destructs:
+                lines.append("  This provider is experimental. Its boxes cannot destroy themselves.")
+        else:
+            result.problems[host.name] = problem
+            lines.append(f"{host.name}: {problem}")
+    if result.offers:
+        lines += _set_cap(result, max_cost, max_time)
+    result.text = "\n".join(lines)
+    return result
+
+
+def no_offer(rent: Rent) -> str:
+    wishes = rent.model_dump(exclude_defaults=True, exclude={"provider"})
+    asked = ", ".join(f"{key}: {value}" for key, value in wishes.items())
+    return f"no offer on {rent.provider} fits {{{asked}}}. Check the model's spelling, or ask for less"
+
+
+def _untaken(offers: list[Offer], so_far: Quote) -> list[Offer]:
+    taken = {offer.id for offer in so_far.first_offers.values() if offer.machine_id}
+    return [offer for offer in offers if offer.id not in taken]
+
+
+def _describe(offers: list[Offer], provider: str) -> str:
+    first, dearest = offers[0], max(offer.usd_per_hour for offer in offers)
+    text = f"{first.hardware} on {provider} at {usd(first.usd_per_hour)} an hour"
+    if first.traffic_usd:
+        text += f", plus about {usd(first.traffic_usd)} of traffic"
+    if dearest > first.usd_per_hour:
+        text += f" (if that box fails, another at up to {usd(dearest)} an hour)"
+    return text
+
+
+def _set_cap(result: Quote, max_cost: float | None, max_time: float | None) -> list[str]:
+    offers = list(result.first_offers.values())
+    life = result.boot_seconds + SET_UP_SECONDS + (max_time or DEFAULT_WORK_SECONDS)
+    result.longest = life if max_time else None
+    result.max_cost = _whole_cents(cost_of(life, offers)) if max_cost is None else max_cost
+    if not math.isfinite(result.max_cost):
+        raise BadInput("--max-cost must be a number of dollars, such as 2")
+    seconds = min(seconds_paid(result.max_cost, offers), result.longest or math.inf)
+    if seconds <= WIND_DOWN_SECONDS:
+        raise BadInput(
+            f"--max-cost {result.max_cost:g} would be spent before any work could start. "
+            f"A quarter of an hour costs up to {usd(_whole_cents(cost_of(900, offers)))}"
+        )
+    source = "the default; set it with --max-cost" if max_cost is None else "--max-cost"
+    return [
+        f"In all {usd(sum(offer.usd_per_hour for offer in offers))} an hour, and at most "
+        f"{usd(result.max_cost)} ({source}): the boxes are destroyed after "
+        f"{seconds / 60:.0f} min at the latest, start-up included.",
+        "This controller must stay up and online until the run ends: it is what destroys them.",
+    ]
+
+
+def _whole_cents(amount: float) -> float:
+    return math.ceil(amount * 100) / 100
+
+
+def _boot_seconds() -> float:
+    try:
+        return parse_duration(os.environ.get("ORCH_BOOT_TIMEOUT") or "15m")
+    except ValueError as error:
+        raise BadInput(f"ORCH_BOOT_TIMEOUT: {error}") from None

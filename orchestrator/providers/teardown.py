@@ -1,0 +1,102 @@
+"""Ending a box, and proving that it has ended. "Cannot tell" is never "gone"."""
+
+import shutil
+import sqlite3
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import OrchError
+from ..store import Store
+from . import ledger
+from .interface import AccountError, Box, Provider, ProviderError, TooFast
+from .ledger import Entry, usd
+
+PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15, 30, 30)  # between tries: two minutes in all
+LOOK_EVERY = 2.0
+
+
+class Leak(OrchError):
+    """A box may still be billing."""
+
+    def __init__(self, provider: Provider, entry: Entry, cause: object) -> None:
+        super().__init__(
+            f"NOT DESTROYED: {entry.provider} instance {entry.name} ({entry.host}) may still be billing "
+            f"{usd(entry.usd_per_hour)} an hour: {cause}. "
+            f"Run `orch rentals destroy {entry.name}`, or destroy it at {provider.console}"
+        )
+
+
+def destroy(provider: Provider, store: Store, entry: Entry, stop: threading.Event) -> None:
+    """Destroy the entry's box and close the entry, or raise Leak.
+
+    `stop` only cuts short the wait for a box that has never been seen.
+    """
+    seen = False
+    pauses = iter(PAUSES)
+    while True:
+        try:
+            if entry.instance is None:
+                if identify(provider, entry, stop) is None:
+                    break
+                seen = True
+            assert entry.instance
+            if entry.account != provider.account:
+                seen = seen or provider.box(entry.instance) is not None
+                if not seen:
+                    break
+            _destroy_once(provider, entry.instance)
+            break
+        except ProviderError as error:
+            pause = next(pauses, None)
+            if pause is None or isinstance(error, AccountError) or (stop.is_set() and not entry.instance):
+                raise Leak(provider, entry, error) from None
+            time.sleep(min(error.seconds, PAUSES[-1]) if isinstance(error, TooFast) else pause)
+    if not seen and (doubt := doubt_about_absence(provider, entry)):
+        raise Leak(provider, entry, doubt)
+    close(provider, store, entry)
+
+
+def _destroy_once(provider: Provider, instance: str) -> None:
+    problem = ProviderError("it is still listed after the provider agreed to destroy it")
+    try:
+        provider.destroy(instance)
+    except ProviderError as error:
+        problem = error  # perhaps because it is gone already
+    if provider.box(instance) is not None:
+        raise problem
+
+
+def identify(provider: Provider, entry: Entry, stop: threading.Event) -> Box | None:
+    """Look for the entry's label until the box shows, or can no longer be on its way. Notes its id."""
+    while True:
+        last_look = stop.is_set() or time.time() >= entry.appears_by
+        box = next((box for box in provider.boxes() if box.label == entry.label), None)
+        if box:
+            entry.instance = box.id
+        if box or last_look:
+            return box
+        stop.wait(min(LOOK_EVERY, entry.appears_by - time.time()))
+
+
+def doubt_about_absence(provider: Provider, entry: Entry) -> str | None:
+    """Why a box that the provider does not show may exist all the same."""
+    if entry.account != provider.account:
+        return (
+            "it was rented with another key or address, and this account does not show it "
+            f"(if you know that it is gone: `orch rentals forget {entry.name}`)"
+        )
+    if entry.instance is None and time.time() < entry.appears_by:
+        return "it was asked for a moment ago, and may yet appear"
+    return None
+
+
+def close(provider: Provider, store: Store, entry: Entry) -> None:
+    entry.ended = time.time()
+    with suppress(ProviderError):  # a left-over public key costs nothing
+        provider.tidy(entry.label)
+    with suppress(OrchError, sqlite3.Error):  # an entry left open only warns, until `orch rentals`
+        ledger.save(store, entry)
+    if Path(entry.folder).name.startswith(ledger.FOLDER_PREFIX):
+        shutil.rmtree(entry.folder, ignore_errors=True)

@@ -1,0 +1,201 @@
+"""vast.ai: containers on other people's machines, billed by the second."""
+
+import json
+import shlex
+from typing import Any
+
+from ..inventory import Rent
+from ..paths import TEMPLATES
+from ..records import Json
+from . import web
+from .interface import (
+    AccountError,
+    Box,
+    Offer,
+    Order,
+    ProviderError,
+    Refused,
+    as_number,
+    as_routes,
+    as_text,
+)
+from .matching import shortlist
+from .vast_api import Api
+
+# vast.ai's own images, which bring sshd, curl, and torch in /venv/main. They are built from
+# github.com/vast-ai/base-image, where configs/pytorch.json lists the variants.
+IMAGE = "vastai/pytorch:2.13.0-{build}-mini-py312-2026-09-01"
+IMAGE_GB = 8  # a generous guess at the download, which is billed as traffic
+DISK_GB = 32
+SEARCH_LIMIT = 500  # the CPU is matched here, not by the server
+LEAST_OFFER_SECONDS = 6 * 3600  # a box is stopped when its offer ends
+FAILED_STATES = {"exited", "unknown", "offline", "stopped", "frozen"}
+
+
+class Vast:
+    name = "vast"
+    console = "https://cloud.vast.ai/instances/"
+    create_timeout: float = web.CONNECT_SECONDS + web.REPLY_SECONDS
+    self_destructs = True
+
+    def __init__(self) -> None:
+        self._api = Api()
+        self.account = self._api.account
+
+    def offers(self, rent: Rent) -> list[Offer]:
+        reply = self._api.call("POST", "/api/v0/bundles/", json=search_query(rent))
+        offers = [read_offer(row, rent) for row in _rows(reply, "offers")]
+        return shortlist([offer for offer in offers if offer], rent)
+
+    def create(self, order: Order) -> str | None:
+        request = {
+            "client_id": "me",
+            "image": order.offer.image,
+            "disk": order.offer.disk_gb,
+            "label": order.label,
+            "runtype": "ssh_direc ssh_proxy",  # so spelt by vast.ai's own client
+            "onstart": onstart(self._api.url, order.deadline),
+            "env": {},
+            "cancel_unavail": True,  # or a box that cannot start is made anyway, and its disk is billed
+        }
+        reply = self._api.call_once("PUT", f"/api/v0/asks/{order.offer.id}/", json=request)
+        return as_text(reply.get("new_contract"))
+
+    def admit(self, instance: str, order: Order) -> None:
+        try:
+            self._api.call("POST", f"/api/v0/instances/{instance}/ssh/", json={"ssh_key": order.public_key})
+        except Refused as error:
+            if "already" not in str(error):  # an earlier try, whose reply was lost, worked
+                raise
+
+    def boxes(self) -> list[Box]:
+        query = {"limit": "25", "order_by": json.dumps([{"col": "id", "dir": "asc"}])}
+        boxes: list[Box] = []
+        while True:
+            reply = self._api.call("GET", "/api/v1/instances/", params=query)
+            boxes += [read_box(row) for row in _rows(reply, "instances")]
+            token = reply.get("next_token")
+            if not token:
+                return boxes
+            if token == query.get("after_token"):
+                raise ProviderError("vast.ai's list of instances does not end")
+            query["after_token"] = token
+
+    def box(self, instance: str) -> Box | None:
+        try:
+            reply = self._api.call("GET", f"/api/v0/instances/{instance}/", params={"owner": "me"})
+        except AccountError:
+            raise
+        except Refused:
+            reply = {}  # a 404 may mean a missing box or a retired endpoint; the list tells which
+        if isinstance(reply.get("instances"), dict):
+            return read_box(reply["instances"])
+        if "instances" in reply and reply["instances"] is None:
+            return None
+        return next((box for box in self.boxes() if box.id == instance), None)
+
+    def destroy(self, instance: str) -> None:
+        self._api.call("DELETE", f"/api/v0/instances/{instance}/", json={})
+
+    def tidy(self, label: str) -> None:
+        """The login key belongs to the instance, and goes with it."""
+
+
+def onstart(url: str, deadline: float) -> str:
+    script = (TEMPLATES / "rentals" / "vast-onstart.sh").read_text()
+    return script.replace("@URL@", shlex.quote(url)).replace("@DEADLINE@", str(int(deadline)))
+
+
+def image_for(compute_cap: float | None, cuda: float | None) -> str | None:
+    """The image whose torch runs on this card (capability x 100) and driver (its newest CUDA)."""
+    if compute_cap is None or cuda is None:
+        return None
+    if compute_cap >= 750 and cuda >= 13:
+        return IMAGE.format(build="cu130-cuda-13.2")
+    if 500 <= compute_cap < 1000 and cuda >= 12:
+        return IMAGE.format(build="cu126-cuda-12.9")
+    return None
+
+
+def search_query(rent: Rent) -> Json:
+    disk_gb = rent.disk_gb or DISK_GB
+    filters: list[tuple[str, str, Any]] = [
+        ("verified", "eq", True),
+        ("external", "eq", False),
+        ("rentable", "eq", True),
+        ("rented", "eq", False),
+        ("gpu_name", "eq", rent.gpu and rent.gpu.replace("_", " ")),
+        ("num_gpus", "eq", rent.gpus or (1 if rent.gpu else None)),
+        ("cpu_ram", "gte", rent.min_ram_gb and rent.min_ram_gb * 1000),
+        ("reliability", "gte", rent.min_reliability),
+        ("dph_total", "lte", rent.max_usd_per_hour),
+        ("disk_space", "gte", disk_gb),
+        ("duration", "gte", LEAST_OFFER_SECONDS),
+    ]
+    return {field: {test: value} for field, test, value in filters if value is not None} | {
+        "type": "on-demand",
+        "order": [["dph_total", "asc"]],
+        "limit": SEARCH_LIMIT,
+        "allocated_storage": disk_gb,
+    }
+
+
+def read_offer(row: Json, rent: Rent) -> Offer | None:
+    """None if the offer has no price, or no image suits it."""
+    price, number = as_number(row.get("dph_total")), as_number(row.get("id"))
+    image = rent.image or image_for(as_number(row.get("compute_cap")), as_number(row.get("cuda_max_good")))
+    if not price or number is None or not image:
+        return None
+    gpus = as_number(row.get("num_gpus"))
+    return Offer(
+        id=str(int(number)),
+        usd_per_hour=price,
+        image=image,
+        traffic_usd=IMAGE_GB * (as_number(row.get("inet_down_cost")) or 0),
+        machine_id=as_text(row.get("machine_id")),
+        gpu=as_text(row.get("gpu_name")),
+        gpus=None if gpus is None else int(gpus),
+        gpu_memory_gb=_gb(row.get("gpu_ram")),
+        cpu=as_text(row.get("cpu_name")),
+        ram_gb=_gb(row.get("cpu_ram")),
+        reliability=as_number(row.get("reliability", row.get("reliability2"))),
+        disk_gb=rent.disk_gb or DISK_GB,
+        place=as_text(row.get("geolocation")),
+    )
+
+
+def read_box(row: Json) -> Box:
+    state = as_text(row.get("actual_status")) or "starting"
+    message = as_text(row.get("status_msg"))
+    if all(as_text(row.get(field)) == "stopped" for field in ("cur_state", "intended_status", "next_state")):
+        state = "stopped"
+    failed = state in FAILED_STATES or (state == "created" and "OCI runtime create failed" in (message or ""))
+    try:
+        direct_port = row["ports"]["22/tcp"][0]["HostPort"]
+    except (LookupError, TypeError):
+        direct_port = None
+    proxy_port = as_number(row.get("ssh_port"))
+    if proxy_port and "jupyter" in str(row.get("image_runtype")):
+        proxy_port += 1
+    routes = as_routes((row.get("public_ipaddr"), direct_port), (row.get("ssh_host"), proxy_port))
+    return Box(
+        id=str(row.get("id")),
+        label=as_text(row.get("label")),
+        state=state,
+        failure=f"it is {state}" + (f" ({message})" if message else "") if failed else None,
+        routes=routes if state == "running" else (),
+        usd_per_hour=as_number(row.get("dph_total")),
+        machine_id=as_text(row.get("machine_id")),
+    )
+
+
+def _gb(megabytes: Any) -> float | None:
+    return (as_number(megabytes) or 0) / 1000 or None
+
+
+def _rows(reply: Json, field: str) -> list[Json]:
+    """A reply in a shape that we do not know must never read as "there are none"."""
+    rows = reply.get(field)
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise ProviderError(f"vast.ai's reply has no list of {field}. Its API may have changed")
+    return rows
