@@ -1,0 +1,33 @@
+"""What this host is. Nothing is cached, so a lost card or a changed limit shows at once."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+
+def collect() -> dict[str, Any]:
+    # Imported here because the sampler uses this package's modules, and they use the sampler's.
+    from .. import home, lock, runtimes
+    from ..sensors import cpu as cpu_sensors
+    from . import cpu, gpus, mac, memory, system
+
+    cards, warnings = gpus.describe()
+    working, problems = runtimes.survey()
+    probe: dict[str, Any] = {
+        "machine_id": lock.machine_id(),
+        "hostname": os.uname().nodename,
+        "system": system.describe(home.workdir()),
+        "cpu": {**cpu.describe(), **cpu_sensors.overview()},
+        "memory": memory.describe(),
+        "gpus": cards,
+        "runtimes": working,
+        "runtime_problems": problems,
+        "warnings": warnings,
+    }
+    if sys.platform == "darwin":
+        its_cpu, its_memory = mac.describe()
+        probe["cpu"].update(its_cpu)
+        probe["memory"].update(its_memory)
+    return probe

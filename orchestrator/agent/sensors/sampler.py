@@ -1,0 +1,190 @@
+"""Samples every sensor on one clock, for each trial that is being recorded."""
+
+from __future__ import annotations
+
+import threading
+import time
+from typing import Any
+
+from . import nvidia_smi
+from .cpu import Processor
+from .feeds import Feeds
+from .load import Family, Load, Quota
+from .series import Series
+
+PERIOD_S = 0.5
+BIG_HOST_PERIOD_S = 1.0  # with more than 32 CPUs or 2 GPUs, to keep the cost down
+PATIENCE_S = 3.0  # the longest that a trial waits for a sample
+GLANCE_S = 0.2  # the shortest time over which load is judged
+GPU_LAG_S = 1.5  # a card's load figure trails the work
+BUSY_GPU_PCT = 20
+CONTEXT_MIB = 300  # about what a process holds that computes on a card; a desktop's helpers hold less
+FIRST_CENSUS_S, CENSUS_PERIOD_S = 3.0, 60.0
+
+
+class Recording:
+    """One trial's samples."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
+        self.series = Series()
+        self.quota = Quota()
+        self.warnings: dict[tuple[str, str], str] = {}  # by kind and device
+
+    def watch(self, pid: int) -> None:
+        """Counts this process's work as ours, and follows its CPU quota."""
+        self.sampler.family.watch(pid)
+        quota = Quota(pid)
+        if quota.groups != self.quota.groups:
+            self.quota = quota
+
+    def end(self) -> dict[str, Any]:
+        self.sampler.finish(self)
+        warnings = [
+            {"kind": kind, "device": device, "message": message}
+            for (kind, device), message in self.warnings.items()
+        ]
+        return {**self.series.columns(), "warnings": warnings}
+
+
+class Sampler:
+    """A context manager for the whole of a job. No method waits long for a sensor or a tool."""
+
+    def __init__(self, probe: dict[str, Any]) -> None:
+        self.cpu, gpus = probe.get("cpu") or {}, probe.get("gpus") or []
+        self.cores = self.cpu.get("usable_cpus") or []
+        self.cpus = [cpu for core in self.cores for cpu in core]
+        self.period = PERIOD_S if len(self.cpus) <= 32 and len(gpus) <= 2 else BIG_HOST_PERIOD_S
+        self.feeds = Feeds(gpus, self.period)
+        self.family = Family()
+        self.open: list[Recording] = []
+        self.changed = threading.Condition()  # guards `open`, the recordings and the three below
+        self.asked = self.answered = 0
+        self.last_end = float("-inf")
+
+    def __enter__(self) -> Sampler:
+        self.feeds.start()
+        threading.Thread(target=self._sample_until_stopped, daemon=True).start()
+        if any(card.gpu["vendor"] == "nvidia" for card in self.feeds.cards.values()):
+            threading.Thread(target=self._count_strangers, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.feeds.stop()
+        with self.changed:
+            self.changed.notify_all()
+
+    def begin(self) -> Recording:
+        while any(card.starting for card in self.feeds.cards.values()):
+            time.sleep(0.02)
+        recording = Recording(self)
+        with self.changed:
+            self.open.append(recording)
+            self._sample_now(recording)
+        return recording
+
+    def finish(self, recording: Recording) -> None:
+        with self.changed:
+            if recording in self.open:
+                self._sample_now(recording)
+                self.open.remove(recording)
+                self.last_end = time.monotonic()
+
+    def others_busy(self, gpus: list[dict[str, Any]]) -> str | None:
+        """A sentence if someone else is using the CPU or these cards now."""
+        for gpu in [] if self.open else gpus:
+            load = self._settled_load(f"gpu{gpu['index']}")
+            if load >= BUSY_GPU_PCT:
+                return f"gpu{gpu['index']} is {load:.0f} % busy with other work"
+        # Under a quota, neighbours take nothing from us until they leave less than the quota.
+        spare = max(len(self.cpus) - (self.cpu.get("usable_threads") or len(self.cpus)), 0)
+        meter, others = Load(self.cpus, self.family_copy()), 0.0
+        meter.read(GLANCE_S)
+        for _ in range(2):  # one short burst is not someone at work
+            started = time.monotonic()
+            time.sleep(GLANCE_S)
+            others = meter.read(time.monotonic() - started).get("others_cores") or 0
+            if others < spare + max(0.5, 0.03 * len(self.cpus)):
+                return None
+        return f"other processes are using {others:.1f} of {len(self.cpus)} CPUs"
+
+    def family_copy(self) -> Family:
+        """For a thread other than the sampler's."""
+        family = Family()
+        family.roots, family.parents = self.family.roots | self.family.members, dict(self.family.parents)
+        return family
+
+    def _settled_load(self, name: str) -> float:
+        card = self.feeds.cards.get(name)
+        since = self.last_end + GPU_LAG_S
+        while card and card.starting:
+            time.sleep(0.02)
+        while card:
+            load = (card.get() or {}).get("load_pct", 0)
+            if load < BUSY_GPU_PCT or card.get(since):
+                return load
+            time.sleep(0.05)
+        return 0
+
+    def _sample_now(self, recording: Recording) -> None:
+        self.asked += 1
+        wanted = self.asked
+        self.changed.notify_all()
+        if not self.changed.wait_for(lambda: self.answered >= wanted, PATIENCE_S):
+            recording.warnings["sensor", "cpu"] = "The CPU's sensors did not answer, so samples are missing."
+
+    def _sample_until_stopped(self) -> None:
+        processor, load = Processor(self.cores), Load(self.cpus, self.family)
+        last = time.monotonic()
+        while True:
+            with self.changed:
+                if self.asked == self.answered and not self.feeds.stopped.is_set():
+                    self.changed.wait(self.period if self.open else None)
+                if self.feeds.stopped.is_set():
+                    return
+                asked, recordings = self.asked, list(self.open)
+            now, at = time.monotonic(), time.time()
+            seconds, last = max(now - last, 1e-6), now
+            cpu = {**load.read(seconds), **processor.read(seconds, load.busy)}
+            if seconds < 0.02:  # too short for an energy counter, which moves about once a millisecond
+                cpu["power_w"] = None
+            gpus = {name: self.feeds.reading(name) for name in self.feeds.cards}
+            quotas = [recording.quota.read(seconds) for recording in recordings]
+            with self.changed:
+                for recording, quota in zip(recordings, quotas):
+                    if recording in self.open:
+                        self._record(recording, at, {**cpu, **quota}, gpus)
+                self.answered = asked
+                self.changed.notify_all()
+
+    def _record(self, recording: Recording, at: float, cpu: dict[str, Any], gpus: dict[str, Any]) -> None:
+        if not recording.series.times:  # its rates would be those of the time before the trial
+            cpu = {name: cpu.get(name) for name in ("temperature_c", "clock_mhz", "fan_rpm")}
+        recording.series.add(at, {"cpu": cpu, **{name: values or {} for name, values in gpus.items()}})
+        for name, values in gpus.items():
+            if values is None:
+                card = self.feeds.cards[name]
+                cause = (card.problem or "no answer").rstrip(".")
+                message = f"{name} ({card.gpu.get('name')}) gave no readings for part of a trial: {cause}."
+                recording.warnings.setdefault(("gpu-fault", name), message)
+
+    def _count_strangers(self) -> None:
+        """Looks now and then for other people's processes on the NVIDIA cards."""
+        pause = FIRST_CENSUS_S
+        while not self.feeds.stopped.wait(pause):
+            if not self.open or not all(card.get() for card in self.feeds.cards.values()):
+                continue
+            pause = CENSUS_PERIOD_S
+            holders = nvidia_smi.processes()
+            family = self.family_copy()
+            family.ticks()
+            for uuid, pid, mib in holders:
+                # From inside a container the driver's process ids mean nothing, and are not in /proc.
+                if pid in family.parents and pid not in family.members and mib >= CONTEXT_MIB:
+                    self._note_stranger(uuid, f"Process {pid}, not ours, held {mib:.0f} MiB of")
+
+    def _note_stranger(self, uuid: str, who: str) -> None:
+        with self.changed:
+            for name, card in self.feeds.cards.items():
+                for recording in self.open if card.gpu.get("uuid") == uuid else ():
+                    recording.warnings["shared", name] = f"{who} {name} during a trial."
