@@ -1,0 +1,139 @@
+"""Solves a dense double-precision system, with HPL's operation count and HPL's residual test."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import time
+from typing import Callable
+
+from orch_harness import blas, events, memory
+from orch_harness.dense_cpu import CpuSystem
+from orch_harness.trial import Fail, Result, Skip, Trial
+
+EPSILON = 2.0**-53
+THRESHOLD = 16.0
+CPU_MEMORY_SHARE = 0.8
+GPU_MEMORY_SHARE = 0.45  # some of torch's solvers copy the factors
+
+
+def operations(n: int) -> float:
+    return 2 / 3 * n**3 + 3 / 2 * n**2
+
+
+def scaled_residual(n: int, error: float, a: float, x: float, b: float) -> float:
+    return error / (EPSILON * (a * x + b) * n)
+
+
+def measure(trial: Trial, n: int | str = "auto", engine: str = "blas") -> Result:
+    if engine == "hpl":
+        return importlib.import_module("hpl").measure(trial, n)
+    if trial.axis("nodes") > 1:
+        raise Skip("one process cannot span nodes. Add --set engine=hpl")
+    asked = None if n == "auto" else int(n)
+    return _on_gpu(trial, asked) if trial.on_gpu else _on_cpu(trial, asked)
+
+
+def _on_cpu(trial: Trial, n: int | None) -> Result:
+    libraries = blas.candidates(trial)
+    free = memory.free_bytes(trial)
+    if "n" not in trial.carry:
+        _refuse_beyond_memory(n, free - 200e6)
+        room = int(math.sqrt(CPU_MEMORY_SHARE * max(free - 200e6, free / 10) / 8))
+        size, _ = _size_to_sample(
+            trial, lambda n: CpuSystem(trial, n).solve(libraries[0]), min(room, n or room)
+        )
+        seconds = blas.race(libraries, CpuSystem(trial, size).solve)
+        rates = {name: operations(size) / took for name, took in seconds.items()}
+        wide = [library for library in libraries if library.is_64_bit]
+        _choose_n(trial, n, max(rates.values()), room, None if wide else blas.LARGEST_32_BIT_N)
+        able = wide if trial.carry["n"] > blas.LARGEST_32_BIT_N else libraries
+        libraries = [max(able, key=lambda library: rates[library.name])]
+        trial.carry["tried"] = {name: round(rate / 1e9, 1) for name, rate in rates.items()}
+    library = libraries[0]
+    blas.record(trial, library)
+    trial.details["blas_tried_gflops"] = trial.carry["tried"]
+    CpuSystem(trial, min(1000, trial.carry["n"])).solve(library)  # starts its threads
+    system = CpuSystem(trial, trial.carry["n"])
+    return _solve(trial, lambda: system.solve(library), system.norms)
+
+
+def _on_gpu(trial: Trial, n: int | None) -> Result:
+    from orch_harness.dense_gpu import GpuSystem
+    from orch_harness.device import Device
+
+    device = Device(trial)
+    GpuSystem(device, 1024).solve()  # loads the solver's library
+    if "n" not in trial.carry:
+        free = device.free_bytes(trial)
+        _refuse_beyond_memory(n, free)
+        room = int(math.sqrt(GPU_MEMORY_SHARE * free / 8))
+        most = min(room, n or room, blas.LARGEST_32_BIT_N)
+        size, seconds = _size_to_sample(trial, lambda n: GpuSystem(device, n).solve(), most)
+        _choose_n(trial, n, operations(size) / seconds, room, blas.LARGEST_32_BIT_N)
+        device.forget_peak()
+    system = GpuSystem(device, trial.carry["n"])
+    result = _solve(trial, system.solve, system.norms)
+    result.details.update(blas="torch.linalg", peak_memory_bytes=device.peak_bytes())
+    return result
+
+
+def _refuse_beyond_memory(n: int | None, free: float) -> None:
+    if n and 8 * n * n > max(free, 50e6):
+        needs = f"n={n} needs {memory.gib(8 * n * n)}, and {memory.gib(max(free, 0))} are free"
+        raise Fail(f"out of memory: {needs}. Use a smaller n, or n=auto")
+
+
+def _size_to_sample(trial: Trial, seconds_at: Callable[[int], float], most: int) -> tuple[int, float]:
+    """A size that is brief, yet long enough to show the machine's speed; and its time."""
+    size = min(1000, most)
+    seconds_at(size)
+    while (seconds := seconds_at(size)) < (0.03 if trial.quick else 0.25) and size < most:
+        size = min(most, size * 3 // 2)
+    return size, seconds
+
+
+def _choose_n(trial: Trial, asked: int | None, flops: float, room: int, largest: int | None) -> None:
+    if asked and largest and asked > largest:
+        raise Skip(f"n={asked} overflows this solver's 32-bit indexes. Use at most {largest}, or engine=hpl")
+    if asked:
+        trial.carry.update(n=asked, limit=None)
+        return
+    seconds = min(trial.seconds(30, quick=1), 1 if trial.quick else 30)
+    limits = {"time": (1.5 * flops * seconds) ** (1 / 3), "memory": room, "indexes": largest or math.inf}
+    limit = min(limits, key=limits.__getitem__)
+    n = max(100, int(limits[limit]))
+    unit = 10 ** (len(str(n)) - 2)  # two digits, so that one machine tends to get one N
+    trial.carry.update(n=n // unit * unit, limit=limit)
+
+
+def _solve(
+    trial: Trial, solve: Callable[[], float], norms: Callable[[], tuple[float, float, float, float]]
+) -> Result:
+    """One solve; or, if that is over too soon, as many as fill the time. Each is checked."""
+    n, limit = trial.carry["n"], trial.carry["limit"]
+    if limit == "memory":
+        trial.warn(
+            "memory", f"memory, not speed, limited N to {n}; with more memory this machine may score higher"
+        )
+    deadline = time.perf_counter() + trial.seconds(5 if limit else 1, quick=0.5)
+    laps, worst = [], 0.0
+    while True:
+        seconds = solve()
+        laps.append(events.Lap(time.time(), seconds, 1))
+        residual = scaled_residual(n, *norms())
+        passed = residual < THRESHOLD  # false for NaN
+        worst = max(worst, residual) if passed else residual
+        if not passed or time.perf_counter() >= deadline:
+            break
+    events.emit_laps(laps, operations(n) / 1e9)
+    seconds = sum(lap.seconds for lap in laps) / len(laps)
+    details = {
+        "n": n,
+        "n_limited_by": limit,
+        "residual": worst,
+        "solves": len(laps),
+        "solve_seconds": seconds,
+    }
+    wrong = f"the answer is wrong: the scaled residual is {worst:.3g}, and must be below {THRESHOLD:g}"
+    return Result(operations(n) / seconds / 1e9, details, None if passed else wrong)

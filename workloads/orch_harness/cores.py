@@ -1,0 +1,78 @@
+"""Which CPUs a process gets, and how many threads. Applied before any numerical library loads."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from .trial import Skip, Trial
+
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# These would limit threads, or bind the main thread and with it every thread that it starts later.
+_INTERFERING = (
+    "GOMP_CPU_AFFINITY",
+    "GOTO_NUM_THREADS",
+    "KMP_AFFINITY",
+    "KMP_HW_SUBSET",
+    "MKL_DOMAIN_NUM_THREADS",
+    "MKL_THREADING_LAYER",
+    "OMP_PLACES",
+    "OMP_PROC_BIND",
+    "OMP_THREAD_LIMIT",
+)
+
+
+def apply(trial: Trial) -> None:
+    trial.threads, cpus = choose(trial, trial.local_rank)
+    for name in _INTERFERING:
+        os.environ.pop(name, None)
+    os.environ.update(dict.fromkeys(_THREAD_COUNTS, str(trial.threads)))
+    os.environ.update(OMP_DYNAMIC="FALSE", MKL_DYNAMIC="FALSE")
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cpus)
+        trial.cpus = cpus if len(cpus) == trial.threads else []
+    trial.details.update(threads=trial.threads, pinned=bool(trial.cpus))
+
+
+def choose(trial: Trial, rank: int) -> tuple[int, list[int]]:
+    """The thread count and the CPUs of one of the trial's processes."""
+    cores = _cores(trial)
+    logical = sum(map(len, cores))
+    usable_cores = min(trial.cpu.get("usable_cores") or len(cores), len(cores))
+    usable_threads = min(trial.cpu.get("usable_threads") or logical, logical)
+    parts = trial.share[1] * trial.processes
+    part = trial.share[0] * trial.processes + rank
+    if trial.axis("replicas") > usable_cores:
+        raise Skip(
+            f"replicas={trial.axis('replicas')} needs as many cores, and {usable_cores} are usable here"
+        )
+    if parts > usable_cores:
+        trial.warn("shared-cores", f"{parts} processes shared {usable_cores} cores, which slows each")
+
+    each = max(1, len(cores) // parts)
+    mine = [cores[(part * each + i) % len(cores)] for i in range(each)]
+    # Every core's first CPU comes before any core's second.
+    cpus = [core[i] for i in range(max(map(len, mine))) for core in mine if i < len(core)]
+    most = min(len(cpus), max(1, usable_threads // parts))
+    asked = trial.axis("threads")
+    threads = {"auto": min(each, max(1, usable_cores // parts)), "all": most}.get(asked, asked)
+    if threads > most:
+        whose = f"each of {parts} processes" if parts > 1 else "the workload"
+        raise Skip(f"threads={threads} is more than the {most} that {whose} can use here")
+    if usable_cores < len(cores):
+        # Under a quota other tenants share these cores, and the kernel knows best which are idle.
+        return threads, cpus
+    return threads, cpus[:threads]
+
+
+def _cores(trial: Trial) -> list[list[int]]:
+    """The CPUs that this process may use, by physical core."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+    probed = [[cpu for cpu in core if cpu in allowed] for core in trial.cpu.get("usable_cpus") or []]
+    if any(probed):
+        return [core for core in probed if core]
+    by_siblings: dict[str, list[int]] = {}
+    for cpu in sorted(allowed):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        by_siblings.setdefault(siblings.read_text() if siblings.exists() else str(cpu), []).append(cpu)
+    return list(by_siblings.values())

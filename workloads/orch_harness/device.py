@@ -1,0 +1,142 @@
+"""Opens the device that was asked for, in the precision that was asked for, or says why not."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from typing import Any, ContextManager
+
+import torch
+
+from . import cards, isa, memory
+from .trial import Fail, Skip, Trial
+
+DTYPES = {
+    "fp64": torch.float64,
+    "fp32": torch.float32,
+    "tf32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+}
+_CPU_FLAGS = {"bf16": {"avx512_bf16", "amx_bf16", "bf16"}, "fp16": {"avx512_fp16", "amx_fp16", "asimdhp"}}
+
+
+class Device:
+    def __init__(self, trial: Trial) -> None:
+        self.precision: str = trial.axis("precision")
+        self.dtype = DTYPES[self.precision]
+        self.is_gpu = trial.on_gpu
+        # Denormal numbers would slow a CPU by how long it has trained. Threads inherit this when they start.
+        torch.set_flush_denormal(True)
+        torch.set_num_threads(trial.threads)
+        trial.details["threads"] = torch.get_num_threads()
+        if self.is_gpu:
+            self.torch = _open_gpu(trial)
+            _check_gpu_precision(self.precision)
+        else:
+            self.torch = torch.device("cpu")
+            _check_cpu_precision(trial, self.precision)
+            isa.record_torch(trial)
+        _allow_tf32(self.precision == "tf32")
+
+    def wait(self) -> None:
+        if self.is_gpu:
+            torch.cuda.synchronize(self.torch)
+
+    def autocast(self) -> ContextManager[Any]:
+        if self.dtype.itemsize == 2:
+            return torch.autocast(self.torch.type, dtype=self.dtype)
+        return contextlib.nullcontext()
+
+    def free_bytes(self, trial: Trial) -> int:
+        return torch.cuda.mem_get_info(self.torch)[0] if self.is_gpu else memory.free_bytes(trial)
+
+    def peak_bytes(self) -> int:
+        return torch.cuda.max_memory_allocated(self.torch) if self.is_gpu else memory.peak_bytes()
+
+    def forget_peak(self) -> None:
+        if self.is_gpu:
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats(self.torch)
+        else:
+            memory.forget_peak()
+
+
+def _open_gpu(trial: Trial) -> torch.device:
+    build = f"torch {torch.__version__}"
+    if not (torch.version.cuda or torch.version.hip):
+        raise Fail(f"{build} is built for CPUs only, and this is a GPU cell. Use a CUDA or ROCm build")
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        available = torch.cuda.is_available()
+    if not available:
+        why = f" ({str(said[0].message).splitlines()[0]})" if said else ""
+        raise Fail(f"{build} sees no GPU{why}. Check the driver, and that a container is given the card")
+
+    seen = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
+    count = trial.axis("gpus")
+    if len(seen) < count:
+        raise Fail(f"{build} sees {len(seen)} of the {count} cards asked for. Check *_VISIBLE_DEVICES")
+    indexes = [_find(card, seen, i) for i, card in enumerate(trial.gpus[:count])] or list(range(count))
+    index = indexes[trial.local_rank % count]
+    card = seen[index]
+    target = card.gcnArchName.split(":")[0] if torch.version.hip else f"sm_{card.major}{card.minor}"
+    built = torch.cuda.get_arch_list()
+    if built and not cards.has_code_for(built, target):
+        raise Fail(
+            f"{build} has no code for the {card.name} ({target}), only for {' '.join(built)}. "
+            "Give the host an `image` or `python` with a build that has"
+        )
+    torch.cuda.set_device(index)
+    torch.backends.cudnn.benchmark = True  # shapes never change, and the search falls in the warm-up
+    libraries = {"rocm": torch.version.hip} if torch.version.hip else {"cuda": torch.version.cuda}
+    if torch.backends.cudnn.version():
+        libraries["miopen" if torch.version.hip else "cudnn"] = str(torch.backends.cudnn.version())
+    uuids = [card.get("uuid") for card in trial.gpus[:count]] or [str(seen[i].uuid) for i in indexes]
+    trial.details.update(device="gpu", gpu_uuids=uuids, gpu_name=card.name, libraries=libraries)
+    return torch.device("cuda", index)
+
+
+def _find(card: dict[str, Any], seen: list[Any], position: int) -> int:
+    verdicts = [cards.is_same_card(card, properties) for properties in seen]
+    if True in verdicts:
+        return verdicts.index(True)
+    if verdicts[position] is None:
+        return position
+    names = ", ".join(properties.name for properties in seen)
+    raise Fail(
+        f"torch does not see the card asked for ({card.get('uuid') or card.get('name')}), "
+        f"but others ({names}). Check *_VISIBLE_DEVICES in the host's `env`"
+    )
+
+
+def _check_gpu_precision(precision: str) -> None:
+    """torch would emulate these, or quietly use fp32, and the score would carry the wrong name."""
+    card = torch.cuda.get_device_properties(torch.cuda.current_device())
+    if torch.version.hip:
+        target = card.gcnArchName.split(":")[0]
+        has = {
+            "tf32": target.startswith(("gfx94", "gfx95")),
+            "bf16": not target.startswith(("gfx8", "gfx900", "gfx906", "gfx10")),
+        }
+    else:
+        has = {"tf32": card.major >= 8, "bf16": card.major >= 8, "fp16": (card.major, card.minor) >= (5, 3)}
+    if not has.get(precision, True):
+        raise Skip(f"the {card.name} has no {precision} arithmetic")
+
+
+def _check_cpu_precision(trial: Trial, precision: str) -> None:
+    if precision == "tf32":
+        raise Skip("tf32 is arithmetic of GPUs only")
+    if precision not in _CPU_FLAGS:
+        return
+    if not _CPU_FLAGS[precision] & isa.host_flags(trial):
+        raise Skip(f"this CPU has no {precision} arithmetic")
+    if trial.axis("isa") == "avx2":
+        raise Skip(f"{precision} arithmetic needs more than isa=avx2")
+
+
+def _allow_tf32(allow: bool) -> None:
+    """By default cuDNN uses TF32 for fp32 convolutions and RNNs, where the card has it."""
+    torch.backends.cuda.matmul.allow_tf32 = allow
+    torch.backends.cudnn.allow_tf32 = allow

@@ -1,0 +1,138 @@
+"""Caps the vector instructions of ATen, oneDNN and the BLAS together, and finds out what they then use."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+from typing import Callable
+
+from .trial import Skip, Trial
+
+_CAPS = {
+    "avx2": {
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "OPENBLAS_CORETYPE": "Haswell",
+    },
+    "avx512": {
+        "ATEN_CPU_CAPABILITY": "avx512",
+        "ONEDNN_MAX_CPU_ISA": "AVX512_CORE_FP16",  # all of AVX-512, and no AMX
+        "MKL_ENABLE_INSTRUCTIONS": "AVX512",
+        "OPENBLAS_CORETYPE": "SkylakeX",
+    },
+}
+# ATen and OpenBLAS obey without looking at the CPU, and would crash on one that lacks any of these.
+_NEEDS = {"avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}}
+# Results are ranked by their `isa` and `precision`, so a shell profile must not change either.
+_INHERITED = (
+    *_CAPS["avx2"],
+    "DNNL_DEFAULT_FPMATH_MODE",
+    "DNNL_MAX_CPU_ISA",
+    "MKL_CBWR",
+    "MKL_DEBUG_CPU_TYPE",
+    "NVIDIA_TF32_OVERRIDE",
+    "ONEDNN_DEFAULT_FPMATH_MODE",
+    "OPENBLAS_L2_SIZE",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+)
+
+
+def host_flags(trial: Trial) -> set[str]:
+    """The running kernel's word comes first: a probe may describe another root than ours."""
+    cpuinfo = Path("/proc/cpuinfo")
+    found = re.search(r"^(?:flags|Features)\s*:(.*)", cpuinfo.read_text(), re.M) if cpuinfo.exists() else None
+    return set(found.group(1).split() if found else trial.cpu.get("isa") or [])
+
+
+def widest(trial: Trial) -> str | None:
+    flags = host_flags(trial)
+    return next((name for name in ("avx512", "avx2") if _NEEDS[name] <= flags), None)
+
+
+def check(trial: Trial) -> None:
+    asked = trial.axis("isa")
+    if asked == "native":
+        return
+    if trial.on_gpu:
+        raise Skip(f"isa={asked} applies to a CPU only. Add --device cpu")
+    probed = trial.cpu.get("isa")
+    lacks_by_probe = probed is not None and {"avx2": "avx2", "avx512": "avx512f"}[asked] not in probed
+    if lacks_by_probe or not _NEEDS[asked] <= host_flags(trial):
+        raise Skip(f"this CPU does not have {asked}")
+
+
+def apply(trial: Trial) -> None:
+    """Must run before any numerical library loads. It changes this process only."""
+    cap = _CAPS.get(trial.axis("isa"), {})
+    inherited = {name: os.environ.pop(name) for name in _INHERITED if name in os.environ}
+    ignored = {name: value for name, value in inherited.items() if cap.get(name) != value}
+    if ignored:
+        trial.details["ignored_variables"] = ignored
+    os.environ.update(cap)
+
+
+def named_in(banner: str) -> str | None:
+    """The instruction set in a library's description of itself. MKL names none on a CPU of another maker."""
+    for name, pattern in (
+        ("amx", r"AMX"),
+        ("avx512", r"AVX-?512|AVX ?10|^(SkylakeX|Cooperlake|SapphireRapids)$"),
+        ("avx2", r"AVX2|^(Haswell|Zen)$"),
+        ("avx", r"AVX|^(Sandybridge|Bulldozer|Piledriver|Steamroller|Excavator)$"),
+        ("sse", r"SSE|^(Katmai|Prescott|Core2|Nehalem|Atom|Barcelona)$"),
+        ("sve", r"SVE"),
+    ):
+        if re.search(pattern, banner, re.I):
+            return name
+    return None
+
+
+def printed_by(action: Callable[[], object]) -> str:
+    """What C code writes to standard output during `action`."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    with tempfile.TemporaryFile() as file:
+        os.dup2(file.fileno(), 1)
+        try:
+            action()
+        finally:
+            ctypes.CDLL(None).fflush(None)
+            os.dup2(saved, 1)
+            os.close(saved)
+        file.seek(0)
+        return file.read().decode(errors="replace")
+
+
+def record_torch(trial: Trial) -> None:
+    """Ask each of torch's three CPU back ends what it runs."""
+    import torch
+
+    aten = torch.backends.cpu.get_cpu_capability().lower()
+    used: dict[str, str | None] = {"ATen": aten}
+    square = torch.ones(64, 64)
+
+    def speak() -> None:
+        if torch.backends.mkldnn.is_available():
+            with torch.backends.mkldnn.verbose(1):
+                square.to_mkldnn().relu()
+        if torch.backends.mkl.is_available():
+            with torch.backends.mkl.verbose(1):
+                square @ square
+
+    text = printed_by(speak)
+    for library, present, pattern in (
+        ("oneDNN", torch.backends.mkldnn.is_available(), r"cpu,isa:(.*)"),
+        ("MKL", torch.backends.mkl.is_available(), r"MKL_VERBOSE (.*Product build.*)"),
+    ):
+        if present:
+            found = re.search(pattern, text)
+            used[library] = named_in(found.group(1)) if found else None
+    asked = trial.axis("isa")
+    free = " and ".join(name for name, isa in used.items() if asked not in ("native", isa))
+    trial.details.update(isa=f"{aten} ({free} not capped)" if free else aten, isa_by_library=used)
+    if free:
+        trial.warn("isa", f"{free} ignored isa={asked} on this CPU, so part of the work ran without the cap")

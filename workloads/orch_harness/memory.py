@@ -1,0 +1,49 @@
+"""How much main memory a trial may take, and how much it took."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import resource
+from pathlib import Path
+
+from .trial import Trial
+
+
+def free_bytes(trial: Trial) -> int:
+    """This process's part of what can be had without swapping or passing a container's limit."""
+    limits = [
+        trial.memory.get("usable_bytes"),
+        trial.memory.get("available_bytes"),
+        _kilobyte_field("/proc/meminfo", "MemAvailable"),
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+    ]
+    return min(limit for limit in limits if limit) // (trial.share[1] * trial.processes)
+
+
+def peak_bytes() -> int:
+    # Without /proc this is macOS, where ru_maxrss is in bytes.
+    return _kilobyte_field("/proc/self/status", "VmHWM") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def forget_peak() -> None:
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def ran_out(error: BaseException) -> bool:
+    """torch has a class for this on a GPU only, and cuBLAS and cuDNN go round even that."""
+    words = r"out of memory|can't allocate memory|bad_alloc|_ALLOC_FAILED|_ALLOCATION_FAILED"
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and re.search(words, str(error)) is not None
+    )
+
+
+def gib(size: float) -> str:
+    return f"{size / 2**30:.1f} GiB"
+
+
+def _kilobyte_field(path: str, name: str) -> int | None:
+    found = re.search(rf"^{name}:\s*(\d+)", Path(path).read_text(), re.M) if os.path.exists(path) else None
+    return int(found.group(1)) * 1024 if found else None

@@ -1,0 +1,52 @@
+"""The one timed loop."""
+
+from __future__ import annotations
+
+import time
+from typing import Callable
+
+from .events import MOST_STEPS, Lap
+
+LAP_SECONDS = 0.2  # long enough that waiting for a GPU between laps costs nothing that shows
+
+
+def repeat(
+    step: Callable[[], object],
+    seconds: float,
+    least_steps: int = 1,
+    wait: Callable[[], None] = lambda: None,
+    slowest: Callable[[float], float] = lambda seconds: seconds,
+) -> list[Lap]:
+    """Call `step` for `seconds`, and at least `least_steps` times.
+
+    `wait` blocks until the device is idle. Ranks that train together must take the same number of
+    steps, so they decide by the time of the `slowest` among them.
+    """
+    lap_seconds = max(min(LAP_SECONDS, seconds / 10), seconds / MOST_STEPS)
+    laps: list[Lap] = []
+    count, done, spent = 1, 0, 0.0
+    wait()
+    while spent < seconds or done < least_steps:
+        began = time.perf_counter()
+        for _ in range(count):
+            step()
+        wait()
+        took = time.perf_counter() - began
+        laps.append(Lap(time.time(), took, count))
+        took = slowest(took)
+        done += count
+        spent += took
+        count = max(1, min(10 * count, round(count * lap_seconds / took)))
+    return laps
+
+
+def steps_per_second(laps: list[Lap]) -> float:
+    return sum(lap.steps for lap in laps) / sum(lap.seconds for lap in laps)
+
+
+def once(step: Callable[[], object], wait: Callable[[], None] = lambda: None) -> float:
+    wait()
+    began = time.perf_counter()
+    step()
+    wait()
+    return time.perf_counter() - began

@@ -1,0 +1,114 @@
+"""One trial of a training: warm up, time, check that it learned, then see where a step's time goes."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any, Callable
+
+from . import Training, events, largest_batch, timing, workload
+from .device import Device
+from .ranks import Ranks
+from .trainer import Trainer
+from .trial import Result, Skip, Trial
+
+LEAST_STEPS = 3
+
+
+def measure(trial: Trial, build: Callable[..., Training]) -> Result:
+    if trial.axis("precision") == "fp64":
+        raise Skip("a training runs in fp32, tf32, fp16 or bf16")
+    device = Device(trial)
+    with Ranks(trial, device) as ranks:
+
+        def built(**changes: Any) -> Training:
+            return workload.call(build, {**trial.params, **changes}, quick=trial.quick, devices=ranks.devices)
+
+        chosen = {}
+        if trial.params.get("batch") == "max":
+            chosen["batch"] = _largest_batch(trial, device, ranks, lambda batch: built(batch=batch))
+        trainer = Trainer(lambda: built(**chosen), device, ranks.rank % ranks.devices, ranks.devices)
+        result = _train(trial, trainer, ranks)
+    training = trainer.training
+    # A workload that is sized in tokens counts its batch in tokens too.
+    batch = training.items_per_batch if "tokens" in trial.params else _examples(trainer.pool[0][0])
+    result.details.update(
+        parameters=sum(weights.numel() for weights in trainer.model.parameters()),
+        batch=batch,
+        accumulation=training.accumulation,
+        effective_batch=batch and batch * ranks.devices * training.accumulation,
+        processes=ranks.count,
+    )
+    if training.items_per_epoch:
+        copies = trial.axis("replicas")
+        result.details["epoch_seconds"] = training.items_per_epoch / (result.value / copies)
+    return result
+
+
+def _train(trial: Trial, trainer: Trainer, ranks: Ranks) -> Result:
+    training, device = trainer.training, trainer.device
+    settle = 0.2 if trial.quick else 1.0
+    with trainer.checking_precision():
+        first_loss = trainer.loss()
+    # Up to here the number of steps is fixed, so `last_loss` is the same on a busy host as on an idle one.
+    took = [timing.once(trainer.step, device.wait) for _ in range(training.warmup_steps)]
+    last_loss = trainer.loss()
+    warmup_steps = len(took)
+    if ranks.slowest(min(took, default=0.0)) < settle / 2:  # short steps: let clocks and caches settle too
+        more = timing.repeat(trainer.step, settle, wait=device.wait, slowest=ranks.slowest)
+        warmup_steps += sum(lap.steps for lap in more)
+
+    ranks.gather(0)  # all start together
+    cpu_before, before = time.process_time(), time.perf_counter()
+    laps = timing.repeat(trainer.step, trial.seconds(5, quick=1), LEAST_STEPS, device.wait, ranks.slowest)
+    cores_used = (time.process_time() - cpu_before) / (time.perf_counter() - before)
+
+    items = training.items_per_batch * training.accumulation
+    rates = ranks.gather(timing.steps_per_second(laps))
+    rate = min(rates) * ranks.count if ranks.data_parallel else sum(rates)
+    end_losses = ranks.gather(trainer.loss())
+    wrong = _fault(first_loss, last_loss, end_losses, ranks.gather(trainer.checksum()), ranks)
+    peak = max(ranks.gather(device.peak_bytes()))
+    phases = trainer.phases(settle / 2)
+    first = ranks.rank - trial.local_rank
+    this_node = slice(first, first + trial.processes)
+    details = {
+        "first_loss": first_loss,
+        "last_loss": last_loss,
+        "loss_after_timing": end_losses[0],
+        "warmup_steps": warmup_steps,
+        "timed_steps": sum(lap.steps for lap in laps),
+        "step_seconds": ranks.count / rate,
+        "phases": phases,
+        "node_step_seconds": max(ranks.gather(sum(phases.values()))[this_node]),
+        "cpu_cores_used": sum(ranks.gather(cores_used)[this_node]),
+        "peak_memory_bytes": int(peak),
+    }
+    if trial.local_rank == 0:
+        events.emit_laps(laps, items * rate / timing.steps_per_second(laps))
+    return Result(rate * items, details, wrong)
+
+
+def _fault(first: float, last: float, ends: list[float], checksums: list[float], ranks: Ranks) -> str | None:
+    if not all(map(math.isfinite, [first, last, *ends, *checksums])):
+        return "the loss or a weight is not finite. Lower the learning rate, or use a wider precision"
+    if max(ends) >= first:
+        return f"the loss did not fall: it was {first:.6g} before training and {max(ends):.6g} after"
+    if ranks.data_parallel and not math.isclose(min(checksums), max(checksums), rel_tol=1e-5):
+        return "the ranks ended with different weights"
+    return None
+
+
+def _largest_batch(trial: Trial, device: Device, ranks: Ranks, build: Callable[[int], Training]) -> int:
+    if "batch" not in trial.carry:
+        batch, limit = largest_batch.find(trial, device, build)
+        trial.carry.update(batch=int(min(ranks.gather(batch))), limit=limit)
+    trial.details["batch_limited_by"] = trial.carry["limit"]
+    if trial.carry["limit"] == "time":
+        trial.warn("batch", "batch=max stopped before memory was full, as a larger step would take too long")
+    return int(trial.carry["batch"])
+
+
+def _examples(inputs: Any) -> int | None:
+    shape = getattr(inputs[0] if isinstance(inputs, tuple) else inputs, "shape", None)
+    return int(shape[0]) if shape else None

@@ -1,0 +1,132 @@
+"""What `orch` asks of one trial, and the ways in which a trial can end."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+# The parameters that the harness applies itself, with their defaults.
+AXES: dict[str, Any] = {
+    "precision": "fp32",
+    "threads": "auto",
+    "replicas": 1,
+    "isa": "native",
+    "gpus": 1,
+    "nodes": 1,
+    "seconds": "auto",
+}
+
+
+class Skip(Exception):
+    """The cell does not apply to this hardware."""
+
+
+class Fail(Exception):
+    """A failure whose cause is known, so that a traceback would add nothing."""
+
+
+@dataclass
+class Result:
+    value: float
+    details: dict[str, Any]
+    wrong: str | None = None  # why the answer is not valid
+
+
+@dataclass
+class Trial:
+    params: dict[str, Any] = field(default_factory=dict)
+    quick: bool = False
+    device: str = "cpu"
+    gpus: list[dict[str, Any]] = field(default_factory=list)
+    cpu: dict[str, Any] = field(default_factory=dict)
+    memory: dict[str, Any] = field(default_factory=dict)
+    carry: dict[str, Any] = field(default_factory=dict)  # choices that the cell's later trials reuse
+    hpl: str | None = None
+    scratch: str | None = None
+    share: list[int] = field(default_factory=lambda: [0, 1])
+    nodes: dict[str, Any] | None = None
+    # Filled in as the trial goes.
+    threads: int = 1
+    cpus: list[int] = field(default_factory=list)  # one per thread; empty if not pinned
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[dict[str, str]] = field(default_factory=list)
+
+    def axis(self, name: str) -> Any:
+        return self.params.get(name, AXES[name])
+
+    def seconds(self, full: float, quick: float) -> float:
+        """How long to measure: the `seconds` parameter, else the workload's own choice."""
+        asked = self.axis("seconds")
+        if asked == "auto":
+            return quick if self.quick else full
+        return float(asked)
+
+    def warn(self, kind: str, message: str) -> None:
+        self.warnings.append({"kind": kind, "message": message})
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device == "gpu"
+
+    @property
+    def processes(self) -> int:
+        """On this node."""
+        return int(self.axis("gpus") * self.axis("replicas"))
+
+    @property
+    def local_rank(self) -> int:
+        return int(os.environ["LOCAL_RANK"]) if under_torchrun() else 0
+
+
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def load(words: list[str]) -> Trial:
+    """The trial in ORCH_TRIAL, if any, with NAME=VALUE words from the command line on top."""
+    given: dict[str, Any] = {}
+    if os.environ.get("ORCH_TRIAL"):
+        with open(os.environ["ORCH_TRIAL"], encoding="utf-8") as file:
+            given = json.load(file)
+    trial = Trial(**{k: v for k, v in given.items() if k in Trial.__dataclass_fields__ and v is not None})
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise Fail(f"{word!r} is not a parameter. Write NAME=VALUE")
+        if name == "quick":
+            trial.quick = text == "true"
+        elif name == "device":
+            trial.device = text
+        else:
+            trial.params[name] = _typed(text)
+    _check(trial)
+    return trial
+
+
+def _typed(text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _check(trial: Trial) -> None:
+    """`orch` checks the built-in workloads' values, but not a user's, nor those typed by hand."""
+    if trial.device not in ("cpu", "gpu"):
+        raise Fail(f"device={trial.device} is not valid. Use cpu or gpu")
+    choices = {
+        "precision": ("fp64", "fp32", "tf32", "fp16", "bf16"),
+        "isa": ("native", "avx2", "avx512"),
+    }
+    for name, words in choices.items():
+        if trial.axis(name) not in words:
+            raise Fail(f"{name}={trial.axis(name)} is not valid. Use one of {', '.join(words)}")
+    numbers = {"threads": ("auto", "all"), "seconds": ("auto",), "replicas": (), "gpus": (), "nodes": ()}
+    for name, allowed in numbers.items():
+        value = trial.axis(name)
+        kinds, kind = ((int, float), "number") if name == "seconds" else ((int,), "whole number")
+        if value not in allowed and not (type(value) in kinds and 0 < value < float("inf")):
+            raise Fail(f"{name}={value} is not valid. Use {' or '.join([*allowed, f'a positive {kind}'])}")

@@ -1,0 +1,43 @@
+"""Loads a workload's file and calls its function with the parameters that it names."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Callable
+
+from .trial import AXES, Fail
+
+_BUILT_IN = Path(__file__).resolve().parent.parent
+
+
+def load(name: str) -> ModuleType:
+    path = next((path for path in (Path(name), _BUILT_IN / name) if path.is_file()), None)
+    spec = importlib.util.spec_from_file_location("orch_workload", path) if path else None
+    if not (path and spec and spec.loader):
+        raise Fail(f"there is no Python file {name}. List it under the workload's `files`")
+    sys.path.insert(0, str(path.resolve().parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not (hasattr(module, "build") or hasattr(module, "measure")):
+        raise Fail(f"{name} has no function `build`. Define one that returns an orch_harness.Training")
+    return module
+
+
+def call(function: Callable[..., Any], params: dict[str, Any], **offered: Any) -> Any:
+    """A parameter that nothing takes is an error: a sweep over it would compare equal things."""
+    takes = inspect.signature(function).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values()):
+        return function(**{name: value for name, value in params.items() if name not in AXES})
+    unknown = [name for name in params if name not in takes and name not in AXES]
+    if unknown:
+        valid = ", ".join(sorted({*takes, *AXES} - set(offered)))
+        raise Fail(f"`{function.__name__}` takes no parameter {unknown[0]}. The valid ones are {valid}")
+    arguments = {name: value for name, value in {**offered, **params}.items() if name in takes}
+    for name, parameter in takes.items():
+        if name not in arguments and parameter.default is parameter.empty:
+            raise Fail(f"`{function.__name__}` needs a value for {name}. Add it to the workload's `params`")
+    return function(**arguments)

@@ -1,0 +1,61 @@
+"""Classifier of rows with 41 features, which a convolutional or recurrent network reads as a sequence."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from orch_harness import Training
+
+FEATURES = 41
+CLASSES = 5
+HIDDEN = 100
+LAYERS = 2
+EPOCH_ROWS = 100_000
+RECURRENT = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
+OPTIMIZERS = {"adam": partial(torch.optim.Adam, lr=1e-3), "sgd": partial(torch.optim.SGD, lr=0.02)}
+
+
+class Recurrent(nn.Module):
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.read = RECURRENT[kind](1, HIDDEN, LAYERS, batch_first=True)
+        self.classify = nn.Linear(HIDDEN, CLASSES)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        states, _ = self.read(rows.unsqueeze(2))
+        return self.classify(states[:, -1])
+
+
+def convolutional() -> nn.Module:
+    return nn.Sequential(
+        nn.Unflatten(1, (1, FEATURES)),
+        nn.Conv1d(1, HIDDEN, 3, padding=1),
+        nn.ReLU(),
+        nn.Conv1d(HIDDEN, HIDDEN, 3, padding=1),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(HIDDEN * FEATURES, CLASSES),
+    )
+
+
+def labelled_rows(batch: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each class is a cloud round a centre of its own. Some classes are rarer than others."""
+    centres = torch.randn(CLASSES, FEATURES) / 2
+    while True:
+        classes = (torch.rand(batch) ** 2 * CLASSES).long()
+        yield centres[classes] + torch.randn(batch, FEATURES), classes
+
+
+def build(model: str = "lstm", optimizer: str = "adam", batch: int = 1000) -> Training:
+    return Training(
+        model=convolutional() if model == "cnn" else Recurrent(model),
+        batches=labelled_rows(batch),
+        loss=nn.functional.cross_entropy,
+        items_per_batch=batch,
+        optimizer=OPTIMIZERS[optimizer],
+        items_per_epoch=EPOCH_ROWS,
+    )
