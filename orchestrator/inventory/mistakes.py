@@ -75,7 +75,7 @@ class Mistakes:
     ) -> M | None:
         """Validate a block. `ours` and `hidden` are fields of the model that the file may not set."""
         block = self.mapping(given, line, place)
-        known = [key for key in model.keys() if key not in ours and key not in hidden]  # noqa: SIM118
+        known = [key for key in model.spellings() if key not in ours and key not in hidden]
         self.unknown_keys(block, known, place)
         try:
             return model.model_validate({key: block[key] for key in block if key in known} | ours)
@@ -83,7 +83,7 @@ class Mistakes:
             for detail in error.errors():
                 keys = [key for key in detail["loc"] if isinstance(key, str) and key != "[key]"]
                 if detail["type"] == "extra_forbidden":
-                    cause = _unknown_key(keys.pop(), _model_at(model, keys).keys())
+                    cause = _unknown_key(keys.pop(), _model_at(model, keys).spellings())
                 elif detail["type"] == "missing":
                     cause = f"needs the key '{keys.pop()}'."
                 else:

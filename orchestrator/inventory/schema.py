@@ -40,10 +40,10 @@ class Model(BaseModel):
     def _blank_means_absent(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {key: value for key, value in given.items() if value is not None or key not in cls.keys()}
+        return {key: value for key, value in given.items() if value is not None or key not in cls.spellings()}
 
     @classmethod
-    def keys(cls) -> list[str]:
+    def spellings(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
 
