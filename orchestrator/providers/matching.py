@@ -52,13 +52,16 @@ def shortfall(probe: Json, offer: Offer, rent: Rent) -> str | None:
 
 def same_card(offered: str | None, seen: str | None) -> bool:
     """Providers shorten the driver's names: "RTX 4070S" is an "NVIDIA GeForce RTX 4070 SUPER"."""
+    if "sxm" in (offered or "").lower() and "pcie" in (seen or "").lower():
+        return False
     model = _model(offered or "")
     return model == _model(seen or "") if model else _mentions(seen, offered)
 
 
 def _model(name: str) -> tuple[str, frozenset[str]] | None:
     """The model number with its letter ("a100", "3090"), and the words that make it another card."""
-    name = re.sub(r"[rg]tx|rx|\d+ ?gb", " ", name.lower().replace("super", "s").replace("_", " "))
+    name = re.sub(r"\b(super|server)\b", "s", name.lower().replace("_", " "))
+    name = re.sub(r"[rg]tx|rx|\d+ ?gb", " ", name)
     number = re.search(r"[a-z]*\d+", name)
     if number is None:
         return None
