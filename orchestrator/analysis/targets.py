@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from ..errors import BadInput
-from ..records import Cell
+from ..records import Cell, format_params
 from .results import Result
 
 Case = tuple[str, str, tuple[tuple[str, str], ...], bool]  # see Cell.case
@@ -18,6 +18,12 @@ def spell(host: str, device: str | None = None, label: str | None = None) -> str
 def name(cell: Cell) -> str:
     """The target that names this cell's host, device and label."""
     return spell(cell.host, cell.device, cell.label)
+
+
+def case_name(cell: Cell) -> str:
+    quick = "(quick)" if cell.run.quick else ""
+    imported = "(imported)" if cell.version == "imported" else ""
+    return " ".join(filter(None, [cell.workload, format_params(cell.params), quick, imported]))
 
 
 def matching(target: str, results: Iterable[Result]) -> list[Result]:

@@ -12,7 +12,7 @@ _GAUGES = {
     "orch_result_ci_low": "The lower end of the score's 95 % interval.",
     "orch_result_ci_high": "The upper end of the score's 95 % interval.",
     "orch_result_ok": "1 if the latest attempt gave a score, else 0.",
-    "orch_result_throttled": "1 if the hardware was throttled, 0 if not. Absent if the sensors cannot tell.",
+    "orch_result_throttled": "1 for throttling that is a fault, else 0. Absent if the sensors cannot tell.",
     "orch_result_energy_joules": "Energy used in one trial's timed span.",
     "orch_result_timestamp_seconds": "When the run of the latest attempt started.",
 }
@@ -46,7 +46,7 @@ def _values(result: Result) -> dict:
         "orch_result_ci_low": result.ci_low,
         "orch_result_ci_high": result.ci_high,
         "orch_result_ok": result.cell.status is Status.OK,
-        "orch_result_throttled": None if kind == "unknown" else kind != "none",
+        "orch_result_throttled": None if kind == "unknown" else result.throttle.fault,
         "orch_result_energy_joules": result.energy.joules if result.energy else None,
         "orch_result_timestamp_seconds": result.cell.run.started,
     }

@@ -1,0 +1,204 @@
+"""Why one result is slower than another. Only what counts against the slower one is offered as a cause."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from statistics import median
+
+from ..records import Cell, Json
+from ..text import number
+from .results import Result
+
+_NOTABLE = 1.1  # readings closer than this explain nothing
+_ISA_ORDER = ("sse", "avx", "avx2", "avx512", "amx")
+_VECTOR_FLAGS = ("amx_tile", "avx512f", "avx2", "avx", "sve")
+_SAID_ELSEWHERE = ("noisy", "mapped")
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    measured: bool  # seen while a benchmark ran; else only a difference between the two
+    text: str
+
+
+def causes(slow: Result, fast: Result, streams: tuple[Result, Result] | None) -> list[Cause]:
+    """Strongest evidence first. `streams` are the two devices' results in the `stream` workload."""
+    a, b = slow.cell, fast.cell
+    on_cpus = a.device == b.device == "cpu"
+    on_gpus = bool(a.gpu_indexes and b.gpu_indexes)
+    measured = [
+        *_throttling(slow, fast),
+        *(_instructions_used(a, b) if on_cpus else ()),
+        *(_cores_used(a, b) if on_cpus else ()),
+        *(_bandwidth(*streams) if streams and a.workload != "stream" else ()),
+        *_clock(a, b),
+        *_too_small(a),
+    ]
+    suspected = [
+        *_warnings(slow, fast),
+        *(_processors(a, b) if on_cpus else _cards(a, b) if on_gpus else _devices(a, b)),
+        *_sizes(a, b),
+        *_software(a, b),
+    ]
+    return [Cause(True, text) for text in measured] + [Cause(False, text) for text in suspected]
+
+
+def _throttling(slow: Result, fast: Result) -> Iterator[str]:
+    # A card that merely sits at its power cap is throttled by design; see _warnings.
+    if slow.throttle.fault:
+        both = " The other was throttled too." if fast.throttle.fault else ""
+        yield f"It was throttled ({slow.throttle.kind}): {slow.throttle.evidence.rstrip('.')}.{both}"
+
+
+def _instructions_used(a: Cell, b: Cell) -> Iterator[str]:
+    ours, theirs = (str(cell.details.get("isa") or "") for cell in (a, b))
+    if 0 <= _isa_rank(ours) < _isa_rank(theirs):
+        yield f"It ran {ours} code, and the other {theirs}."
+
+
+def _isa_rank(isa: str) -> int:
+    plain = re.sub(r"[-_ ]", "", isa.lower())
+    return max((rank for rank, name in enumerate(_ISA_ORDER) if name in plain), default=-1)
+
+
+def _cores_used(a: Cell, b: Cell) -> Iterator[str]:
+    if pair := _less(_detail(a, "cpu_cores_used"), _detail(b, "cpu_cores_used")):
+        yield f"It kept {pair[0]:.1f} cores busy, and the other {pair[1]:.1f}."
+    elif pair := _less(_detail(a, "threads"), _detail(b, "threads")):
+        yield f"It ran on {pair[0]:g} thread(s), and the other on {pair[1]:g}."
+
+
+def _bandwidth(a: Result, b: Result) -> Iterator[str]:
+    if pair := _less(a.value, b.value):
+        yield f"Its memory bandwidth in stream is {number(pair[0])} against {number(pair[1])} {a.cell.unit}."
+
+
+def _clock(a: Cell, b: Cell) -> Iterator[str]:
+    """Clocks say something only between two of a kind."""
+    same_model = _model(a) and _model(a) == _model(b)
+    if same_model and (pair := _less(_reading(a, "clock_mhz"), _reading(b, "clock_mhz"))):
+        yield f"The same model ran at {pair[0]:.0f} MHz against {pair[1]:.0f} MHz."
+
+
+def _too_small(cell: Cell) -> Iterator[str]:
+    load = _reading(cell, "load_pct")
+    if cell.gpu_indexes and load is not None and load < 60:
+        yield f"Its GPU was busy {load:.0f} % of the time: the workload is too small, or waits for the CPU."
+    used, threads = _detail(cell, "cpu_cores_used"), _detail(cell, "threads")
+    if cell.device == "cpu" and used and threads and used < 0.6 * threads:
+        yield f"Its {threads:g} threads kept only {used:.1f} cores busy: the workload is too small for them."
+    phases = _mapping(cell.details.get("phases"))
+    total = sum(filter(None, map(_as_number, phases.values())))
+    if total and (share := (_as_number(phases.get("data")) or 0) / total) > 0.2:
+        yield f"{share * 100:.0f} % of each step went on fetching data."
+
+
+def _warnings(slow: Result, fast: Result) -> Iterator[str]:
+    kind = slow.throttle.kind
+    if kind not in ("none", "unknown", fast.throttle.kind) and not slow.throttle.fault:
+        yield f"It ran into a {kind} limit: {slow.throttle.evidence}"
+    shared = {warning["kind"] for warning in fast.warnings}.union(_SAID_ELSEWHERE)
+    yield from (warning["message"] for warning in slow.warnings if warning["kind"] not in shared)
+
+
+def _processors(a: Cell, b: Cell) -> Iterator[str]:
+    ours, theirs = _part(a, "cpu"), _part(b, "cpu")
+    flags, other_flags = ours.get("isa") or [], theirs.get("isa") or []
+    lacking = [flag for flag in _VECTOR_FLAGS if flag in other_flags and flag not in flags]
+    if lacking and set(flags) & set(other_flags):  # with no flag in common they are two architectures
+        yield f"Its CPU lacks {', '.join(lacking)}, which the other has."
+    if pair := _less(ours.get("usable_cores"), theirs.get("usable_cores")):
+        yield f"It may use {pair[0]:g} core(s), and the other {pair[1]:g}."
+    memory, other_memory = _part(a, "memory"), _part(b, "memory")
+    if pair := _less(memory.get("channels"), other_memory.get("channels")):
+        yield f"It has {pair[0]:g} memory channel(s) against {pair[1]:g}."
+    if pair := _less(memory.get("speed_mts"), other_memory.get("speed_mts"), 1.05):
+        yield f"Its memory runs at {pair[0]:g} MT/s against {pair[1]:g}."
+    yield from _differences([("The CPU", _model(a), _model(b))])
+
+
+def _cards(a: Cell, b: Cell) -> Iterator[str]:
+    if len(a.gpu_indexes) < len(b.gpu_indexes):
+        yield f"It used {len(a.gpu_indexes)} GPU(s) against {len(b.gpu_indexes)}."
+    ours, theirs = _card(a), _card(b)
+    yield from _differences([("The GPU", _model(a), _model(b))])
+    if _model(a) == _model(b) and (
+        pair := _less(ours.get("power_limit_w"), theirs.get("power_limit_w"), 1.05)
+    ):
+        yield f"Its power limit is {pair[0]:g} W against {pair[1]:g} W."
+    if pair := _less(_mapping(ours.get("pcie")).get("width"), _mapping(theirs.get("pcie")).get("width")):
+        yield f"Its PCIe link is x{pair[0]:g} against x{pair[1]:g}."
+    yield from _differences([("The driver", ours.get("driver"), theirs.get("driver"))])
+
+
+def _devices(a: Cell, b: Cell) -> Iterator[str]:
+    if a.device == "cpu" and b.gpu_indexes:
+        yield "It ran on a CPU, and the other on a GPU."
+
+
+def _sizes(a: Cell, b: Cell) -> Iterator[str]:
+    for key, what in (("n", "problem size"), ("effective_batch", "batch")):
+        if pair := _less(_detail(a, key), _detail(b, key)):
+            yield f"Its {what} was {pair[0]:g} against {pair[1]:g}, and smaller ones run less efficiently."
+
+
+def _software(a: Cell, b: Cell) -> Iterator[str]:
+    ours, theirs = (_mapping(cell.details.get("libraries")) for cell in (a, b))
+    yield from _differences(
+        [
+            ("The BLAS", a.details.get("blas"), b.details.get("blas")),
+            *((name, ours[name], theirs.get(name)) for name in ours),
+            ("The runtime", a.runtime, b.runtime),
+            ("The kernel", _part(a, "system").get("kernel"), _part(b, "system").get("kernel")),
+        ]
+    )
+
+
+def _differences(facts: Iterable[tuple[str, object, object]]) -> Iterator[str]:
+    for what, ours, theirs in facts:
+        if ours and theirs and ours != theirs:
+            yield f"{what} differs: {ours} against {theirs}."
+
+
+def _less(ours: object, theirs: object, factor: float = _NOTABLE) -> tuple[float, float] | None:
+    low, high = _as_number(ours), _as_number(theirs)
+    return (low, high) if low and high and low * factor <= high else None
+
+
+def _as_number(value: object) -> float | None:
+    """Details come from users' workloads too, and may hold anything."""
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def _mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _detail(cell: Cell, key: str) -> float | None:
+    found = [value for trial in cell.trials if (value := _as_number(trial.details.get(key))) is not None]
+    return median(found) if found else None
+
+
+def _reading(cell: Cell, series: str) -> float | None:
+    """The median of a sensor on the cell's first device, over the timed spans."""
+    device = f"gpu{cell.gpu_indexes[0]}" if cell.gpu_indexes else "cpu"
+    found = []
+    for trial in cell.trials:
+        readings = _mapping(trial.samples.get(device)).get(series) or []
+        for moment, reading in zip(trial.samples.get("t", []), readings, strict=False):
+            if trial.span and trial.span[0] <= moment <= trial.span[1] and reading is not None:
+                found.append(reading)
+    return median(found) if len(found) >= 3 else None
+
+
+def _part(cell: Cell, name: str) -> Json:
+    return _mapping((cell.machine.probe or {}).get(name))
+
+
+def _card(cell: Cell) -> Json:
+    cards, index = (cell.machine.probe or {}).get("gpus") or [], cell.gpu_indexes[0]
+    return cards[index] if index < len(cards) else {}
+
+
+def _model(cell: Cell) -> str | None:
+    return _card(cell).get("name") if cell.gpu_indexes else _part(cell, "cpu").get("model")

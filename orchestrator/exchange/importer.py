@@ -1,0 +1,76 @@
+"""Reads a file of any kind that we know, all of it or nothing."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import BadInput
+from ..records import Cell
+from ..store import Store
+from ..text import clean
+from . import grid, hpl, merge, table
+from .scores import Options, Row
+
+
+@dataclass
+class Imported:
+    added: list[Cell]
+    remarks: list[str]  # what was assumed, renamed or left out
+
+
+def import_file(store: Store, path: Path, options: Options) -> Imported:
+    remarks: list[str] = []
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    try:
+        return Imported(_import(store, data, Path(clean(path.name)), options, remarks), remarks)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error} Nothing was imported.") from error
+
+
+def _import(store: Store, data: bytes, name: Path, options: Options, remarks: list[str]) -> list[Cell]:
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise BadInput("It is an old .xls or a workbook with a password. Save it as plain .xlsx or CSV.")
+    is_workbook = data.startswith(b"PK\x03\x04")
+    text = "" if is_workbook else grid.decode(data, options.encoding, remarks)
+    if not is_workbook and not text.strip():
+        raise BadInput("It is empty. Save or export it again.")
+    if re.match(r'\s*(\[\s*[{\]]|\{\s*["}])', text) or name.suffix.lower() == ".json":
+        from . import json_import
+
+        if replace(options, encoding=None) != Options():
+            raise BadInput("An export of orch describes itself. Leave the options out.")
+        return merge.add_runs(store, json_import.read(text, str(name)), remarks)
+    if hpl.is_output(text):
+        return _import_hpl(store, text, name, options, remarks)
+    if options.host:
+        raise BadInput("A table names its machines itself. Leave --host out.")
+    rows = table.read(grid.from_workbook(data) if is_workbook else grid.from_text(text), options, remarks)
+    return merge.add_rows(store, _mapped(rows, options), str(name), remarks)
+
+
+def _import_hpl(store: Store, text: str, name: Path, options: Options, remarks: list[str]) -> list[Cell]:
+    if options.value or options.decimal or options.higher_is_better is False:
+        raise BadInput("HPL output has one score, in GFLOPS. Leave --value, --decimal and --better out.")
+    if options.unit and options.unit.upper() not in ("GFLOPS", "GFLOP/S"):
+        raise BadInput("HPL's score is in GFLOPS. Leave --unit out.")
+    named = options.host or hpl.host_name(text)
+    row = hpl.read(text, grid.tidy(named or name.stem), options.workload or "hpl", remarks)
+    (score,) = _mapped([row], options)[0].scores
+    if not named:
+        # The same output in a file of another name is not another machine.
+        figure = score.workload, score.values, score.details
+        if any(figure == (cell.workload, cell.values, cell.details) for cell in store.cells()):
+            return []
+        remarks.append(f"The machine is called '{row.name}', after the file; --host gives another name.")
+    return merge.add_rows(store, [row], str(name), remarks)
+
+
+def _mapped(rows: list[Row], options: Options) -> list[Row]:
+    if options.rank_with:
+        from .mapping import rank_with
+
+        rank_with(options.rank_with, [score for row in rows for score in row.scores])
+    return rows

@@ -1,0 +1,208 @@
+"""Our own JSON export, read back. It may come from anyone, so all of it is checked before any is kept."""
+
+import base64
+import json
+import math
+import zlib
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ..analysis.results import Result
+from ..errors import BadInput
+from ..records import Cell, Json, Machine, Params, Run, Status, Trial
+from .json_export import summary
+
+_MAX_TRACE_BYTES = 64 << 20
+
+_Name = Annotated[str, Field(min_length=1)]
+_Time = Annotated[float, Field(ge=0, lt=1e11)]
+_Amount = Annotated[float, Field(ge=0, lt=1e100)]
+_Status = Annotated[Status, Field(strict=False)]
+
+
+class _Checked(BaseModel):
+    # Unknown fields are let through, so that an export from a later orch can be read.
+    model_config = ConfigDict(strict=True)
+
+
+class _Warning(_Checked):
+    kind: str
+    message: str
+
+
+class _Trace(_Checked):
+    steps: list[Annotated[list[float | None], Field(min_length=3, max_length=3)]]
+    samples: dict[str, list[float] | list[_Warning] | Json]
+
+
+class _Trial(_Checked):
+    number: Annotated[int, Field(ge=0, lt=2**31)]
+    status: _Status
+    value: Annotated[float, Field(gt=-1e100, lt=1e100)] | None
+    seconds: _Amount | None
+    reason: str | None
+    span: Annotated[list[float], Field(min_length=2, max_length=2)] | None
+    details: Json
+    warnings: list[_Warning]
+    trace: str | None
+
+
+class _Cell(_Checked):
+    run: str
+    host: _Name
+    device: Annotated[str, Field(pattern=r"^(cpu|gpu[0-9]{1,4}(\+[0-9]{1,4})*)$")] | None
+    workload: _Name
+    version: str
+    params: Params
+    metric: str
+    unit: str
+    higher_is_better: bool
+    status: _Status
+    reason: str | None
+    runtime: str | None
+    environment: Json
+    recorded_warnings: list[_Warning]
+    reproduce: str | None
+    trials: list[_Trial]
+
+
+class _Cpu(_Checked):
+    model: str | None = None
+    cores: int | None = None
+    usable_cores: int | None = None
+    isa: list[str] | None = None
+
+
+class _Memory(_Checked):
+    total_bytes: int | None = None
+    channels: int | None = None
+    speed_mts: float | None = None
+
+
+class _Gpu(_Checked):
+    name: str | None = None
+    memory_bytes: int | None = None
+    power_limit_w: float | None = None
+    pcie: dict[str, float | None] | None = None
+
+
+class _Probe(_Checked):
+    """The parts of a probe that are computed with."""
+
+    machine_id: str | None = None
+    system: Json = {}
+    cpu: _Cpu = _Cpu()
+    memory: _Memory = _Memory()
+    gpus: list[_Gpu] = []
+    warnings: list[_Warning] = []
+
+
+class _Machine(_Checked):
+    probe: Json | None
+    tags: list[str]
+    notes: str | None
+    usd: _Amount | None
+    usd_per_hour: _Amount | None
+    rental: dict[str, str | int | None] | None
+
+
+class _Run(_Checked):
+    run: str
+    uid: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")]  # it names folders
+    started: _Time
+    finished: _Time | None
+    label: str | None
+    quick: bool
+    suite: str | None
+    source: str | None
+    bill_usd: _Amount | None
+    hosts: dict[str, _Machine]
+
+
+class _Export(_Checked):
+    format: Literal[1] = Field(alias="schema")
+    cells: list[_Cell]
+    runs: list[_Run]
+
+
+def read(text: str, source: str) -> list[tuple[Run, list[Cell]]]:
+    """Each run with its cells."""
+    try:
+        document = _parse(text)
+        if isinstance(document, dict) and document.get("schema") not in (1, None):
+            raise BadInput(f"It has schema {document['schema']!r}, and this orch reads 1. Upgrade orch.")
+        return _records(_Export.model_validate(document), source)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(
+            f"It is not a sound export of orch: {_cause(error)}. Make it again with `orch export`."
+        ) from error
+
+
+def _parse(text: str | bytes) -> Any:
+    def finite(word: str) -> float:
+        if not math.isfinite(number := float(word)):
+            raise ValueError(f"{word} is not a finite number")
+        return number
+
+    document = json.loads(text, parse_float=finite, parse_constant=finite)
+    json.dumps(document, ensure_ascii=False).encode()  # SQLite cannot hold half a surrogate pair
+    return document
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'the top level'}: {first['msg']}"
+
+
+def _records(export: _Export, source: str) -> list[tuple[Run, list[Cell]]]:
+    runs: dict[str, tuple[Run, list[Cell]]] = {}
+    machines = {}
+    for run in export.runs:
+        fields = run.model_dump(exclude={"run", "hosts", "source"})
+        runs[run.run] = Run(id=0, source=run.source or source, **fields), []
+        for name, machine in run.hosts.items():
+            _Probe.model_validate(machine.probe or {})
+            machines[run.run, name] = Machine(name, **machine.model_dump())
+    if len({run.uid for run, _ in runs.values()}) < len(export.runs):
+        raise ValueError("a run is listed twice")
+    for index, entry in enumerate(export.cells):
+        try:
+            if (entry.run, entry.host) not in machines:
+                raise ValueError("its run and host are not under runs")
+            owner, cells = runs[entry.run]
+            cells.append(_cell(entry, owner, machines[entry.run, entry.host]))
+        except (ValueError, zlib.error) as error:
+            raise ValueError(f"cells.{index}: {_cause(error)}") from error
+    return [(run, cells) for run, cells in runs.values() if cells]
+
+
+def _cell(entry: _Cell, run: Run, machine: Machine) -> Cell:
+    fields = entry.model_dump(exclude={"run", "host", "trials"})
+    fields["warnings"] = fields.pop("recorded_warnings")
+    cell = Cell(run, machine, **fields, trials=[_trial(trial) for trial in entry.trials])
+    if len({trial.number for trial in cell.trials}) < len(cell.trials):
+        raise ValueError("two trials have one number")
+    if cell.status is Status.OK and not cell.values:
+        raise ValueError("it is ok, but no trial has a value")
+    try:
+        # The store never deletes a result, so one that cannot be judged would break every later report.
+        json.dumps(summary(Result(cell)), allow_nan=False)
+    except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise ValueError(f"its samples, probe or details are damaged ({error})") from error
+    return cell
+
+
+def _trial(entry: _Trial) -> Trial:
+    trial = Trial(**entry.model_dump(exclude={"trace"}))
+    if entry.trace is not None:
+        inflater = zlib.decompressobj()
+        text = inflater.decompress(base64.b64decode(entry.trace, validate=True), _MAX_TRACE_BYTES)
+        if not inflater.eof:
+            raise ValueError("a trace is cut short or too large")
+        trace = _parse(text)
+        _Trace.model_validate(trace)
+        trial.steps, trial.samples = trace["steps"], trace["samples"]
+    return trial

@@ -1,0 +1,173 @@
+"""Putting what was read into the store: nothing twice, and no two machines under one name."""
+
+import hashlib
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..analysis.results import latest
+from ..analysis.targets import Case
+from ..errors import BadInput
+from ..records import Cell, Machine, Run, Status, Trial
+from ..store import Store
+from .scores import Row, Score
+
+
+def add_runs(store: Store, runs: list[tuple[Run, list[Cell]]], remarks: list[str]) -> list[Cell]:
+    """Another store's runs. Returns the cells that were new."""
+    added: list[Cell] = []
+    with store.transaction():
+        known = {run.uid for run in store.runs()}
+        new = [(run, cells) for run, cells in runs if run.uid not in known]
+        # A run is taken once, so taking it unfinished would shut out its later results.
+        ended = [(run, cells) for run, cells in new if run.finished is not None]
+        if len(ended) < len(new):
+            remarks.append(f"Left out {len(new) - len(ended)} unfinished run(s). Export again once they end.")
+        _keep_machines_apart(store, [cell for _, cells in ended for cell in cells], runs, remarks)
+        for run, cells in ended:
+            store.add_run(run, cells)
+            added += cells
+    return added
+
+
+def _keep_machines_apart(
+    store: Store, cells: list[Cell], runs: list[tuple[Run, list[Cell]]], remarks: list[str]
+) -> None:
+    """Everyone has a `laptop`; under one name, theirs would pass for the latest state of ours."""
+    ours: dict[str, set[str]] = defaultdict(set)
+    theirs: dict[str, list[str]] = defaultdict(list)
+    for cell in store.cells(hosts={cell.host for cell in cells}):
+        if identity := _identity(cell.machine):
+            ours[cell.host].add(identity)
+    for cell in itertools.chain.from_iterable(cells for _, cells in runs):
+        if identity := _identity(cell.machine):
+            theirs[cell.host].append(identity)
+    renamed = {
+        name: f"{name} ({_digest(identities[0])[:6]})"
+        for name, identities in theirs.items()
+        if ours[name] and ours[name].isdisjoint(identities)
+    }
+    for old, new in renamed.items():
+        remarks.append(f"Its '{old}' is another machine than yours, and is called '{new}' here.")
+    for machine in {id(cell.machine): cell.machine for cell in cells}.values():
+        machine.name = renamed.get(machine.name, machine.name)
+
+
+def _identity(machine: Machine) -> str | None:
+    probe = machine.probe or {}
+    if machine.rental and probe.get("gpus"):  # a rented name stands for a kind of box
+        return repr([gpu.get("name") for gpu in probe["gpus"]])
+    return probe.get("machine_id")
+
+
+def add_rows(store: Store, rows: list[Row], source: str, remarks: list[str]) -> list[Cell]:
+    """A table's figures, as one run. Returns the cells that were new."""
+    now = time.time()
+    run = Run(id=0, uid="", started=now, finished=now, source=source)
+    with store.transaction():
+        earlier = [cell for cell in store.cells() if cell.run.source and cell.machine.probe is None]
+        by_row = [_cells(row, run) for row in rows]
+        _name_rows(by_row, earlier, remarks)
+        seen = {(cell.host, _figure(cell)) for cell in earlier}
+        shown = {(cell.host, cell.case): cell for cell in latest(earlier)}
+        cells = [cell for row in by_row for cell in row]
+        added = [
+            cell
+            for cell in cells
+            if (cell.host, _figure(cell)) not in seen and (cell.values or (cell.host, cell.case) not in shown)
+        ]
+        _refuse_mixed_units(added, shown)
+        _remark_on_changes(cells, added, shown, remarks)
+        # From the content, so that two stores that took one table merge without doubles.
+        run.uid = "import-" + _digest(repr(sorted(repr((c.host, _figure(c))) for c in added)))[:24]
+        return added if added and store.add_run(run, added) else []
+
+
+def _cells(row: Row, run: Run) -> list[Cell]:
+    machine = Machine(row.name, notes=row.notes)
+    return [_cell(score, run, machine) for score in row.scores]
+
+
+def _cell(score: Score, run: Run, machine: Machine) -> Cell:
+    return Cell(
+        run=run,
+        machine=machine,
+        device=None,
+        workload=score.workload,
+        version=score.version,
+        params=score.params,
+        metric=score.metric,
+        unit=score.unit,
+        higher_is_better=score.higher_is_better,
+        status=Status.OK if score.values else Status.SKIPPED,
+        reason=None if score.values else "not run",
+        warnings=score.warnings,
+        trials=[Trial(n, Status.OK, value, details=score.details) for n, value in enumerate(score.values, 1)],
+    )
+
+
+def _figure(cell: Cell) -> tuple[object, ...]:
+    return cell.case, cell.unit, cell.higher_is_better, tuple(cell.values)
+
+
+def _name_rows(rows: list[list[Cell]], earlier: list[Cell], remarks: list[str]) -> None:
+    """Rows with one name become NAME, NAME (2)... A row keeps its number when the table is sorted anew."""
+    figures: dict[str, set[tuple[object, ...]]] = defaultdict(set)
+    for cell in earlier:
+        if cell.values:
+            figures[cell.host].add(_figure(cell))
+    namesakes: dict[str, list[list[Cell]]] = defaultdict(list)
+    for row in rows:
+        namesakes[row[0].host].append(row)
+    for name, group in namesakes.items():
+        if len(group) == 1:
+            continue
+        free = list(itertools.islice(_numbered(name, set(namesakes)), len(group)))
+        remarks.append(f"{len(group)} rows are called '{name}', and stay apart as: {', '.join(free)}.")
+        while group:
+            pairs = itertools.product(range(len(group)), free)
+            index, chosen = max(pairs, key=lambda p: sum(_figure(c) in figures[p[1]] for c in group[p[0]]))
+            group.pop(index)[0].machine.name = chosen
+            free.remove(chosen)
+
+
+def _numbered(name: str, taken: set[str]) -> Iterator[str]:
+    yield name
+    yield from (text for number in itertools.count(2) if (text := f"{name} ({number})") not in taken)
+
+
+def _refuse_mixed_units(added: list[Cell], shown: dict[tuple[str, Case], Cell]) -> None:
+    """Replacing every figure of a workload is fine: that is how a wrong --unit is put right."""
+    newest = {cell.case: cell for cell in added if cell.values}
+    replaced = {(cell.host, cell.case) for cell in added}
+    for key, old in shown.items():
+        new = newest.get(old.case)
+        if new and old.values and key not in replaced and _scale(old) != _scale(new):
+            raise BadInput(
+                f"'{old.workload}' is in {_scale(new)}, but {old.run.source} gave it in {_scale(old)}, so "
+                "they cannot be ranked together. Use that unit, or rename it: --workload NAME --value COLUMN."
+            )
+
+
+def _scale(cell: Cell) -> str:
+    return f"{cell.unit} ({'higher' if cell.higher_is_better else 'lower'} is better)"
+
+
+def _remark_on_changes(
+    cells: list[Cell], added: list[Cell], shown: dict[tuple[str, Case], Cell], remarks: list[str]
+) -> None:
+    new = set(map(id, added))
+    for cell in cells:
+        old = shown.get((cell.host, cell.case))
+        if old and old.values and cell.values and _figure(old) != _figure(cell):
+            what = f"{cell.host}, {cell.workload}: {cell.values[0]:g} {cell.unit}"
+            other = f"{old.values[0]:g} {old.unit} from {old.run.source}"
+            if id(cell) in new:
+                remarks.append(f"{what} replaces {other}. If they are two machines, give them two names.")
+            else:
+                remarks.append(f"{what} was imported before; the later {other} stays the latest.")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,41 @@
+"""What the readers of tables and HPL output are told, and what they find."""
+
+from dataclasses import dataclass, field
+
+from ..records import Json, Params
+
+IMPORTED = "imported"  # the version of a workload that is not ours
+
+
+@dataclass(frozen=True)
+class Options:
+    unit: str | None = None
+    higher_is_better: bool | None = None
+    workload: str | None = None
+    value: str | None = None  # a column's heading
+    rank_with: str | None = None  # one of our workloads, and any NAME=VALUE after it
+    host: str | None = None
+    decimal: str | None = None  # "." or ","
+    encoding: str | None = None
+
+
+@dataclass
+class Score:
+    workload: str
+    metric: str
+    unit: str
+    higher_is_better: bool
+    values: list[float]  # empty if it was not run
+    details: Json = field(default_factory=dict)
+    warnings: list[Json] = field(default_factory=list)
+    version: str = IMPORTED
+    params: Params = field(default_factory=dict)
+
+
+@dataclass
+class Row:
+    """One machine."""
+
+    name: str
+    scores: list[Score]
+    notes: str | None = None

@@ -1,0 +1,96 @@
+"""Targets, speed-ups and verdicts."""
+
+import pytest
+
+from orchestrator.analysis import targets
+from orchestrator.analysis.compare import compare
+from orchestrator.analysis.results import Result
+from orchestrator.errors import BadInput
+from orchestrator.records import Status
+from tests.rig.made_cells import cell, keep
+
+STEADY = [100, 100.1, 99.9, 100.05, 99.95]
+
+
+def scaled(factor):
+    return [value * factor for value in STEADY]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "speedup", "verdict"),
+    [
+        (cell(values=scaled(2)), cell(values=STEADY), 2, "faster"),
+        (cell(values=scaled(0.9)), cell(values=STEADY), 0.9, "slower"),
+        (cell(values=scaled(2), unit="s"), cell(values=STEADY, unit="s"), 0.5, "slower"),
+        (cell(values=scaled(1.01)), cell(values=STEADY), 1.01, "tie"),
+        (cell(values=[80, 100, 125]), cell(values=STEADY), 1, "unknown"),
+        (cell(values=[200]), cell(values=STEADY), 2, "unknown"),
+        (cell(values=[0, 0, 0]), cell(values=STEADY), None, "unknown"),
+        (cell(values=STEADY), cell(values=STEADY, status=Status.INVALID), None, "unknown"),
+        (cell(version="2"), cell(), None, "not-comparable"),
+        (cell(params={"batch": 16}), cell(params={"batch": 8}), None, "not-comparable"),
+        (cell(quick=True), cell(), None, "not-comparable"),
+        (cell(unit="s"), cell(), None, "not-comparable"),
+    ],
+)
+def test_verdicts(ours, theirs, speedup, verdict):
+    found = compare(Result(ours), Result(theirs))
+    assert (found.speedup, found.verdict) == (speedup and pytest.approx(speedup, rel=1e-4), verdict)
+    assert (found.reason is None) == (verdict in ("faster", "slower", "tie"))
+
+
+def resolved(target, *cells):
+    found = targets.resolve(target, [Result(each) for each in cells])
+    return sorted((r.cell.workload, targets.name(r.cell)) for r in found.values())
+
+
+def test_a_bare_host_means_its_first_gpu_with_a_result_else_its_cpu():
+    assert resolved(
+        "a",
+        cell("a", device="cpu"),
+        cell("a", device="gpu10"),
+        cell("a", device="gpu0", status=Status.FAILED),
+        cell("a", device="gpu2"),
+        cell("a", device="cpu", workload="gemm"),
+        cell("a", device="gpu0", workload="gemm", status=Status.FAILED),
+    ) == [("bert", "a:gpu2"), ("gemm", "a:cpu")]
+
+
+def test_the_cpu_does_not_fill_in_for_one_case_of_a_gpu_sweep():
+    gpu, cpu = cell("a", device="gpu0", params={"batch": 8}), cell("a", params={"batch": 64})
+    assert resolved("a", gpu, cpu) == [("bert", "a:gpu0")]
+
+
+@pytest.mark.parametrize("host", ["Vega (90% fans)", "i9 @ 4.1 GHz", "lab:gpu0", "x[1-2]", "a@b:cpu"])
+def test_host_names_may_hold_anything(host):
+    cells = cell(host, device=None), cell(host, label="a:b@c"), cell("other")
+    assert resolved(host, *cells) == [("bert", host)]
+    assert resolved(f"{host}:cpu@a:b@c", *cells) == [("bert", f"{host}:cpu@a:b@c")]
+
+
+def test_a_label_may_be_left_out_only_if_there_is_one():
+    assert resolved("a", cell("a", label="old")) == [("bert", "a:cpu@old")]
+    with pytest.raises(BadInput, match="a@new, a@old"):
+        resolved("a", cell("a", label="old"), cell("a", label="new"))
+
+
+def test_the_command_shows_the_latest_attempt_and_why_rows_have_no_verdict(orch):
+    assert "no results yet" in orch("compare", "--baseline", "base", expect=2).stderr
+    keep(
+        orch,
+        cell("base", values=STEADY),
+        cell("quick\x1b[31m", values=scaled(2)),
+        cell("broken", values=scaled(3)),
+        cell("broken", status=Status.FAILED),
+        cell("edited", version="2"),
+    )
+    rows = {row["host"]: row for row in orch.json("compare", "--baseline", "base", "--json")["rows"]}
+    assert {host: (row["speedup"], row["verdict"]) for host, row in rows.items()} == {
+        "base": (1, "tie"),
+        "quick\x1b[31m": (pytest.approx(2), "faster"),
+        "broken": (None, "unknown"),
+        "edited": (None, "not-comparable"),
+    }
+    text = orch("compare", "--baseline", "base").stdout
+    assert "2.00x" in text and "version 2 against 1" in text and "within 3%" in text and "\x1b" not in text
+    assert "'base'" in orch("compare", "--baseline", "bsae", expect=2).stderr
