@@ -1,0 +1,63 @@
+"""orch check"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import BadInput
+from ..text import clean
+from .context import Workspace, err, out, print_json
+
+app = typer.Typer()
+
+
+@app.command()
+def check(
+    ctx: typer.Context,
+    hosts: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these hosts.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TARGET", help="Take the present state of HOST[:DEVICE][@LABEL] as normal."),
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML, for CI.")] = None,
+) -> None:
+    """Find sick machines in the stored results. Exits with 1 if there are any."""
+    from .. import fleet
+    from ..analysis.health.junit import to_junit
+    from ..inventory import patterns
+    from ..store import history
+
+    workspace: Workspace = ctx.obj
+    if not workspace.inventory_path.exists() and not workspace.store_dir.exists():
+        raise BadInput(
+            f"Neither {workspace.inventory_path} nor {workspace.store_dir} exists. Give --inventory."
+        )
+    inventory = workspace.inventory() if workspace.inventory_path.exists() else None
+    store = workspace.store()
+    measured = history.host_names(store)
+    if inventory:
+        names = inventory.select(hosts) if hosts else [*inventory.hosts, *inventory.groups]
+    else:
+        names = patterns.select(hosts, {name: [] for name in measured}) if hosts else measured
+    for target in accept or []:
+        fleet.accept(store, target)
+        err.print(f"Accepted the present state of {clean(target)}.")
+
+    found = fleet.findings(store, inventory, names)
+    checked = [name for name in names if name in measured]
+    if junit:
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_bytes(to_junit(names, checked, found))
+    if as_json:
+        print_json({"findings": [finding.to_json() for finding in found]})
+    else:
+        for finding in found:
+            out.print(clean(str(finding)))
+    unmeasured = len(names) - len(checked)
+    err.print(
+        f"Findings: {len(found) or 'none'}. Hosts checked: {len(checked)}."
+        + (f" Never measured: {unmeasured}." if unmeasured else "")
+    )
+    raise typer.Exit(1 if found else 0)

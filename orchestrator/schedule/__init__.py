@@ -1,0 +1,1 @@
+"""Unattended runs: timers and crontab entries, the pass that they start, and its alerts."""

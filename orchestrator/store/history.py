@@ -1,0 +1,118 @@
+"""Reads the whole past of a fleet quickly: one short row per cell, and no trials, traces or whole probes."""
+
+import json
+import math
+import sqlite3
+from collections import defaultdict
+from functools import lru_cache
+from itertools import groupby
+
+from ..analysis.health.history import Card, Hardware, History, Point, Series, Visit
+from ..records import Run, Status, format_value
+from . import Store
+
+_MEASURED_AGAIN = "measured-again"
+_IS_HISTORY = "cells.status NOT IN ('pending', 'cancelled', 'busy')"
+
+_MACHINES = """
+    SELECT machines.id, name, runs.id, started, label, quick, json_type(facts, '$.rental') = 'object',
+        json_extract(probes.probe,
+            '$.cpu.model', '$.cpu.threads', '$.cpu.usable_threads', '$.memory.total_bytes'),
+        (SELECT json_group_array(json_extract(value, '$.uuid', '$.name', '$.pcie.width'))
+            FROM json_each(json_extract(probes.probe, '$.gpus')))
+    FROM machines JOIN runs ON runs.id = machines.run LEFT JOIN probes ON probes.id = machines.probe
+    WHERE source IS NULL
+"""
+_CELLS = f"""
+    SELECT machine, id, device, workload, version, params, higher_is_better, cells.status,
+        count(value), avg(value), avg(value * value)
+    FROM cells LEFT JOIN trials ON trials.cell = cells.id AND trials.status = 'ok'
+    WHERE {_IS_HISTORY} GROUP BY id
+"""
+
+
+def note_measured_again(store: Store, first: Run, second: Run) -> None:
+    """In history, the second run's cells then stand in the place of the first's."""
+    store.set_note(_MEASURED_AGAIN, str(second.id), first.id)
+
+
+def host_names(store: Store) -> list[str]:
+    """The hosts that have a history."""
+    query = (
+        "SELECT DISTINCT name FROM machines WHERE run IN (SELECT id FROM runs WHERE source IS NULL) "
+        f"AND EXISTS (SELECT 1 FROM cells WHERE machine = machines.id AND {_IS_HISTORY}) ORDER BY name"
+    )
+    with store.reading() as db:
+        return [name for (name,) in db.execute(query)]
+
+
+def read(store: Store) -> History:
+    cells: dict[int, list[tuple]] = defaultdict(list)
+    with store.reading() as db:
+        replaces = {int(second): first for second, first in store.notes(_MEASURED_AGAIN).items()}
+        machines = sorted(_rows(db, _MACHINES), key=lambda row: (row[3], row[2]))
+        for machine, rows in groupby(_rows(db, _CELLS), key=lambda row: row[0]):
+            cells[machine].extend(rows)
+
+    history = History([], defaultdict(list), set(), defaultdict(set))
+    by_key: dict[tuple, Series] = {}
+    for machine, host, run, time, label, quick, rented, facts, cards in machines:
+        hardware = _hardware(facts, cards) if facts else None
+        history.runs_of[host].add(run)
+        visit = None
+        for _, cell, device, workload, version, params, higher, status, count, mean, square in cells[machine]:
+            if status == Status.UNREACHABLE:
+                visit = Visit(cell, run, time, label, hardware, False)
+                continue
+            visit = visit or Visit(cell, run, time, label, hardware, True)
+            key = (
+                host,
+                label,
+                device,
+                _model(hardware, device),
+                workload,
+                version,
+                _canonical(params),
+                quick,
+            )
+            series = by_key.get(key)
+            if series is None:
+                series = by_key[key] = Series(host, label, device, key[3], key[4:], bool(rented))
+            score, error = None, 0.0
+            if status == Status.OK and count and mean > 0:
+                score = math.log(mean) if higher else -math.log(mean)
+                if count > 1 and square > mean * mean:
+                    error = math.sqrt((square - mean * mean) / (count - 1)) / mean
+            points = series.points
+            if points and points[-1].run == replaces.get(run):
+                points.pop()
+            points.append(Point(cell, run, time, status, score, error))
+        if visit:
+            history.visits[host].append(visit)
+            (history.rented.add if rented else history.rented.discard)(host)
+    history.series = list(by_key.values())
+    history.visits = dict(history.visits)
+    return history
+
+
+def _rows(db: sqlite3.Connection, query: str) -> sqlite3.Cursor:
+    cursor = db.cursor()
+    cursor.row_factory = None  # plain tuples are quicker
+    return cursor.execute(query)
+
+
+@lru_cache(maxsize=4096)
+def _hardware(facts: str, cards: str) -> Hardware:
+    cpu, threads, usable_threads, memory = json.loads(facts)
+    return Hardware(cpu, threads, usable_threads, memory, tuple(Card(*card) for card in json.loads(cards)))
+
+
+@lru_cache(maxsize=4096)
+def _model(hardware: Hardware | None, device: str | None) -> str | None:
+    return hardware.model(device) if hardware else None
+
+
+@lru_cache(maxsize=4096)
+def _canonical(params: str) -> str:
+    """Equal where Cell.case is equal."""
+    return json.dumps(sorted((name, format_value(value)) for name, value in json.loads(params).items()))

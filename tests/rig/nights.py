@@ -1,0 +1,66 @@
+"""Writes a made-up fleet's nights into a real store."""
+
+import time
+import uuid
+
+from orchestrator.records import Cell, Machine, Run, Status, Trial
+
+DAY = 86400
+
+
+def probe(cards=1, memory_gib=64, width=16, driver="550.54", kernel="6.1", model="RTX 3090", threads=32):
+    gpus = [
+        {
+            "index": i,
+            "vendor": "nvidia",
+            "name": model,
+            "uuid": f"GPU-{i}",
+            "driver": driver,
+            "pcie": {"width": width},
+        }
+        for i in range(cards)
+    ]
+    return {
+        "system": {"kernel": kernel},
+        "cpu": {"model": "Core i9-7900X", "threads": threads, "usable_threads": threads, "isa": ["avx2"]},
+        "memory": {"total_bytes": int(memory_gib * 2**30)},
+        "gpus": gpus,
+    }
+
+
+def cell(host, value, device="gpu0", workload="linpack", machine=None, samples=None, **fields):
+    """`value` is a score, the trials' scores, or a Status. Nights.add gives the cell its run."""
+    status = value if isinstance(value, Status) else Status.OK
+    values = [] if status is not Status.OK else value if isinstance(value, list) else [value] * 3
+    unseen = status is Status.UNREACHABLE
+    fields = {"version": "1", "params": {"n": "auto"}, "higher_is_better": True, "unit": "GFLOPS", **fields}
+    return Cell(
+        run=None,
+        machine=Machine(host, None if unseen else machine or probe(), rental=fields.pop("rental", None)),
+        device=None if unseen else device,
+        workload=workload,
+        metric="speed",
+        status=status,
+        reason=None if status is Status.OK else fields.pop("reason", f"it was {status}"),
+        trials=[
+            Trial(n, Status.OK, v, 30, span=[0, 30], samples=samples or {}) for n, v in enumerate(values)
+        ],
+        **fields,
+    )
+
+
+class Nights:
+    def __init__(self, store, days_ago=400):
+        self.store = store
+        self.time = time.time() - days_ago * DAY
+
+    def add(self, *cells, after=DAY, **fields):
+        self.time += after
+        run = Run(0, uuid.uuid4().hex, self.time, self.time + 60, **fields)
+        for each in cells:
+            each.run = run
+        self.store.add_run(run, cells)
+        return run
+
+    def series(self, host, values, **fields):
+        return [self.add(cell(host, value, **fields)) for value in values]
