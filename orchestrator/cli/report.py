@@ -1,0 +1,72 @@
+"""`orch report`."""
+
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import BadInput
+from ..text import clean
+from .context import Workspace, err, out
+
+app = typer.Typer()
+
+
+@app.command()
+def report(
+    ctx: typer.Context,
+    hosts: Annotated[str | None, typer.Option(help="Only these hosts: names, globs, ranges, @tag.")] = None,
+    run: Annotated[str | None, typer.Option(help="Only this run: its number, or `last`.")] = None,
+    since: Annotated[str | None, typer.Option(help="Only runs since a date, or an age such as 7d.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="HOST[:DEVICE][@LABEL] that the speed-ups start against.")
+    ] = None,
+    file: Annotated[Path, typer.Option("--out", help="The file to write.")] = Path("reports/index.html"),
+    anonymize: Annotated[
+        bool, typer.Option("--anonymize", help="Leave out addresses, user names and serials.")
+    ] = False,
+) -> None:
+    """Write the latest results of every host and label as one offline HTML file."""
+    from ..inventory import patterns
+    from ..report import write
+
+    workspace: Workspace = ctx.obj
+    store = workspace.store()
+    inventory = workspace.inventory() if workspace.inventory_path.exists() else None
+    names = None
+    if hosts is not None:
+        tags = {cell.host: cell.machine.tags for cell in store.cells()}
+        tags |= {name: host.tags for name, host in inventory.hosts.items()} if inventory else {}
+        names = patterns.select(hosts, tags)
+    shown = write(
+        store,
+        file,
+        inventory=inventory,
+        hosts=names,
+        run=None if run is None else store.find_run(run),
+        since=None if since is None else _moment(since),
+        baseline=baseline,
+        anonymize=anonymize,
+    )
+    if not shown:
+        err.print("The report has no results. Measure something with `orch run --quick`.")
+    out.print(clean(str(file)))
+
+
+def _moment(text: str) -> float:
+    from ..inventory.values import parse_duration
+
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        pass
+    try:
+        if not text[-1:].isalpha():  # `--since 7` could be anything
+            raise ValueError(text)
+        return max(0, time.time() - parse_duration(text))
+    except ValueError:
+        raise BadInput(
+            f"--since {text!r} is neither a date nor an age. Write 2026-03-01, 12h or 7d."
+        ) from None

@@ -1,0 +1,63 @@
+"""One offline HTML report from the store."""
+
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .. import fleet
+from ..errors import BadInput, OrchError
+from ..records import Run
+from ..store import Store
+from . import layout, page, wording
+from .privacy import Scrubber
+
+if TYPE_CHECKING:
+    from ..inventory import Inventory
+
+
+def write(
+    store: Store,
+    out: Path,
+    *,
+    inventory: "Inventory | None" = None,
+    hosts: list[str] | None = None,
+    run: Run | None = None,
+    since: float | None = None,
+    baseline: str | None = None,
+    anonymize: bool = False,
+) -> int:
+    """Replaces `out` in one step, so that no reader gets half a page. Returns how many cells it shows."""
+    cells = store.cells(run=run, hosts=hosts, since=since)
+    matrix = layout.build(cells)
+    store.load_traces(list({entry.cell.id: entry.cell for entry in matrix.entries}.values()))
+    # Findings are about the fleet today, which a report of one run is not.
+    findings = fleet.findings(store, inventory, hosts) if cells and run is None else None
+    limits = [
+        run and f"run {run.name}",
+        hosts is not None and f"hosts {wording.listing(hosts)}",
+        since is not None and f"since {wording.moment(since)}",
+    ]
+    scope = ", ".join(limit for limit in limits if limit)
+    scrubber = Scrubber({id(cell.machine): cell.machine for cell in cells}.values(), inventory, anonymize)
+    _replace(out, page.render(matrix, cells, findings, baseline, scope, scrubber))
+    return len(matrix.entries)
+
+
+def _replace(out: Path, html: str) -> None:
+    target = out.resolve()  # through a link, not over it
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        if target.exists() and not target.is_file():
+            raise BadInput(f"{out} is not a file. Give --out a file name, such as reports/index.html.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(html, encoding="utf-8")
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        os.replace(draft, target)
+    except OSError as error:
+        raise OrchError(f"Cannot write {out}: {error.strerror}. Choose another place with --out.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

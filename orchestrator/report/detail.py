@@ -1,0 +1,91 @@
+"""Everything known about one entry, for the panel that opens when it is selected."""
+
+import json
+from collections.abc import Callable
+from pathlib import PurePath
+
+from ..analysis import peak
+from ..records import FAILURES, Cell, Json, format_params
+from . import timeline
+from .matrix import Entry
+from .ranking import software
+from .wording import dollars, duration, is_number, moment, number, percent, size
+
+LOG_LINES, MOST_CHARACTERS = 30, 4000
+SHOWN_ELSEWHERE = {"phases", "libraries", "blas", "epoch_seconds", "device", "gpu_uuids"}
+
+
+def of(entry: Entry, entries_in_all: int, scrub: Callable[[str], str]) -> Json:
+    cell, phases = entry.cell, entry.cell.details.get("phases")
+    last_failure = next((t for t in reversed(cell.trials) if t.status in FAILURES), None)
+    # Scrubbed before it is cut, or the cut could leave half a secret that no rule knows.
+    log = scrub(last_failure.log) if last_failure else ""
+    return {
+        "status": cell.status.value,
+        "reason": cell.reason,
+        "notes": _notes(entry),
+        "facts": _facts(entry) + [[name, scrub(text)[:300]] for name, text in _reported(cell)],
+        "trials": [
+            [t.number, t.status.value, timeline.rounded(t.value, 5), timeline.rounded(t.seconds), t.reason]
+            for t in cell.trials
+        ],
+        "phases": [[name, timeline.rounded(s)] for name, s in phases.items() if is_number(s)]
+        if isinstance(phases, dict)
+        else [],
+        "timeline": timeline.of(entry, entries_in_all),
+        "log": "\n".join(log.splitlines()[-LOG_LINES:])[-MOST_CHARACTERS:],
+        "reproduce": cell.reproduce,
+    }
+
+
+def _notes(entry: Entry) -> list[list[str]]:
+    throttle, notes = entry.result.throttle, []
+    if throttle.kind not in ("none", "unknown"):
+        share = f" for {percent(throttle.share)} of the timed span" if throttle.share else ""
+        notes.append([f"Throttle: {throttle.kind}{share}", throttle.evidence or ""])
+    return notes + [[str(warning["kind"]), str(warning["message"])] for warning in entry.result.warnings]
+
+
+def _facts(entry: Entry) -> list[list[str]]:
+    cell, result = entry.cell, entry.result
+    good, energy, unit = bool(cell.values), result.energy, entry.column.unit
+    share = peak.share(cell) if good else None
+    low, high, older = result.ci_low, result.ci_high, entry.last_good
+    lost = result.throttle.speed_lost
+    facts = {
+        "95 % interval": low is not None and high is not None and f"{number(low)} to {number(high)} {unit}",
+        "Last good result": older and f"{number(older.value or 0)} {unit}, {moment(older.cell.run.started)}",
+        "Time per epoch": (seconds := entry.epoch_seconds) and duration(seconds),
+        "Share of theoretical peak": share and percent(share),
+        "Throttle": good
+        and {"none": "none", "unknown": "unknown: no sensor could tell"}.get(result.throttle.kind),
+        "Speed lost, estimated": lost and percent(lost),
+        "Energy per trial": energy and f"{number(energy.joules, 3)} J ({energy.covers})",
+        "Cost": result.cost_usd and dollars(result.cost_usd),
+        "Run": f"{cell.run.name}, {moment(cell.run.started)}",
+        "Imported from": cell.run.source and PurePath(cell.run.source).name,
+        "Parameters": format_params(cell.params),
+        "Workload version": cell.version,
+        "Image": cell.environment.get("image"),
+        **software(entry),
+    }
+    return [[name, str(text)] for name, text in facts.items() if text]
+
+
+def _reported(cell: Cell) -> list[tuple[str, str]]:
+    reported = []
+    for name, value in cell.details.items():
+        if name in SHOWN_ELSEWHERE or value is None:
+            continue
+        if is_number(value):
+            text = (
+                size(value)
+                if name.endswith("_bytes")
+                else f"{value:,}"
+                if isinstance(value, int)
+                else number(value)
+            )
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        reported.append((name.removesuffix("_bytes").replace("_", " "), text))
+    return reported

@@ -1,0 +1,205 @@
+"""The newest attempts laid out as rows (host, label, device) by columns (cases)."""
+
+import re
+import statistics
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePath
+
+from ..analysis.results import Result
+from ..analysis.targets import Case
+from ..records import Cell, Machine
+from . import wording
+
+Place = tuple[str, str | None, str | None]  # host, label, device
+
+DAY = 86400
+
+
+@dataclass(eq=False)
+class Row:
+    id: int
+    host: str
+    label: str | None
+    device: str | None
+    name: str = ""  # tells it from every other row
+    down: bool = False  # the host's newest attempt did not reach it
+    entries: dict["Column", "Entry"] = field(default_factory=dict)
+
+    @cached_property
+    def newest(self) -> Cell:
+        return max((entry.cell for entry in self.entries.values()), key=lambda cell: cell.run.started)
+
+    @property
+    def date(self) -> str | None:
+        return wording.day(self.newest.run.started) if is_dated(self.newest) else None
+
+    @cached_property
+    def machine(self) -> Machine:
+        """The host when it was last seen."""
+        known = (cell for entry in self.entries.values() for cell in entry.attempts if cell.machine.probe)
+        return max(known, key=lambda cell: cell.run.started, default=self.newest).machine
+
+    @cached_property
+    def hardware(self) -> str:
+        return device_name(self.machine, self.device)
+
+
+@dataclass(eq=False)
+class Column:
+    id: int
+    case: Case
+    metric: str
+    unit: str
+    higher_is_better: bool
+    variant: str = ""  # what tells it from the workload's other columns
+    entries: list["Entry"] = field(default_factory=list)
+
+    @property
+    def workload(self) -> str:
+        return self.case[0]
+
+    @property
+    def params(self) -> dict[str, str]:
+        return dict(self.case[2])
+
+    @property
+    def quick(self) -> bool:
+        return self.case[3]
+
+    @cached_property
+    def title(self) -> str:
+        return " ".join(filter(None, [self.workload, self.variant, "(quick)" if self.quick else ""]))
+
+    @property
+    def is_speed(self) -> bool:
+        """False for a user's metric such as accuracy, where nothing is "faster"."""
+        if self.higher_is_better:
+            return self.unit.upper().endswith(("/S", "FLOPS"))
+        return self.unit in wording.SECONDS_PER
+
+    @cached_property
+    def scored(self) -> list["Entry"]:
+        """The entries that have a value, best first."""
+        good = [entry for entry in self.entries if entry.result.value is not None]
+        return sorted(good, key=lambda entry: entry.value, reverse=self.higher_is_better)
+
+    def speedup(self, value: float, baseline: float) -> float | None:
+        if value <= 0 or baseline <= 0:
+            return None
+        return value / baseline if self.higher_is_better else baseline / value
+
+
+@dataclass(eq=False)
+class Entry:
+    id: int
+    row: Row
+    column: Column
+    attempts: list[Cell]  # oldest first
+
+    @property
+    def cell(self) -> Cell:
+        return self.attempts[-1]
+
+    @cached_property
+    def result(self) -> Result:
+        return Result(self.cell)
+
+    @property
+    def value(self) -> float:
+        assert self.result.value is not None, "only for Column.scored"
+        return self.result.value
+
+    @property
+    def margin(self) -> str:
+        """The 95 % interval, by its longer side."""
+        value, low, high = self.result.value, self.result.ci_low, self.result.ci_high
+        if not value or low is None or high is None:
+            return ""
+        return "±" + wording.percent(max(high - value, value - low) / abs(value))
+
+    @property
+    def epoch_seconds(self) -> float | None:
+        """The median trial's."""
+        seen = [trial.details.get("epoch_seconds") for trial in self.cell.trials]
+        seconds = [s for s in seen if s is not None and wording.is_number(s)]
+        return statistics.median(seconds) if seconds and self.cell.values else None
+
+    @property
+    def last_good(self) -> Result | None:
+        """For an attempt that gave nothing: the older number, to be shown as older."""
+        if self.cell.values:
+            return None
+        return next((Result(cell) for cell in reversed(self.attempts) if cell.values), None)
+
+    @property
+    def is_older(self) -> bool:
+        """Measured well before the date that its row shows."""
+        return is_dated(self.cell) and self.row.newest.run.started - self.cell.run.started > DAY
+
+    @cached_property
+    def badges(self) -> list[tuple[str, str]]:
+        """Each a word and its tone."""
+        badges = [("imported", "note")] if self.cell.run.source else []
+        if not self.cell.values:
+            return badges
+        throttle = self.result.throttle
+        if is_throttled(self.result):
+            badges.append(("throttled", "bad"))
+        elif throttle.kind == "power":
+            badges.append(("power cap", "note"))
+        kinds = dict.fromkeys(str(warning["kind"]) for warning in self.result.warnings)
+        return badges + [(re.sub("[-_]", " ", kind), "warn") for kind in kinds]
+
+
+@dataclass
+class Table:
+    """Rows and columns that have something to do with each other."""
+
+    rows: list[Row]
+    columns: list[Column]
+
+    @property
+    def title(self) -> str:
+        sources = {entry.cell.run.source for column in self.columns for entry in column.entries}
+        kind = "Quick runs" if self.columns[0].quick else "Full runs"
+        if None in sources:
+            return kind
+        files = "from " + wording.listing(sorted(PurePath(str(source)).name for source in sources))
+        return f"{kind} imported {files}" if self.columns[0].quick else f"Imported {files}"
+
+
+@dataclass
+class Matrix:
+    rows: list[Row]
+    columns: list[Column]
+    entries: list[Entry]
+    tables: list[Table]
+
+
+def is_dated(cell: Cell) -> bool:
+    """A figure from a hand-kept table has only the date of its import."""
+    return not cell.run.source or cell.machine.probe is not None
+
+
+def is_throttled(result: Result) -> bool:
+    """An ordinary power cap is a note, not a throttled result."""
+    return result.throttle.kind in ("thermal", "quota") or result.throttle.fault
+
+
+def device_name(machine: Machine, device: str | None) -> str:
+    probe = machine.probe or {}
+    if device == "cpu":
+        return (probe.get("cpu") or {}).get("model") or ""
+    indexes = re.findall(r"\d+", device or "")
+    names = [gpu.get("name") or "GPU" for gpu in probe.get("gpus") or [] if str(gpu.get("index")) in indexes]
+    return " + ".join(name if n == 1 else f"{n} x {name}" for name, n in Counter(names).items())
+
+
+def natural(text: str | None) -> list[str | int]:
+    """A sort key that puts gpu-2 before gpu-10."""
+    return [
+        int(part) if i % 2 else part.casefold()
+        for i, part in enumerate(re.split(r"([0-9]{1,18})", text or ""))
+    ]

@@ -1,0 +1,127 @@
+"""The one gate that all text passes on its way into the page."""
+
+import getpass
+import ipaddress
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ..records import Machine
+from ..text import clean
+
+if TYPE_CHECKING:
+    from ..inventory import Inventory
+
+HIDDEN = "[hidden]"
+SECRET_WORD = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private|secret)[-_]?key|credentials?)"
+SECRET_VARIABLE = re.compile(rf"(?:{SECRET_WORD}|_key|_pass|webhook(?:_url)?)$", re.I)
+SECRET_IN_TEXT = re.compile(
+    rf"""({SECRET_WORD}["']?\s?[=:]\s?["']?|--[\w-]{{0,30}}{SECRET_WORD}\s+["']?|\bBearer\s+)[^\s"'&]{{4,}}"""
+    r"|(://)[^/\s@]{1,500}(?=@)",
+    re.I,
+)
+TOP_LEVEL = "com|org|net|edu|gov|io|ai|cloud|dev|local|lan|internal|corp|home|test|example|arpa"
+COUNTRY = "uk|de|fr|jp|cn|ca|au|ch|nl|se|no|fi|dk|it|es|eu|us|in|kr|br|ru|at|be|cz|nz|sg|tw|il"
+IDENTIFYING = re.compile(
+    r"(?P<serial>(?:(?:GPU|MIG)-)?\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+    r"|\b[0-9a-f]{2}(?::[0-9a-f]{2}){5}\b(?!:))"
+    r"|(?P<ip>(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)|(?<![\w:])[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}(?!\w))"
+    r"|(?P<user>(?:(?<=/home/)|(?<=/Users/))[\w.-]+|(?<![\w.+-])[\w.+-]{1,64}(?=@(?!sha256)[\w\[]))"
+    rf"|(?P<address>(?<![\w.-])(?:[a-z0-9-]{{1,63}}\.){{1,8}}(?:{TOP_LEVEL}|{COUNTRY})(?![\w-]|\.\w))",
+    re.I,
+)
+
+
+class Scrubber:
+    """Hides secrets always. With `anonymize`, gives addresses, users and serials numbered stand-ins."""
+
+    def __init__(self, machines: Iterable[Machine], inventory: "Inventory | None", anonymize: bool) -> None:
+        self._secrets = sorted({secret for secret in _secrets(inventory) if len(secret) >= 6}, key=len)[::-1]
+        self._anonymize = anonymize
+        self._known = dict(_identities(list(machines), inventory)) if anonymize else {}
+        self._stand_ins: dict[str, str] = {}
+        self._seen: dict[str, str] = {}
+
+    def text(self, text: str) -> str:
+        if text not in self._seen:
+            scrubbed = self._seen[text] = self._scrub(text)
+            self._seen.setdefault(scrubbed, scrubbed)
+        return self._seen[text]
+
+    def data(self, value: Any) -> Any:
+        """A JSON value with its strings scrubbed. Keys are ours, and stay."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {key: self.data(item) for key, item in value.items()}
+        if isinstance(value, list) and not _NOT_TEXT.issuperset(map(type, value)):
+            return [self.data(item) for item in value]
+        return value
+
+    def _scrub(self, text: str) -> str:
+        text = clean(text)
+        for secret in self._secrets:
+            text = text.replace(secret, HIDDEN)
+        text = SECRET_IN_TEXT.sub(lambda found: (found[1] or found[2]) + HIDDEN, text)
+        if not self._anonymize:
+            return text
+        text = IDENTIFYING.sub(self._replace_pattern, text)
+        return re.sub(r"[\w-]+(?:\.[\w-]+)*", self._replace_known, text)
+
+    def _replace_pattern(self, found: re.Match[str]) -> str:
+        kind = str(found.lastgroup)
+        if kind == "ip":
+            try:
+                ipaddress.ip_address(found[0])
+            except ValueError:  # a time of day, or a version
+                return found[0]
+        return self._stand_in("address" if kind == "ip" else kind, found[0])
+
+    def _replace_known(self, found: re.Match[str]) -> str:
+        word = found[0]
+        if word in self._known:
+            return self._stand_in(self._known[word], word)
+        # Also as a part of a longer word, as in alice-laptop or node7.log.
+        return re.sub(r"[^._-]+", self._replace_part, ".".join(map(self._whole, word.split("."))))
+
+    def _replace_part(self, found: re.Match[str]) -> str:
+        return self._whole(found[0]) if self._known.get(found[0]) == "user" else found[0]
+
+    def _whole(self, word: str) -> str:
+        return self._stand_in(self._known[word], word) if word in self._known else word
+
+    def _stand_in(self, kind: str, word: str) -> str:
+        """Numbered, so that two hosts never come to look like one."""
+        return self._stand_ins.setdefault(word, f"{kind}{len(self._stand_ins) + 1}")
+
+
+_NOT_TEXT = {int, float, bool, type(None)}
+
+
+def _secrets(inventory: "Inventory | None") -> Iterator[str]:
+    variables = list(os.environ.items())
+    if inventory:
+        variables += [item for host in inventory.hosts.values() for item in (host.env or {}).items()]
+        alerts = inventory.alerts.model_dump(mode="json") if inventory.alerts else {}
+        for text in (alerts.get("webhook"), (alerts.get("email") or {}).get("password")):
+            yield os.path.expandvars(text or "")
+    yield from (str(value) for name, value in variables if SECRET_VARIABLE.search(name))
+
+
+def _identities(machines: list[Machine], inventory: "Inventory | None") -> Iterator[tuple[str, str]]:
+    """Words that identify someone, each with its kind. The names that the user gave to hosts stay."""
+    found: list[tuple[object, str]] = []
+    with suppress(KeyError, OSError):
+        found.append((getpass.getuser(), "user"))
+    for host in inventory.hosts.values() if inventory else []:
+        found += [(host.user, "user"), (host.address, "address")]
+    for machine in machines:
+        probe, rental = machine.probe or {}, machine.rental or {}
+        found += [(machine.user, "user"), (machine.address, "address"), (probe.get("hostname"), "address")]
+        serials = [probe.get("machine_id"), rental.get("instance"), rental.get("machine_id")]
+        serials += [gpu.get(key) for gpu in probe.get("gpus") or [] for key in ("uuid", "serial")]
+        found += [(serial, "serial") for serial in serials if len(str(serial)) >= 4]
+    names = {machine.name for machine in machines}
+    yield from ((str(word), kind) for word, kind in found if word and (kind == "user" or word not in names))

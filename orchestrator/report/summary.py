@@ -1,0 +1,157 @@
+"""The sentences that open the report: what is fastest, what is good value, what not to trust."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..analysis import peak
+from ..records import FAILURES, Status
+from ..text import count
+from .matrix import Entry, Matrix, Table, is_throttled
+from .ranking import Ranking
+from .value import Bargains
+from .wording import listing, number, percent, sentence, times
+
+MOST = 3  # statements of one kind; the tables hold the rest
+MISSING_WORDS = {
+    Status.UNREACHABLE: "could not be reached.",
+    Status.BUSY: "could not be measured: busy.",
+    Status.CANCELLED: "did not finish: cancelled.",
+    Status.PENDING: "still running or not collected; `orch attach` fetches the results.",
+}
+
+
+@dataclass
+class Statement:
+    subject: str
+    text: str
+    tone: str = "note"
+    entry: Entry | None = None  # where the evidence is
+
+
+def fastest(matrix: Matrix, rankings: list[Ranking]) -> list[Statement]:
+    statements = []
+    for table in matrix.tables:
+        contests = [rankings[column.id] for column in table.columns if len(column.scored) > 1]
+        statements += _winners(contests) if contests else _alone(table)
+    return statements[: 2 * MOST]
+
+
+def _winners(contests: list[Ranking]) -> list[Statement]:
+    wins = defaultdict(list)
+    for ranking in contests:
+        wins[tuple(standing.entry.row for standing in ranking.leaders)].append(ranking)
+    statements = []
+    for rows, won in sorted(wins.items(), key=lambda item: (-len(item[1]), len(item[0])))[:MOST]:
+        titles = [ranking.column.title for ranking in won]
+        where = f"all {len(won)} workloads" if len(won) == len(contests) > 2 else listing(titles)
+        if len(rows) > 1:
+            tie = all(leader.shared != "too close to call" for r in won for leader in r.leaders)
+            text = f"{'tie' if tie else 'are too close to call'} for first place on {where}."
+        else:
+            verb = "is fastest" if all(ranking.column.is_speed for ranking in won) else "scores best"
+            text = f"{verb} on {where}{_lead(won)}."
+        statements.append(Statement(listing([row.name for row in rows]), text))
+    return statements
+
+
+def _lead(won: list[Ranking]) -> str:
+    leads = [r.column.speedup(r.column.scored[0].value, r.column.scored[1].value) for r in won]
+    known = sorted(lead for lead in leads if lead)
+    if len(known) < len(won):
+        return ""
+    runners_up = {ranking.column.scored[1].row.name for ranking in won}
+    span = " to ".join(dict.fromkeys([times(known[0]), times(known[-1])]))
+    rival = f"the runner-up, {runners_up.pop()}" if len(runners_up) == 1 else "the runner-up"
+    untested = any(entry.result.ci_low is None for r in won for entry in r.column.scored[:2])
+    return f": {span} {rival}{' (single figures, no interval)' if untested else ''}"
+
+
+def _alone(table: Table) -> list[Statement]:
+    """With nothing to compare, say what was reached."""
+    best: dict[str, Entry] = {}
+    for column in table.columns:
+        if column.scored:
+            best.setdefault(column.workload, column.scored[0])
+    reached = defaultdict(list)
+    for entry in best.values():
+        share = peak.share(entry.cell)
+        of_peak = f" ({percent(share)} of the theoretical peak)" if share else ""
+        reached[entry.row].append(
+            f"{number(entry.value)} {entry.column.unit} on {entry.column.title}{of_peak}"
+        )
+    return [Statement(row.name, f"scores {listing(scores)}.") for row, scores in reached.items()][:MOST]
+
+
+def best_value(bargains: list[Bargains]) -> list[Statement]:
+    statements = []
+    for basis in dict.fromkeys(group.basis for group in bargains):
+        contests = [group for group in bargains if group.basis == basis and len(group.offers) > 1]
+        if not contests:
+            continue
+        row, _ = Counter(group.offers[0].entry.row for group in contests).most_common(1)[0]
+        won = [group for group in contests if group.offers[0].entry.row is row]
+        first, second = won[0].offers[:2]
+        close = ", which is within the noise" if won[0].is_close else ""
+        statements.append(
+            Statement(
+                row.name,
+                f"does the most work per {basis} on {len(won)} of {count(len(contests), 'workload')}. "
+                f"On {won[0].column.title} it gives {times(first.worth / second.worth)} "
+                f"what {second.entry.row.name} does{close}.",
+            )
+        )
+    return statements
+
+
+def cautions(matrix: Matrix) -> list[Statement]:
+    """Worst first. Hosts with the same trouble share a sentence."""
+    good = [entry for entry in matrix.entries if entry.cell.values]
+    statements = []
+    for status in MISSING_WORDS:
+        if missing := [entry for entry in matrix.entries if entry.cell.status is status]:
+            text = MISSING_WORDS[status]
+            if status is not Status.PENDING:
+                text += " " + _example(missing, missing[0].cell.reason)
+            statements.append(Statement(listing([e.row.host for e in missing]), text, "bad", missing[0]))
+    if failed := [entry for entry in matrix.entries if entry.cell.status in FAILURES]:
+        statements += _per_row(failed, "gave no result on", lambda entry: entry.cell.reason)
+    if throttled := [entry for entry in good if is_throttled(entry.result)]:
+        statements += _per_row(throttled, "was throttled on", lambda entry: entry.result.throttle.evidence)
+    warned: dict[str, dict[Entry, str]] = defaultdict(dict)
+    for entry in good:
+        for warning in entry.result.warnings:
+            warned[str(warning["kind"])].setdefault(entry, str(warning["message"]))
+    for kind, messages in warned.items():
+        entries = list(messages)
+        subject = f"{count(len(entries), 'result')} marked {kind.replace('_', ' ').replace('-', ' ')}"
+        example = f"{entries[0].row.name}, {entries[0].column.title}: {sentence(messages[entries[0]])}"
+        hosts = f"on {listing([entry.row.name for entry in entries])}. For example, " * (len(entries) > 1)
+        statements.append(Statement(subject, (hosts or "on ") + example, "warn", entries[0]))
+    if any(entry.column.quick for entry in good):
+        statements.append(Statement("Quick runs", "use small sizes. Run without --quick before you decide."))
+    if any(entry.cell.run.source and entry.result.ci_low is None for entry in good):
+        statements.append(Statement("Imported figures", "have no interval, so small gaps may be chance."))
+    return statements
+
+
+def _example(entries: list[Entry], message: str | None) -> str:
+    several = len({entry.row.host for entry in entries}) > 1
+    return (f"{entries[0].row.host}: " if several and message else "") + sentence(message)
+
+
+def _per_row(entries: list[Entry], verb: str, why: Callable[[Entry], str | None]) -> list[Statement]:
+    by_row = defaultdict(list)
+    for entry in entries:
+        by_row[entry.row.name].append(entry)
+    names = list(by_row)
+    statements = []
+    for name in names[:MOST]:
+        first, titles = by_row[name][0], [entry.column.title for entry in by_row[name]]
+        which = f". On {titles[0]}" if len(titles) > 1 else ""
+        statements.append(
+            Statement(name, f"{verb} {listing(titles)}{which}: {sentence(why(first))}", "bad", first)
+        )
+    if names[MOST:]:
+        statements.append(Statement(listing(names[MOST:], 6), "had the same trouble.", "bad"))
+    return statements

@@ -1,0 +1,131 @@
+"""Results that differ in one parameter: curves, scaling efficiency, speed beside memory."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ..records import Json
+from .matrix import Column, Entry, Matrix, device_name
+from .wording import SECONDS_PER, is_number
+
+WORKERS = {"threads", "gpus", "nodes", "replicas"}  # ideally, speed grows in step with these
+MOST_CURVES = 6
+
+
+@dataclass
+class Point:
+    entry: Entry
+    setting: str
+    x: float | None
+    speedup: float | None = None  # over the curve's first point
+    efficiency: float | None = None
+    ideal: float | None = None
+
+    def detail(self, name: str) -> float | None:
+        value = self.entry.cell.details.get(name)
+        return value if is_number(value) and self.entry.cell.values else None
+
+
+@dataclass
+class Sweep:
+    column: Column  # any one of its columns
+    axis: str
+    fixed: str
+    curves: dict[str, list[Point]]
+    left_out: int
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for curve in self.curves.values() for point in curve]
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(point.x is not None for point in self.points if point.entry.cell.values)
+
+    def has(self, detail: str) -> bool:
+        return any(point.detail(detail) is not None for point in self.points)
+
+    def chart(self) -> Json:
+        numeric = self.is_numeric
+        curves = [
+            {
+                "name": name,
+                "entries": [point.entry.id for point in good],
+                "x": [point.x if numeric else point.setting for point in good],
+                "ideal": [point.ideal for point in good],
+                "memory": [point.detail("peak_memory_bytes") for point in good],
+            }
+            for name, curve in self.curves.items()
+            if (good := [point for point in curve if point.entry.cell.values])
+        ]
+        ideal = "ideal scaling" if self.axis in WORKERS else f"time in step with {self.axis}"
+        return {
+            "column": self.column.id,
+            "axis": self.axis,
+            "numeric": numeric,
+            "ideal": ideal,
+            "curves": curves,
+        }
+
+
+def find(matrix: Matrix) -> list[Sweep]:
+    families: dict[tuple[object, ...], list[Column]] = defaultdict(list)
+    for column in matrix.columns:
+        workload, version, params, quick = column.case
+        for axis, _ in params:
+            families[axis, workload, version, quick, tuple(p for p in params if p[0] != axis)].append(column)
+    sweeps = (_sweep(str(key[0]), columns) for key, columns in families.items() if len(columns) > 1)
+    return [sweep for sweep in sweeps if sweep.curves]
+
+
+def _sweep(axis: str, columns: list[Column]) -> Sweep:
+    found: dict[str, dict[str, Point]] = defaultdict(dict)
+    for column in columns:
+        setting = column.params[axis]
+        for entry in column.entries:
+            found[_curve_name(entry, axis)].setdefault(setting, Point(entry, setting, _position(entry, axis)))
+    curves = {
+        name: _with_scaling(list(points.values()), axis)
+        for name, points in found.items()
+        if len(points) > 1 and any(point.entry.cell.values for point in points.values())
+    }
+    # Two settings of a model's size are already side by side in the table, and make no curve.
+    if axis not in WORKERS and len(columns) == 2 and all(p.x is not None for c in curves.values() for p in c):
+        curves = {}
+    fixed = " ".join(word for word in columns[0].variant.split() if not word.startswith(f"{axis}="))
+    shown = dict(list(curves.items())[:MOST_CURVES])
+    return Sweep(columns[0], axis, fixed, shown, len(curves) - len(shown))
+
+
+def _curve_name(entry: Entry, axis: str) -> str:
+    row = entry.row
+    if axis != "gpus" or not entry.cell.gpu_indexes:
+        return row.name
+    # More cards make another row, but the same curve, as long as they are of one model.
+    model = device_name(entry.cell.machine, f"gpu{entry.cell.gpu_indexes[0]}")
+    return " ".join(filter(None, [row.host, f"({row.label})" if row.label else "", model]))
+
+
+def _position(entry: Entry, axis: str) -> float | None:
+    """The setting as a number; for a word such as `all` or `max`, what it came to on this host."""
+    for value in (entry.cell.params[axis], entry.cell.details.get(axis)):
+        if value is not None and is_number(value):
+            return float(value)
+    return None
+
+
+def _with_scaling(points: list[Point], axis: str) -> list[Point]:
+    points.sort(key=lambda point: (point.x is None, point.x or 0, point.setting != "fp32"))
+    good = [point for point in points if point.entry.cell.values]
+    first = good[0]
+    column = first.entry.column
+    for point in good:
+        point.speedup = column.speedup(point.entry.value, first.entry.value)
+        if not (point.x and first.x and point.speedup and column.is_speed):
+            continue
+        growth = point.x / first.x
+        if axis in WORKERS:
+            point.efficiency = point.speedup / growth
+            point.ideal = first.entry.value * (growth if column.higher_is_better else 1 / growth)
+        elif axis == "size" and column.unit in SECONDS_PER:
+            point.ideal = first.entry.value * growth
+    return points

@@ -1,0 +1,86 @@
+"""Work per dollar and per joule. Each kind of cost is ranked by itself."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ..records import Json
+from .matrix import Column, Entry
+from .wording import SECONDS_PER, dollars, number
+
+HOURLY, PURCHASE = "dollar of rent", "dollar of purchase price"
+
+
+@dataclass
+class Offer:
+    entry: Entry
+    cost: float  # dollars an hour, dollars, or watts
+    price: str
+    rate: float  # work a second
+    worth: float
+    best_trade: bool = False  # nothing else is both cheaper and faster
+
+
+@dataclass
+class Bargains:
+    column: Column
+    basis: str
+    cost_unit: str
+    worth_unit: str
+    offers: list[Offer]  # best value first
+
+    @property
+    def is_close(self) -> bool:
+        """Whether the first two offers' intervals overlap."""
+        first, second = self.offers[:2]
+        return first.worth * min(_reach(first)) <= second.worth * max(_reach(second))
+
+    def chart(self) -> Json:
+        points = [[offer.entry.id, offer.cost, offer.best_trade] for offer in self.offers]
+        return {"column": self.column.id, "costUnit": self.cost_unit, "points": points}
+
+
+def bargains(column: Column) -> list[Bargains]:
+    if not column.is_speed:
+        return []
+    work = _work_unit(column)
+    found: dict[tuple[str, str, str], list[Offer]] = defaultdict(list)
+    for entry in column.scored:
+        if entry.value <= 0:
+            continue
+        rate = entry.value if column.higher_is_better else 1 / (entry.value * SECONDS_PER[column.unit])
+        machine, energy = entry.cell.machine, entry.result.energy
+        if hourly := machine.usd_per_hour:
+            offer = Offer(entry, hourly, f"{dollars(hourly)}/h", rate, rate * 3600 / hourly)
+            found[HOURLY, "$ per hour", f"{work} per $"].append(offer)
+        if usd := machine.usd:
+            offer = Offer(entry, usd, dollars(usd), rate, rate / usd * 1000)
+            found[PURCHASE, "purchase price, $", f"{work}/s per $1,000"].append(offer)
+        if energy and energy.watts:
+            offer = Offer(entry, energy.watts, f"{number(energy.watts, 3)} W", rate, rate / energy.watts)
+            # A card's joules leave out the rest of its machine, so they are not ranked with a CPU's.
+            found[f"joule ({energy.covers})", f"W ({energy.covers})", f"{work} per J"].append(offer)
+    for offers in found.values():
+        _mark_best_trades(offers)
+        offers.sort(key=lambda offer: -offer.worth)
+    return [Bargains(column, *key, offers) for key, offers in sorted(found.items())]
+
+
+def _work_unit(column: Column) -> str:
+    if not column.higher_is_better:
+        return "runs"
+    return column.unit[:-2] if column.unit.upper().endswith("/S") else column.unit[:-1]  # GFLOPS: GFLOP
+
+
+def _mark_best_trades(offers: list[Offer]) -> None:
+    fastest = -math.inf
+    for offer in sorted(offers, key=lambda offer: (offer.cost, -offer.rate)):
+        offer.best_trade = offer.rate > fastest
+        fastest = max(fastest, offer.rate)
+
+
+def _reach(offer: Offer) -> list[float]:
+    """The ends of an offer's interval, as factors of its worth."""
+    entry = offer.entry
+    ends = (entry.result.ci_low, entry.result.ci_high)
+    return [entry.column.speedup(end, entry.value) or 1 for end in ends if end is not None] or [1]

@@ -1,0 +1,46 @@
+// The dialog that shows everything about one entry.
+
+function openDetail(id) {
+  const entry = data.entries[id];
+  const [row, column] = [data.rows[entry.row], data.columns[entry.column]];
+  const part = (title, ...content) => element("div", {}, element("h3", {}, title), ...content);
+  const remark = (tone, name, text) => element("p", { className: `remark ${tone}` }, element("b", {}, name), ". ", text);
+  const chart = (kind) => {
+    const box = element("div");
+    Object.assign(box.dataset, { chart: kind, index: id });
+    return box;
+  };
+  const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text));
+  const shaded = entry.timeline.some((trial) => trial.throttled.length) && " Shaded spans were throttled.";
+  const [dialog, body] = [document.getElementById("detail"), document.getElementById("detail-body")];
+  for (const old of all(".js-plotly-plot", body)) Plotly.purge(old);
+  body.replaceChildren(element("div", {},
+    element("h2", { id: "detail-title" }, `${column.title} on ${row.name}`),
+    element("small", {}, row.hardware),
+    entry.value === null
+      ? remark("bad", entry.status, entry.reason)
+      : element("p", { className: "score" }, valueText(entry)),
+    ...entry.notes.map(([name, text]) => remark("warn", name, text)),
+    entry.log && part("End of the log", element("pre", {}, entry.log)),
+    entry.timeline.length && part("Timeline", element("small", {}, "Trials are laid end to end.", shaded), chart("timeline")),
+    entry.phases.length && part("Where a step's time goes", chart("phases")),
+    entry.trials.length && part("Trials", trialsTable(entry.trials, column)),
+    part("Facts", element("dl", { className: "facts" }, ...entry.facts.map(fact))),
+    entry.reproduce && part("Measure it again", element("pre", {}, entry.reproduce)),
+  ));
+  if (!dialog.open) dialog.showModal();
+  dialog.scrollTop = 0;
+  all("[data-chart]", body).forEach(draw);
+}
+
+function trialsTable(trials, column) {
+  const line = (tag, cells) => element("tr", {}, ...cells.map((text) => element(tag, {}, String(text))));
+  const lines = trials.map(([count, status, value, seconds, reason]) => line("td", [
+    count,
+    value === null ? "" : number(value),
+    seconds === null ? "" : `${number(seconds)} s`,
+    reason ? `${status}: ${reason}` : status,
+  ]));
+  const head = line("th", ["Trial", column.unit || column.metric, "Whole process", "Status"]);
+  return element("table", {}, element("thead", {}, head), element("tbody", {}, ...lines));
+}
