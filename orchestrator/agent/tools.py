@@ -1,4 +1,4 @@
-"""Runs a vendor's tool with a deadline. On a hung driver a tool cannot even be killed, so none is waited for."""
+"""Runs a vendor's tool with a deadline. On a hung driver it cannot even be killed, so nobody waits."""
 
 from __future__ import annotations
 

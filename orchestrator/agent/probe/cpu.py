@@ -12,7 +12,7 @@ from . import cgroups
 from .microarchitectures import SMALL_CORE_FLOPS, identify
 
 CPUS = "/sys/devices/system/cpu"
-ISA = re.compile(r"sse|ssse|avx|amx|fma|f16c|bmi|aes|vaes|sha|neon|asimd|sve|sme[2a-z]|bf16|i8mm|fphp|vsx")
+ISA = re.compile(r"sse|ssse|avx|amx|fma|f16c|bmi|aes|vaes|sha|neon|asimd|sve|bf16|i8mm|fphp|vsx")
 SPARE_TASKS = 8  # for the agent's threads and a workload's helpers
 
 

@@ -1,4 +1,4 @@
-"""Memory: its size, the part this process may use, and the modules where they can be read without a prompt."""
+"""Memory: its size, the part that this process may use, and the modules where they can be read."""
 
 from __future__ import annotations
 

@@ -72,7 +72,7 @@ class Card:
         }
 
     def slot(self) -> str:
-        """Where the link to the board is. Cards since Vega sit behind a switch of their own, always at x16."""
+        """Where the link to the board is. Cards since Vega sit behind their own switch, always at x16."""
         folder = sysfs.resolve(self.device)
         while sysfs.read(folder.rpartition("/")[0] + "/vendor") == VENDOR:
             folder = folder.rpartition("/")[0]

@@ -1,0 +1,50 @@
+"""The energy that a trial's timed span took, and what that figure covers."""
+
+from dataclasses import dataclass
+
+from ..records import Cell
+from . import sampled
+from .sampled import Window
+
+LEAST_COVERAGE = 0.8  # of the span, by readings
+SHORTEST_S = 1.0  # a shorter span is mostly blended with the idle time around it
+
+
+@dataclass(frozen=True, slots=True)
+class Energy:
+    joules: float  # the mean over the trials
+    watts: float
+    covers: str
+
+
+def measure(cell: Cell) -> Energy | None:
+    """Of the devices that the cell is named for, so that hosts with other sensors still compare."""
+    devices = sampled.devices(cell)
+    if not cell.values or any(sampled.part(cell, device).get("parent_uuid") for device in devices):
+        return None  # a MIG instance shares its card's one meter
+    joules, seconds = [], 0.0
+    for window in sampled.windows(cell):
+        watts = [_watts(window, device) for device in devices]
+        if all(watts):
+            joules.append(sum(filter(None, watts)) * (window.stop - window.start))
+            seconds += window.stop - window.start
+    if not joules:
+        return None
+    return Energy(
+        sum(joules) / len(joules), sum(joules) / seconds, "GPU" if cell.gpu_indexes else "CPU package"
+    )
+
+
+def _watts(window: Window, device: str) -> float | None:
+    span, column = window.stop - window.start, window.column(device, "power_w")
+    if span < SHORTEST_S or not column:
+        return None
+    # The processor's figure comes from a counter and covers its interval. A card's is of the moment,
+    # so the one taken after the work had stopped is replaced by the one before.
+    if device != "cpu" and 0 < window.inside < len(window):
+        column[-1] = column[-2]
+    joules = seconds = 0.0
+    for watts, weight in zip(column, window.weights, strict=True):
+        if watts is not None:
+            joules, seconds = joules + watts * weight, seconds + weight
+    return joules / seconds if seconds >= LEAST_COVERAGE * span and joules > 0 else None

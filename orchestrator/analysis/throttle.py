@@ -1,0 +1,117 @@
+"""Was this result held back by heat, power or a quota? The rules for single samples are in slowdowns.py."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from itertools import chain
+from statistics import median
+
+from ..records import Cell
+from . import sampled
+from .sampled import Window, known, listing, number
+from .slowdowns import Device, Slowdown, best_clock, quota, slowdowns
+
+LEAST_SHARE = 0.05
+LEAST_CHANGE = 0.03  # in the clock or the step rate, to be worth a mention
+
+Spans = dict[int, list[tuple[float, float]]]  # by trial number, on the host's clock
+
+
+@dataclass(frozen=True, slots=True)
+class Throttle:
+    kind: str  # none, thermal, power, quota, unknown
+    share: float | None  # of the timed span
+    evidence: str
+    fault: bool = False  # something to fix: any throttling but an ordinary power cap
+    speed_lost: float | None = None  # an estimate, as a fraction of the unthrottled speed
+    spans: Spans = field(default_factory=dict)
+
+
+def judge(cell: Cell) -> Throttle:
+    windows = sampled.windows(cell)
+    if not windows:
+        return Throttle("unknown", None, "no samples cover the timed span")
+    devices = {name: Device(name, sampled.part(cell, name), windows) for name in sampled.devices(cell)}
+    cpu = devices.get("cpu") or Device("cpu", {}, windows)
+    found = [(_share(s, windows), s) for s in chain(*map(slowdowns, devices.values()), quota(cpu))]
+    lasting = [(share, slowdown) for share, slowdown in found if _lasted(slowdown, share)]
+    if lasting:
+        share, worst = max(lasting, key=lambda pair: (pair[1].hardware, pair[1].fault, pair[0]))
+        return _verdict(worst, share, devices.get(worst.device, cpu), name_it=len(devices) > 1)
+    blind = [name for name, device in devices.items() if not device.can_tell]
+    if blind:
+        return Throttle("unknown", None, f"no sensor of {', '.join(blind)} could tell")
+    hottest = max(device.peak("temperature_c") for device in devices.values())
+    return Throttle("none", 0.0, "no throttling seen" + (f", at up to {hottest:.0f} C" if hottest else ""))
+
+
+def _share(slowdown: Slowdown, windows: list[Window]) -> float:
+    pairs = zip(slowdown.marks, windows, strict=True)
+    slowed = sum(mark * weight for marks, w in pairs for mark, weight in zip(marks, w.weights, strict=True))
+    return min(slowed / sum(window.seconds for window in windows), 1.0)
+
+
+def _lasted(slowdown: Slowdown, share: float) -> bool:
+    """One sample may have caught a change of clock, unless the span is so short that it is much of it."""
+    samples = sum(len(marks) - marks.count(0) for marks in slowdown.marks)
+    return share >= 1 / 3 or (share >= LEAST_SHARE and samples >= 2) or (slowdown.hardware and samples >= 3)
+
+
+def _verdict(slowdown: Slowdown, share: float, device: Device, name_it: bool) -> Throttle:
+    def while_slowed(series: str) -> list[float]:
+        rows = zip(device.columns(series), slowdown.marks, strict=True)
+        return known(value for row in rows for value, mark in zip(*row, strict=False) if mark)
+
+    spans = _spans(slowdown, device.windows)
+    parts, lost = [slowdown.cause] if slowdown.cause else [], None
+    if slowdown.kind != "quota":
+        if temperatures := while_slowed("temperature_c"):
+            parts.append(f"{median(temperatures):.0f} C")
+        if slowdown.kind == "thermal" and (spots := while_slowed("hotspot_c")):
+            parts += [f"hot spot {median(spots):.0f} C"] if median(spots) >= 100 else []
+        if clocks := while_slowed("clock_mhz"):
+            low, full = median(clocks), slowdown.full_clock or best_clock(device.working_clocks())
+            if full and full > 0 and low <= full * (1 - LEAST_CHANGE):
+                parts.append(f"clock down {100 * (1 - low / full):.0f} % from {full:.0f} to {low:.0f} MHz")
+                lost = _speed_lost(device.windows, spans)
+            else:
+                parts.append(f"clock at {low:.0f} MHz")
+        if slowdown.kind == "thermal":
+            if fans := while_slowed("fan_pct"):
+                parts.append(f"fan at {median(fans):.0f} %")
+            elif fans := while_slowed("fan_rpm"):
+                parts.append(f"fan at {median(fans):.0f} RPM")
+    evidence = (f"{slowdown.device}: " if name_it else "") + ", ".join(parts)
+    if lost:
+        evidence += f"; an estimated {100 * lost:.0f} % of speed lost"
+    return Throttle(slowdown.kind, share, evidence, slowdown.fault, lost, spans)
+
+
+def _spans(slowdown: Slowdown, windows: list[Window]) -> Spans:
+    found: Spans = {}
+    for window, marks in zip(windows, slowdown.marks, strict=True):
+        for index in (index for index, mark in enumerate(marks) if mark):
+            spans = found.setdefault(window.trial.number, [])
+            start = spans.pop()[0] if index and marks[index - 1] else window.edges[index]
+            spans.append((start, window.edges[index + 1]))
+    return found
+
+
+def _speed_lost(windows: list[Window], spans: Spans) -> float | None:
+    """How far the step rate over the whole span fell short of that of the unthrottled steps."""
+    free, slowed = [0.0, 0.0], [0.0, 0.0]  # seconds, items
+    for window in windows:
+        edges = [edge for span in spans.get(window.trial.number, ()) for edge in span]
+        for step in listing(window.trial.steps):
+            values = [number(value) or 0 for value in listing(step)]
+            if (
+                len(values) == 3
+                and min(values) > 0
+                and window.start < values[0] - values[1] / 2 < window.stop
+            ):
+                end, seconds, items = values
+                sums = slowed if bisect_right(edges, end - seconds / 2) % 2 else free
+                sums[0], sums[1] = sums[0] + seconds, sums[1] + items
+    if not slowed[0] or free[0] < LEAST_SHARE * slowed[0] or not free[0]:
+        return None
+    lost = 1 - (free[1] + slowed[1]) / (free[0] + slowed[0]) * free[0] / free[1]
+    return lost if lost >= LEAST_CHANGE else None

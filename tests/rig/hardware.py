@@ -1,0 +1,160 @@
+"""Synthetic hardware for a host: a stand-in nvidia-smi, and sensor trees for ORCH_SYSROOT.
+
+    cards = Nvidia(tmp_path / "nvidia", count=2)
+    orch.inventory(f"hosts: {{box: {{local: true, {orch.host_keys('box', **cards.env)}}}}}")
+    cards.set(1, temperature=87, clock=1200, reasons=0x20)      # at any time, also during a trial
+
+No real card is behind them, so torch cannot use them: give such a host a user's `device: gpu` workload.
+"""
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+
+GIB = 1 << 30
+FIELDS = {
+    "temperature": "temperature.gpu",
+    "clock": "clocks.sm",
+    "power": "power.draw",
+    "fan": "fan.speed",
+    "load": "utilization.gpu",
+    "width": "pcie.link.width.current",
+    "power_limit": "enforced.power.limit",
+    "driver": "driver_version",
+    "reasons": "clocks_throttle_reasons.active",
+}
+
+
+def replace(path, text):
+    """Whole or not at all, as a reader of sysfs sees it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{os.getpid()}")
+    draft.write_text(f"{text}\n")
+    draft.replace(path)
+
+
+def program(folder, name, script):
+    """Puts a shell script into the folder, and gives a PATH that finds it first."""
+    replace(folder / name, f"#!/bin/sh\n{script}")
+    (folder / name).chmod(0o755)
+    return f"{folder}:{os.environ['PATH']}"
+
+
+class Nvidia:
+    def __init__(self, folder, count=1, name="NVIDIA GeForce RTX 3090", compute_cap="8.6"):
+        self.file = Path(folder) / "state.json"
+        self.uuids = [f"GPU-{index:08x}-1111-2222-3333-444455556666" for index in range(count)]
+        idle = {"temperature": 40, "clock": 1695, "power": "30.00", "fan": 30, "load": 0, "width": 16}
+        idle.update(power_limit="350.00", driver="580.65.06", reasons="0x0000000000000000")
+        common = {FIELDS[key]: value for key, value in idle.items()}
+        common.update({"name": name, "compute_cap": compute_cap, "memory.total": 24576, "memory.used": 1})
+        common.update({"pcie.link.width.max": 16, "pcie.link.gen.current": 4, "pcie.link.gen.max": 4})
+        cards = [
+            {**common, "index": index, "uuid": uuid, "pci.bus_id": f"00000000:{index + 10:02X}:00.0"}
+            for index, uuid in enumerate(self.uuids)
+        ]
+        replace(self.file, json.dumps({"cards": cards}))
+        argv = [sys.executable, "-IS", str(Path(__file__).with_name("fake_nvidia_smi.py")), str(self.file)]
+        self.env = {"PATH": program(Path(folder), "nvidia-smi", f'exec {shlex.join(argv)} "$@"')}
+
+    def set(self, index, **values):
+        """Takes the names in FIELDS, nvidia-smi's own field names, and `lost`."""
+        if isinstance(values.get("reasons"), int):
+            values["reasons"] = f"0x{values['reasons']:016X}"
+        cards = json.loads(self.file.read_text())["cards"]
+        cards[index].update({FIELDS.get(key, key): value for key, value in values.items()})
+        self.behave(cards=cards)
+
+    def behave(self, **how):
+        """hang, error (a message), stops_at_lost_card, help (the fields it knows), listing, processes."""
+        replace(self.file, json.dumps({**json.loads(self.file.read_text()), **how}))
+
+    def calls(self):
+        return Path(f"{self.file}.calls").read_text().splitlines()
+
+
+class Tree:
+    """A host's proc/ and sys/. Left empty, it is a machine without sensors."""
+
+    def __init__(self, folder):
+        self.root = Path(folder)
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.env = {"ORCH_SYSROOT": str(self.root)}
+
+    def write(self, folder, files):
+        for name, text in files.items():
+            replace(self.root / folder / name, text)
+
+    def cpus(self, cores, threads_per_core=1, sockets=1, mhz=3000, governor="performance"):
+        """Haswell cores. With more than this machine has, a real workload would be told to use too many."""
+        count, entries = cores * threads_per_core, []
+        for cpu in range(count):
+            folder, core = f"sys/devices/system/cpu/cpu{cpu}", cpu % cores
+            siblings = ",".join(map(str, range(core, count, cores)))
+            self.write(
+                f"{folder}/topology",
+                {"thread_siblings_list": siblings, "physical_package_id": core * sockets // cores},
+            )
+            self.write(
+                f"{folder}/cpufreq",
+                {
+                    "scaling_cur_freq": mhz * 1000,
+                    "cpuinfo_max_freq": mhz * 1000,
+                    "scaling_governor": governor,
+                },
+            )
+            self.write(f"{folder}/thermal_throttle", {"core_throttle_count": 0, "package_throttle_count": 0})
+            entries.append(
+                f"processor\t: {cpu}\nvendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 63\n"
+                "model name\t: Synthetic Xeon\nflags\t\t: sse4_2 avx fma avx2\n"
+            )
+        self.write("proc", {"cpuinfo": "\n".join(entries)})
+        return self
+
+    def cpu_sensors(self, temperature=50, energy_uj=0, package=0):
+        chip = {"name": "coretemp", "temp1_label": f"Package id {package}", "temp1_crit": 100_000}
+        self.write(f"sys/class/hwmon/hwmon{package}", {**chip, "temp1_input": temperature * 1000})
+        zone = {"name": f"package-{package}", "max_energy_range_uj": 262143328850, "energy_uj": energy_uj}
+        self.write(f"sys/class/powercap/intel-rapl:{package}", zone)
+        return self
+
+    def amd_card(self, number=0, name="Radeon Vega Frontier Edition", gfx=90000):
+        bus = number + 3
+        self.write(
+            f"sys/class/drm/card{number}/device",
+            {
+                "vendor": "0x1002",
+                "uevent": f"DRIVER=amdgpu\nPCI_ID=1002:6863\nPCI_SLOT_NAME=0000:{bus:02x}:00.0",
+                "product_name": name,
+                "unique_id": f"{number + 1:016x}",
+                "mem_info_vram_total": 16 * GIB,
+                "mem_info_vram_used": 1 << 24,
+                "current_link_width": 16,
+                "max_link_width": 16,
+                "pp_dpm_sclk": "0: 852Mhz *\n1: 1200Mhz\n2: 1600Mhz",
+                f"drm/renderD{128 + number}/dev": f"226:{128 + number}",
+                "hwmon/hwmon0/temp1_label": "edge",
+                "hwmon/hwmon0/temp1_crit": 89_000,
+                "hwmon/hwmon0/power1_cap": 220_000_000,
+            },
+        )
+        node = f"simd_count 256\ngfx_target_version {gfx}\nlocation_id {bus << 8}\ndomain 0"
+        self.write(
+            f"sys/class/kfd/kfd/topology/nodes/{number + 1}",
+            {"properties": f"{node}\ndrm_render_minor {128 + number}"},
+        )
+        return self.set_amd(number, temperature=40, clock=852, power=10, fan=40, load=0)
+
+    def set_amd(self, number=0, **values):
+        files = {
+            "temperature": ("hwmon/hwmon0/temp1_input", 1000),
+            "clock": ("hwmon/hwmon0/freq1_input", 10**6),
+            "power": ("hwmon/hwmon0/power1_average", 10**6),
+            "fan": ("hwmon/hwmon0/pwm1", 2.55),
+            "load": ("gpu_busy_percent", 1),
+        }
+        scaled = {files[key][0]: round(value * files[key][1]) for key, value in values.items()}
+        self.write(f"sys/class/drm/card{number}/device", scaled)
+        return self
