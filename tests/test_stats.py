@@ -39,7 +39,7 @@ def test_interval_holds_under_the_real_stop_rule(noise, deviation, trial_seconds
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 4, 9, 30, 199])
 def test_critical_values_match_scipy(freedom):
-    assert stats._student(freedom) == pytest.approx(reference.t.ppf(0.995, freedom))
+    assert stats._student(freedom) == pytest.approx(reference.t.ppf(0.9975, freedom))
 
 
 def test_one_trial_has_no_interval_and_equal_trials_are_exact():

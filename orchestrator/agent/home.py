@@ -1,11 +1,13 @@
-"""The one folder that orch writes to on a host."""
+"""The one folder that orch writes to on a host, and the agent's own place in it."""
 
 from __future__ import annotations
 
 import os
+import sys
 
-# This package lives in WORKDIR/agent/DIGEST/; the variable outlasts a detached restart.
 WORKDIR_VARIABLE = "ORCH_WORKDIR"
+BUNDLE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))  # holds this package and workloads/
+WORKLOADS = os.path.join(BUNDLE, "workloads")
 
 
 def workdir() -> str:
@@ -19,3 +21,9 @@ def write_atomically(path: str, data: bytes) -> None:
     with open(partial, "wb") as file:
         file.write(data)
     os.replace(partial, path)
+
+
+def command_for(module: str, *arguments: str, python: str = sys.executable) -> list[str]:
+    """Runs main() of one of our modules in a new Python that the account's settings cannot disturb."""
+    code = f"import sys;sys.path.insert(0,sys.argv.pop(1));from {__package__}.{module} import main;main()"
+    return [python, "-IS", "-Xutf8", "-c", code, BUNDLE, *arguments]

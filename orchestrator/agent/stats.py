@@ -12,8 +12,8 @@ ENOUGH_SECONDS = 120.0
 PRECISION = 0.02
 
 # Student's interval at a nominal 95 % covers as little as 85 % here: noise is skewed, and stopping
-# at the first narrow interval favours lucky ones. This level gives a true 95 % (tests/test_stats.py).
-_NOMINAL_LEVEL = 0.99
+# at the first narrow interval favours lucky ones. This level gives about 95 % at worst.
+_NOMINAL_LEVEL = 0.995
 
 
 class Estimate(NamedTuple):

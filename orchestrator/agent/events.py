@@ -1,0 +1,123 @@
+"""The JSON lines that a workload appends to the file named by ORCH_RESULT."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import json
+import math
+import os
+import stat
+import time
+from typing import Any
+
+_MAX_BYTES = 64 << 20
+_MAX_RESULT_BYTES = 64 << 10
+_MAX_MARKS = 200_000
+_MAX_STEPS = 500
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e300
+
+
+class EventFile:
+    """Notes when the file grows, which gives a time to events that carry none."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        open(path, "wb").close()
+        self.changes = _watch(path)  # readable after a write; None if we have to poll
+        self._sizes = [0]
+        self._times = [time.time()]
+
+    def mark(self) -> None:
+        now = time.time()
+        with contextlib.suppress(OSError):
+            if self.changes is not None:
+                with contextlib.suppress(BlockingIOError):
+                    os.read(self.changes, 1 << 16)
+            size = os.stat(self.path).st_size
+            if size > self._sizes[-1]:
+                del self._sizes[_MAX_MARKS:], self._times[_MAX_MARKS:]
+                self._sizes.append(size)
+                self._times.append(now)
+
+    def finish(self) -> Events:
+        self.mark()
+        if self.changes is not None:
+            os.close(self.changes)
+        events = Events()
+        try:
+            with open(os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                data = file.read(_MAX_BYTES + 1) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
+        except OSError:
+            data = b""
+        if len(data) > _MAX_BYTES:
+            events.fault = "it wrote more than 64 MB to ORCH_RESULT. Report fewer, longer steps"
+            return events
+        end = 0
+        for number, line in enumerate(data.split(b"\n"), 1):
+            end += len(line)
+            if line.strip():
+                seen = self._times[min(bisect.bisect_left(self._sizes, end), len(self._times) - 1)]
+                events.add(number, line, seen)
+            end += 1
+        return events
+
+
+class Events:
+    def __init__(self) -> None:
+        self.start: float | None = None
+        self.stop: float | None = None
+        self.last_word: dict[str, Any] = {}  # the result, skip or fail event
+        self.fault: str | None = None
+        self._steps: list[list[float]] = []
+
+    def add(self, number: int, line: bytes, seen: float) -> None:
+        event = _parse(line)
+        if event is None:
+            self.fault = self.fault or (
+                f"line {number} of ORCH_RESULT is not a whole JSON object with an `event`, of at most "
+                f"64 KB: {line[:80].decode(errors='replace')}"
+            )
+            return
+        at = event["at"] if is_number(event.get("at")) else seen
+        if event["event"] == "start":
+            self.start, self.stop = at, None
+        elif event["event"] == "stop":
+            self.stop = at
+        elif event["event"] == "step":
+            seconds, items = event.get("seconds"), event.get("items", 1)
+            if is_number(seconds) and is_number(items) and event["seconds"] > 0:
+                self._steps.append([at, event["seconds"], items])
+        elif event["event"] in ("result", "skip", "fail") and self.last_word.get("event") != "fail":
+            self.last_word = event
+
+    def steps(self) -> list[list[float]]:
+        """Neighbours are merged if there are many, which keeps the rates true."""
+        size = max(1, math.ceil(len(self._steps) / _MAX_STEPS))
+        groups = (self._steps[first : first + size] for first in range(0, len(self._steps), size))
+        return [[group[-1][0], sum(s[1] for s in group), sum(s[2] for s in group)] for group in groups]
+
+
+def _parse(line: bytes) -> dict[str, Any] | None:
+    if len(line) > _MAX_RESULT_BYTES:
+        return None
+    try:
+        event = json.loads(line, parse_constant=lambda _: None)  # NaN is no number to us
+    except (ValueError, RecursionError):
+        return None
+    return event if isinstance(event, dict) and isinstance(event.get("event"), str) else None
+
+
+def _watch(path: str) -> int | None:
+    with contextlib.suppress(ImportError, AttributeError, OSError):
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        if descriptor >= 0 and libc.inotify_add_watch(descriptor, os.fsencode(path), 0x2) >= 0:  # IN_MODIFY
+            return descriptor
+        os.close(descriptor)
+    return None

@@ -1,0 +1,118 @@
+"""What the controller asks about a job. Each request is safe to repeat after a dropped link."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import subprocess
+import time
+from typing import IO, Any
+
+from . import home, journal
+from .errors import AgentError
+from .folder import JobFolder, remove_tree, runs_folder
+from .lock import boot_id
+
+
+def stage(name: str, files: str | None = None, body: IO[bytes] | None = None) -> None:
+    """Makes the job's folder, and unpacks one workload's files into it."""
+    folder = JobFolder(name)
+    os.makedirs(folder.path, exist_ok=True)
+    if files and body:
+        import tarfile
+
+        remove_tree(folder.files(files))
+        with tarfile.open(fileobj=body, mode="r|") as archive:
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall(folder.files(files))
+
+
+def start(name: str, job: dict[str, Any]) -> None:
+    """Starts it detached, unless it was ever started before."""
+    folder = _existing(name)
+    if os.path.exists(folder.job):
+        return
+    while (alive := folder.lock(fcntl.LOCK_EX)) is None:
+        if os.path.exists(folder.job):
+            return
+        time.sleep(0.02)  # somebody else is starting it, or looking
+    try:
+        if not os.path.exists(folder.job):
+            home.write_atomically(folder.job, json.dumps(job).encode())
+            with open(folder.log, "ab") as log:
+                command = home.command_for("job", name, str(alive))
+                subprocess.Popen(command, stdout=log, stderr=log, pass_fds=[alive], start_new_session=True)
+    finally:
+        os.close(alive)
+
+
+def follow(name: str, offset: int, wait: float) -> dict[str, Any]:
+    """The records from this offset on, waiting a while for some. `over` once nothing more can come."""
+    folder = _existing(name)
+    deadline, pause = time.monotonic() + wait, 0.01
+    while True:
+        alive = folder.is_alive()  # asked first: a job that is dead now has written all it ever will
+        records, after = journal.read(folder.journal, offset)
+        if not alive and not journal.read(folder.journal, after)[0]:
+            return {"records": records, "offset": after, "over": True, "death": _post_mortem(folder)}
+        if records or time.monotonic() > deadline:
+            return {"records": records, "offset": after, "over": False}
+        time.sleep(pause)
+        pause = min(0.25, pause * 1.5)
+
+
+def cancel(name: str, reason: str) -> None:
+    folder = JobFolder(name)
+    if os.path.isdir(folder.path):
+        try:
+            home.write_atomically(folder.cancel, reason.encode())
+        except OSError:  # on a full disk an empty file may still fit
+            open(folder.cancel, "wb").close()
+
+
+def discard(name: str) -> None:
+    """Once the controller has stored it all."""
+    remove_tree(JobFolder(name).path)
+
+
+def finished_runs() -> list[str]:
+    """Folders that hold nothing worth keeping: staged over a day ago and never started."""
+    folders = map(JobFolder, os.listdir(runs_folder()) if os.path.isdir(runs_folder()) else [])
+    old = time.time() - 86400
+    return [f.path for f in folders if not os.path.exists(f.job) and os.path.getmtime(f.path) < old]
+
+
+def _existing(name: str) -> JobFolder:
+    folder = JobFolder(name)
+    if not os.path.isdir(folder.path):
+        raise AgentError(f"the run's folder {folder.path} is gone. Keep `workdir:` on a disk that lasts")
+    return folder
+
+
+def _post_mortem(folder: JobFolder) -> str | None:
+    """None if the job came to its end. Otherwise the cause, after removing what it left running."""
+    first: dict[str, Any] = {}
+    last: dict[str, Any] = {}
+    records, offset = journal.read(folder.journal, 0)
+    while records:
+        first, last = first or records[0], records[-1]
+        records, offset = journal.read(folder.journal, offset)
+    if last.get("kind") == "end":
+        return None
+
+    from .execution import remove_leftovers
+
+    for cell in (cell for turn in folder.read_job()["turns"] for cell in turn):
+        scratch = folder.scratch(cell["id"])
+        if os.path.isdir(scratch):
+            remove_leftovers(cell["environment"]["runtime"], folder.container(cell["id"]), scratch + os.sep)
+    if first.get("boot", boot_id()) != boot_id():
+        return "the host restarted during the run"
+    with contextlib.suppress(OSError, IndexError), open(folder.log, errors="replace") as log:
+        return f"the agent ended with: {log.read()[-500:].strip().splitlines()[-1]}"
+    return (
+        "the agent was killed: by a person, for lack of memory, or at logout "
+        "(`loginctl enable-linger` prevents that)"
+    )

@@ -1,0 +1,98 @@
+"""One benchmark at a time on a machine, whoever starts it. The lock dies with its holder."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import re
+import stat
+from typing import Any
+
+from .errors import AgentError
+
+
+def machine_id() -> str:
+    """The same after a reboot. Hashed, as the system's own id is meant to stay private."""
+    own = f"{_read('/etc/machine-id')}{os.uname().nodename}"
+    return os.environ.get("ORCH_MACHINE_ID") or hashlib.sha256(own.encode()).hexdigest()[:16]
+
+
+def boot_identity() -> str:
+    """Equal for two names of one machine, but not for clones of one disk image."""
+    return os.environ.get("ORCH_MACHINE_ID") or machine_id() + boot_id()
+
+
+def boot_id() -> str:
+    return _read("/proc/sys/kernel/random/boot_id")
+
+
+class MachineLock:
+    def __init__(self) -> None:
+        name = os.environ.get("ORCH_MACHINE_ID") or "machine"
+        if not re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
+            name = hashlib.sha256(os.fsencode(name)).hexdigest()
+        self.path = os.path.join(_folder_of_all_users(), f"orch-{name}.lock")
+        self.descriptor: int | None = None
+
+    def try_to_take(self, holder: dict[str, Any]) -> bool:
+        descriptor = self._open()
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.path.samestat(os.fstat(descriptor), os.stat(self.path)):
+                raise BlockingIOError  # a cleaner of old files took it away meanwhile
+        except (BlockingIOError, FileNotFoundError):
+            os.close(descriptor)
+            return False
+        self.descriptor = descriptor
+        with contextlib.suppress(OSError):  # only a courtesy to whoever waits
+            os.pwrite(descriptor, json.dumps(holder).encode().ljust(512), 0)
+        return True
+
+    def release(self) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+            self.descriptor = None
+
+    def holder(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(_read(self.path)))
+        except (ValueError, TypeError):
+            return {}
+
+    def _open(self) -> int:
+        flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            # O_CREAT on another user's file in a sticky folder is refused, so only when it is new.
+            with contextlib.suppress(FileExistsError):
+                descriptor = os.open(self.path, flags | os.O_CREAT | os.O_EXCL)
+                os.fchmod(descriptor, 0o666)
+                return descriptor
+            descriptor = os.open(self.path, flags)
+        except OSError as error:
+            raise AgentError(
+                f"cannot open the machine lock {self.path}: {error.strerror}. Have its owner remove it"
+            ) from None
+        found = os.fstat(descriptor)
+        if not stat.S_ISREG(found.st_mode) or found.st_nlink > 1:
+            raise AgentError(f"the machine lock {self.path} is not a plain file. Have its owner remove it")
+        return descriptor
+
+
+def _folder_of_all_users() -> str:
+    """Chosen by mode, not by our own rights, so that root and others choose alike."""
+    for folder in ("/run/lock", "/dev/shm"):
+        with contextlib.suppress(OSError):
+            if os.stat(folder).st_mode & stat.S_IWOTH and not os.statvfs(folder).f_flag & os.ST_RDONLY:
+                return folder
+    return "/tmp"
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, errors="replace") as file:
+            return file.read(512).strip()
+    except OSError:
+        return ""

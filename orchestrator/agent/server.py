@@ -1,0 +1,103 @@
+"""The host's end of the link: runs this package's functions for the controller.
+
+A request is a line of JSON, perhaps followed by a body in length-prefixed chunks. A reply is the
+marker and a line of JSON, so whatever else the account prints is told apart from it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+import json
+import os
+import threading
+import time
+from typing import IO, Any
+
+from .errors import AgentError, describe
+from .lock import boot_identity
+
+HEARTBEAT_SECONDS = 2
+
+
+class Body(io.RawIOBase):
+    """The chunks of one request as a file. A link that drops is an error, never an early end."""
+
+    def __init__(self, source: IO[bytes]) -> None:
+        self._source = source
+        self._left = 0
+        self._ended = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._left and not self._ended:
+            self._left = int.from_bytes(self._exactly(4), "big")
+            self._ended = not self._left
+        data = self._exactly(min(len(buffer), self._left))
+        self._left -= len(data)
+        buffer[: len(data)] = data
+        return len(data)
+
+    def skip_rest(self) -> None:
+        buffer = bytearray(1 << 16)
+        while self.readinto(buffer):
+            pass
+
+    def _exactly(self, count: int) -> bytes:
+        data = self._source.read(count)
+        if len(data) < count:
+            raise AgentError("the link dropped during a transfer")
+        return data
+
+
+class Server:
+    def __init__(self, marker: str) -> None:
+        self._marker = marker
+        self._sending = threading.Lock()
+        self._working = threading.Event()
+        # Whatever we start must neither read our requests nor write into our replies.
+        self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+
+    def serve(self) -> None:
+        threading.Thread(target=self._beat, daemon=True).start()
+        with contextlib.suppress(BrokenPipeError, AgentError):
+            self._send({"result": {"identity": boot_identity()}})
+            for line in iter(self._requests.readline, b""):
+                if line.endswith(b"\n"):
+                    self._working.set()
+                    reply = self._answer(json.loads(line))
+                    self._working.clear()
+                    self._send(reply)
+
+    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        module, _, function = request["function"].rpartition(".")
+        arguments = request["arguments"]
+        body = Body(self._requests) if request["body"] else None
+        if body:
+            arguments["body"] = io.BufferedReader(body, 1 << 18)
+        try:
+            return {
+                "result": getattr(importlib.import_module(f".{module}", __package__), function)(**arguments)
+            }
+        except Exception as error:
+            return {"error": describe(error)}
+        finally:
+            if body:
+                body.skip_rest()
+
+    def _beat(self) -> None:
+        with contextlib.suppress(OSError):
+            while self._working.wait():
+                time.sleep(HEARTBEAT_SECONDS)
+                if self._working.is_set():
+                    self._send({})
+
+    def _send(self, reply: dict[str, Any]) -> None:
+        with self._sending:
+            self._replies.write(f"{self._marker}{json.dumps(reply)}\n".encode())
+            self._replies.flush()

@@ -1,0 +1,40 @@
+import time
+from collections import Counter
+
+import typer
+
+from ..text import clean
+from .context import Workspace, err, out
+from .summary import plain_table
+
+app = typer.Typer()
+
+
+@app.command()
+def runs(ctx: typer.Context) -> None:
+    """List the runs in the store, oldest first."""
+    from ..store.ongoing import Ongoing
+
+    workspace: Workspace = ctx.obj
+    store = workspace.store()
+    if not (found := store.runs()):
+        err.print("No runs yet. Start one with `orch run --quick`.")
+        return
+    table = plain_table("run", "started", "state", "hosts", "cells", "notes")
+    for run in found:
+        ongoing = Ongoing(store, run)
+        hosts, statuses = ongoing.tally()
+        if run.source or not ongoing.unfinished():
+            state = "imported" if run.source else "cancelled" if ongoing.cancelled else "finished"
+        else:
+            state = "running" if ongoing.is_controlled() else "detached"
+        notes = [run.label, run.suite and f"suite {run.suite}", run.quick and "quick", run.source]
+        table.add_row(
+            run.name,
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started)),
+            state,
+            str(hosts),
+            ", ".join(f"{amount} {status}" for status, amount in Counter(statuses).most_common()),
+            clean(", ".join(note for note in notes if note)),
+        )
+    out.print(table, soft_wrap=False)

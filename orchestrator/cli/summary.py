@@ -1,0 +1,130 @@
+"""How a run ended: the closing table, each failure with its way out, and the exit code."""
+
+import shlex
+from collections.abc import Sequence
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from ..analysis.results import Result
+from ..records import FAILURES, MISSING, Cell, Run, Status, format_params
+from ..store import Store
+from ..text import clean, number
+from .context import err, out
+
+INTERRUPTED = 130
+_MOST_EXPLAINED = 20
+_LOG_LINES = 4
+
+
+def close(store: Store, run: Run, interrupted: bool, leaks: Sequence[str]) -> None:
+    cells = store.cells(run)
+    store.load_traces(cells)
+    results = [Result(cell) for cell in cells]
+    try:
+        out.print(_table(results), soft_wrap=False)
+        _explain_warnings(results)
+        _explain_missing(run, cells)
+        if run.bill_usd is not None:
+            err.print(f"The rentals cost about ${run.bill_usd:.2f}, by our estimate.")
+        if any(cell.status is Status.OK for cell in cells):
+            err.print(f"Run {run.name} is stored. `orch report` draws the comparison.")
+    finally:
+        for leak in leaks:
+            err.print(clean(leak), style="bold red")
+    raise typer.Exit(1 if leaks else INTERRUPTED if interrupted else exit_code(cells))
+
+
+def exit_code(cells: Sequence[Cell]) -> int:
+    if any(cell.status in FAILURES for cell in cells):
+        return 1
+    measured = {cell.host for cell in cells if cell.status is Status.OK}
+    return 3 if any(cell.status in MISSING or cell.host not in measured for cell in cells) else 0
+
+
+def titles(cells: Sequence[Cell]) -> list[str]:
+    """Each cell's workload, with the parameters that tell it from the others."""
+    seen: dict[tuple[str, str], set[object]] = {}
+    for cell in cells:
+        for name, value in cell.params.items():
+            seen.setdefault((cell.workload, name), set()).add(value)
+    varying = ({n: v for n, v in cell.params.items() if len(seen[cell.workload, n]) > 1} for cell in cells)
+    return [
+        clean(f"{cell.workload} {format_params(params)}".strip())
+        for cell, params in zip(cells, varying, strict=True)
+    ]
+
+
+def plain_table(*headings: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    return table
+
+
+def _table(results: Sequence[Result]) -> Table:
+    table = plain_table("host", "device", "workload", "result", "95 % interval", "trials", "notes")
+    for result, title in zip(results, titles([result.cell for result in results]), strict=True):
+        cell, interval, notes = result.cell, "", []
+        if result.value is None:
+            score = Text(cell.status, "red" if cell.status in FAILURES else "yellow")
+        else:
+            score = Text(f"{number(result.value)} {cell.unit}", "bold")
+            notes = [f"throttled: {result.throttle.kind}"] * _is_throttled(result)
+            notes += dict.fromkeys(warning["kind"] for warning in result.warnings)
+        if result.ci_low is not None and result.ci_high is not None:
+            interval = f"{number(result.ci_low)} to {number(result.ci_high)}"
+        trials = str(len(cell.trials) or "")
+        table.add_row(
+            Text(cell.host), cell.device or "", Text(title), score, interval, trials, Text(", ".join(notes))
+        )
+    return table
+
+
+def _is_throttled(result: Result) -> bool:
+    return result.throttle.kind not in ("none", "unknown")
+
+
+def _explain_warnings(results: Sequence[Result]) -> None:
+    """One example of each kind per host; the report has them all."""
+    examples: dict[tuple[str, str], str] = {}
+    for result in (result for result in results if result.value is not None):
+        if _is_throttled(result):
+            examples.setdefault(
+                (result.cell.host, "throttled"), f"{result.cell.workload}: {result.throttle.evidence}"
+            )
+        for warning in result.warnings:
+            examples.setdefault(
+                (result.cell.host, warning["kind"]), f"{result.cell.workload}: {warning['message']}"
+            )
+    for (host, kind), message in list(examples.items())[:_MOST_EXPLAINED]:
+        err.print(clean(f"{host}  {kind}  {message}"), style="yellow")
+
+
+def _explain_missing(run: Run, cells: Sequence[Cell]) -> None:
+    alike: dict[tuple[str, Status, str | None], list[tuple[Cell, str]]] = {}
+    for cell, title in zip(cells, titles(cells), strict=True):
+        if cell.status not in (Status.OK, Status.PENDING):
+            alike.setdefault((cell.host, cell.status, cell.reason), []).append((cell, title))
+    worst_first = sorted(alike.values(), key=lambda group: group[0][0].status not in FAILURES)
+    for group in worst_first[:_MOST_EXPLAINED]:
+        cell, title = group[0]
+        what = title if len(group) == 1 else f"{len(group)} cells"
+        err.print(
+            clean(f"{cell.host}  {what}  {cell.status}: {cell.reason}"),
+            style="red" if cell.status in FAILURES else "",
+        )
+        if cell.status in FAILURES and cell.trials:
+            for line in clean(cell.trials[-1].log).strip().splitlines()[-_LOG_LINES:]:
+                err.print(f"  {line[:300]}", style="dim")
+            err.print(f"  log:    orch logs {run.name} --hosts {shlex.quote(cell.host)}")
+            err.print(clean(f"  retry:  {cell.reproduce}"))
+    if len(alike) > _MOST_EXPLAINED:
+        err.print(f"{len(alike) - _MOST_EXPLAINED} more reasons: orch logs {run.name}")
+    if run.finished is None:
+        err.print(
+            f"Run {run.name} has not ended on every host: `orch attach` collects it, `orch cancel` stops it."
+        )
+    elif any(cell.status in FAILURES | MISSING for cell in cells):
+        err.print(f"`orch run --retry {run.name}` repeats what has no good result.")

@@ -1,0 +1,24 @@
+import typer
+
+from ..records import format_value
+from ..text import clean
+from .context import Workspace, out
+
+app = typer.Typer()
+
+
+@app.command()
+def workloads(ctx: typer.Context) -> None:
+    """List the built-in workloads and your own, with their parameters."""
+    from ..inventory import catalog
+
+    workspace: Workspace = ctx.obj
+    own = workspace.inventory().workloads if workspace.inventory_path.exists() else {}
+    for workload in (catalog() | own).values():
+        out.print(workload.name, style="bold", end="  ")
+        out.print(clean(f"{workload.description or workload.command} ({workload.metric.unit})"))
+        for name, values in workload.params.items():
+            accepted = ", ".join(
+                {"int": "N", "number": "N.N"}.get(str(w), str(w)) for w in workload.accepts.get(name, [])
+            )
+            out.print(clean(f"    {name + '=' + ','.join(map(format_value, values)):<26}{accepted}".rstrip()))

@@ -1,0 +1,178 @@
+"""The plan of a run. It is stored, so that any later orch can start the hosts that are left."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ..errors import BadInput
+from ..inventory import Host, Inventory, Workload, catalog
+from ..inventory.values import PLACEHOLDER, suggest
+from ..records import Cell, Params, format_value
+from . import params
+from .command import plain_words
+from .files import version_of
+from .request import Request
+
+DEFAULT_WORKLOADS = ("linpack", "bert", "gru-tagger")
+
+
+class Task(BaseModel):
+    """A workload with one set of parameters. On a host it becomes a cell per device."""
+
+    workload: str
+    params: Params
+    device: str
+
+
+class Plan(BaseModel):
+    request: Request
+    hosts: dict[str, Host]  # the targets, and the members of groups
+    groups: dict[str, list[str]] = {}
+    entries: dict[str, str] = {}  # for a node of a cluster, the inventory's host that it came from
+    workloads: dict[str, Workload]
+    versions: dict[str, str]
+    tasks: list[Task]
+    targets: dict[str, list[int]]  # per host or group, its tasks
+
+    def tasks_of(self, target: str) -> list[Task]:
+        return [self.tasks[index] for index in self.targets[target]]
+
+    def members_of(self, target: str) -> list[Host]:
+        return [self.hosts[name] for name in self.groups.get(target, [target])]
+
+    def without_secrets(self) -> str:
+        """For the store: `env:` keeps its names only."""
+        hosts = {n: h.model_copy(update={"env": dict.fromkeys(h.env, "")}) for n, h in self.hosts.items()}
+        return self.model_copy(update={"hosts": hosts}).model_dump_json()
+
+    def reproduce(self, target: str, task: Task, device: str | None) -> str:
+        """The command that measures one cell again."""
+        request, workload = self.request, self.workloads[task.workload]
+        words = ["orch", "run", "--hosts", target, *["--quick"] * request.quick]
+        usual = {} if request.command else params.defaults(workload, request.quick)
+        for name, value in task.params.items():
+            if usual.get(name) != value:
+                words += ["--set", name + "=" + format_value(value).replace(",", "\\,")]
+        if device and (device != "cpu" or workload.device == "any"):
+            words += ["--device", task.device if task.device == "together" else device.partition("+")[0]]
+        for option in ("runtime", "label"):
+            words += [f"--{option}", getattr(request, option)] if getattr(request, option) else []
+        if not request.command:
+            return shlex.join([*words, "--workloads", task.workload])
+        return shlex.join(
+            [*words, *(w for file in request.files for w in ("--file", file)), "--", *request.command]
+        )
+
+
+def build(inventory: Inventory, request: Request, snapshots: Path | None) -> Plan:
+    names = inventory.select(request.hosts)
+    settings = [params.parse_setting(text) for text in request.sets]
+    if request.command:
+        workloads = [_command_workload(request, settings)]
+    else:
+        workloads = [
+            _named(inventory, name) for name in dict.fromkeys(request.workloads or DEFAULT_WORKLOADS)
+        ]
+    if request.suite:
+        matrix = inventory.suites[request.suite].workloads
+        settings[:0] = [params.Setting(w, name, values) for w in matrix for name, values in matrix[w].items()]
+    params.check_settings(settings, workloads)
+    tasks = [
+        Task(workload=workload.name, params=combination, device=request.device or "auto")
+        for workload in workloads
+        for combination in params.combinations(workload, settings, request.quick)
+    ]
+    targets = {name: list(range(len(tasks))) for name in names}
+    return _assemble(inventory, request, workloads, tasks, targets, snapshots)
+
+
+def repeat(
+    inventory: Inventory, request: Request, cells: Iterable[Cell], earlier: Plan, snapshots: Path | None
+) -> Plan:
+    """A plan for just these cells of an earlier one, with hosts and workloads as they are defined now."""
+    tasks: dict[str, Task] = {}
+    targets: dict[str, list[int]] = {}
+    asked = earlier.request.device or "auto"
+    for cell in cells:
+        device = asked if asked == "together" else cell.device or asked
+        task = Task(workload=cell.workload, params=cell.params, device=device)
+        tasks.setdefault(key := task.model_dump_json(), task)
+        if (index := list(tasks).index(key)) not in targets.setdefault(cell.host, []):
+            targets[cell.host].append(index)
+    workloads = [
+        earlier.workloads[name] if earlier.request.command else _named(inventory, name)
+        for name in dict.fromkeys(task.workload for task in tasks.values())
+    ]
+    # The nodes of a cluster are hosts in a plan, but not in the inventory.
+    nodes = {
+        name: host for name, host in with_secrets(earlier, inventory).hosts.items() if name in earlier.entries
+    }
+    inventory = inventory.model_copy(update={"hosts": nodes | inventory.hosts})
+    if gone := set(targets) - {*inventory.hosts, *inventory.groups}:
+        raise BadInput(
+            f"{', '.join(sorted(gone))} is no longer in {inventory.path}. Leave it out with --hosts."
+        )
+    plan = _assemble(inventory, request, workloads, list(tasks.values()), targets, snapshots)
+    return plan.model_copy(update={"entries": earlier.entries})
+
+
+def with_secrets(plan: Plan, inventory: Inventory | None) -> Plan:
+    """A stored plan, with each host's `env:` from the inventory again."""
+    hosts = dict(plan.hosts)
+    for name, host in plan.hosts.items():
+        current = inventory and inventory.hosts.get(plan.entries.get(name, name))
+        hosts[name] = host.model_copy(update={"env": current.env if current else {}})
+    return plan.model_copy(update={"hosts": hosts})
+
+
+def _assemble(
+    inventory: Inventory,
+    request: Request,
+    workloads: list[Workload],
+    tasks: list[Task],
+    targets: dict[str, list[int]],
+    snapshots: Path | None,
+) -> Plan:
+    groups = {name: inventory.groups[name] for name in targets if name in inventory.groups}
+    return Plan(
+        request=request,
+        hosts={name: inventory.hosts[name] for target in targets for name in groups.get(target, [target])},
+        groups=groups,
+        workloads={w.name: w.model_copy(update={"folder": w.folder.absolute()}) for w in workloads},
+        versions={workload.name: version_of(workload, snapshots) for workload in workloads},
+        tasks=tasks,
+        targets=targets,
+    )
+
+
+def _named(inventory: Inventory, name: str) -> Workload:
+    known = catalog() | inventory.workloads
+    if name not in known:
+        raise BadInput(
+            f"There is no workload {name!r}. {suggest(name, known)} `orch workloads` lists them; "
+            "a command of your own goes after `--`."
+        )
+    return known[name]
+
+
+def _command_workload(request: Request, settings: list[params.Setting]) -> Workload:
+    """A single word is a line for the shell, as it is for ssh."""
+    one_line = len(request.command) == 1 and not Path(request.command[0]).is_file()
+    text = request.command[0] if one_line else shlex.join(request.command)
+    if not text.strip():
+        raise BadInput("The command after `--` is empty.")
+    files, program = list(request.files), (plain_words(text) or text.split())[0]
+    if program.startswith("../"):
+        raise BadInput(f"{program} is outside this folder. Use --file {program} -- ./{Path(program).name}")
+    if "/" in program and not program.startswith(("/", "~", "$")) and (Path(program).exists() or not files):
+        files.append(program)
+    used = PLACEHOLDER.findall(text)
+    return Workload(
+        name=" ".join(request.command),
+        command=text,
+        files=files,
+        params={setting.name: setting.values for setting in settings if setting.name in used},
+        device="cpu" if request.device in (None, "auto", "cpu") else "any",
+    )

@@ -1,0 +1,61 @@
+"""The files of a user's workload: one snapshot, which every host gets and which sets its version."""
+
+import hashlib
+import json
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from ..errors import BadInput
+from ..inventory import Workload
+
+_DEFINITION = {"command", "metric", "device", "image", "requirements", "setup", "mounts"}
+_NEVER_SENT = {".git", ".orch", "__pycache__"}
+
+
+def version_of(workload: Workload, snapshots: Path | None) -> str:
+    """A hash of the definition and files. The files are kept under that name in `snapshots`."""
+    if workload.version:
+        return workload.version
+    digest = hashlib.sha256(json.dumps(workload.model_dump(include=_DEFINITION), sort_keys=True).encode())
+    try:
+        if workload.dockerfile:
+            digest.update((workload.folder / workload.dockerfile).read_bytes())
+        with tempfile.TemporaryFile() as snapshot:
+            with tarfile.open(fileobj=snapshot, mode="w") as archive:
+                for name, path in sorted(dict(_members(workload)).items()):
+                    with path.open("rb") as file:  # hashed and packed from one open file
+                        digest.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
+                        member = tarfile.TarInfo(name)
+                        member.size, member.mode = file.tell(), 0o700 if os.access(path, os.X_OK) else 0o600
+                        file.seek(0)
+                        archive.addfile(member, file)
+            version = digest.hexdigest()[:12]
+            if snapshots and workload.files:
+                snapshots.mkdir(parents=True, exist_ok=True)
+                snapshot.seek(0)
+                with tempfile.NamedTemporaryFile(dir=snapshots, delete=False) as copy:
+                    shutil.copyfileobj(snapshot, copy)
+                os.replace(copy.name, snapshots / version)
+    except OSError as error:
+        raise BadInput(f"Cannot pack the files of {workload.name}: {error}. Check its files.") from None
+    return version
+
+
+def _members(workload: Workload) -> Iterator[tuple[str, Path]]:
+    """A file keeps its relative path; one from outside the workload's folder keeps only its name."""
+    for entry in workload.files:
+        given = workload.folder / os.path.expanduser(entry)
+        found = [given] if given.exists() or os.path.isabs(entry) else sorted(workload.folder.glob(entry))
+        if not found or not found[0].exists():
+            raise BadInput(f"{given}, a file of {workload.name}, does not exist. Check the path.")
+        for top in found:
+            relative = PurePath(os.path.relpath(top, workload.folder))
+            base = PurePath(top.resolve().name) if ".." in relative.parts else relative
+            for path in top.rglob("*") if top.is_dir() else [top]:
+                inside = path.relative_to(top)
+                if path.is_file() and _NEVER_SENT.isdisjoint(inside.parts):
+                    yield (base / inside).as_posix(), path

@@ -1,0 +1,85 @@
+"""A workload's parameters: its defaults, what --set changes, and every combination of them."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..errors import BadInput
+from ..inventory import Workload
+from ..inventory.values import parse_value, suggest
+from ..records import Params, Value, format_value
+
+MAX_COMBINATIONS = 1000
+_KINDS = {"int": "a whole number above 0", "number": "a number above 0"}
+
+
+class Setting(NamedTuple):
+    workload: str | None
+    name: str
+    values: list[Value]
+
+
+def parse_setting(text: str) -> Setting:
+    key, _, values = text.partition("=")
+    workload, _, name = key.strip().rpartition(".")
+    words = [word.replace("\\,", ",").strip() for word in re.split(r"(?<!\\),", values)]
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or not all(words):
+        raise BadInput(f"--set {text}: write it as NAME=VALUE, NAME=V1,V2 or WORKLOAD.NAME=VALUE.")
+    return Setting(workload or None, name, [parse_value(word) for word in words])
+
+
+def check_settings(settings: Sequence[Setting], workloads: Sequence[Workload]) -> None:
+    """Each must apply to at least one of the chosen workloads."""
+    for setting in settings:
+        meant = [workload for workload in workloads if setting.workload in (None, workload.name)]
+        if not meant:
+            hint = suggest(setting.workload or "", [workload.name for workload in workloads], "Chosen")
+            raise BadInput(f"--set names the workload {setting.workload!r}, which is not in this run. {hint}")
+        valid = list(dict.fromkeys(name for workload in meant for name in workload.params))
+        if setting.name not in valid:
+            owners = " or ".join(workload.name for workload in meant)
+            hint = suggest(setting.name, valid, "Valid")
+            listed = "" if hint.startswith("Valid") else f" Valid: {', '.join(valid)}."
+            raise BadInput(f"{setting.name!r} is not a parameter of {owners}. {hint}{listed}")
+
+
+def combinations(workload: Workload, settings: Sequence[Setting], quick: bool) -> list[Params]:
+    """A later setting of a parameter replaces an earlier one."""
+    axes = dict(workload.params)
+    if quick:
+        axes.update({name: [value] for name, value in workload.quick.items()})
+    for setting in settings:
+        if setting.workload in (None, workload.name) and setting.name in axes:
+            values = [_checked(workload, setting.name, value) for value in setting.values]
+            axes[setting.name] = list({format_value(value): value for value in values}.values())
+    if math.prod(map(len, axes.values())) > MAX_COMBINATIONS:
+        raise BadInput(
+            f"The parameters of {workload.name} give more than {MAX_COMBINATIONS} combinations. Sweep fewer."
+        )
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def defaults(workload: Workload, quick: bool) -> Params:
+    """The parameters that take one value unless --set says otherwise."""
+    single = {name: values[0] for name, values in workload.params.items() if len(values) == 1}
+    return single | (workload.quick if quick else {})
+
+
+def _checked(workload: Workload, name: str, value: Value) -> Value:
+    accepted = workload.accepts.get(name)
+    if accepted is None:
+        return value
+    if isinstance(value, str) and re.fullmatch(r"\d{1,9}\.\d+", value):
+        value = float(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # one spelling, or equal sizes would not be ranked together
+    positive = not isinstance(value, str | bool) and value > 0
+    if positive and ("number" in accepted or ("int" in accepted and isinstance(value, int))):
+        return value
+    words = [format_value(word) for word in (*accepted, *workload.params[name]) if word not in _KINDS]
+    if format_value(value) in words:
+        return value
+    valid = ", ".join(_KINDS.get(str(word), format_value(word)) for word in accepted)
+    raise BadInput(f"{format_value(value)!r} is not a valid {name} for {workload.name}. Valid: {valid}.")

@@ -1,0 +1,1 @@
+"""The fan-out: each host's life cycle, following journals, and progress."""

@@ -1,0 +1,136 @@
+"""A host's tasks as cells for the store, and as the job for its agent."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..inventory import Host
+from ..plan import Plan, Task
+from ..plan.command import compile_command
+from ..plan.devices import place
+from ..records import Cell, Json, Machine, Run, Status
+
+DEFAULT_TIMEOUT = 1800.0
+DEFAULT_WAIT = 1800.0
+QUICK_TRIALS = 3
+
+
+@dataclass
+class Planned:
+    """A cell, and what it came from."""
+
+    cell: Cell
+    task: Task
+    cards: tuple[int, ...]
+
+
+def machine_of(name: str, host: Host, probe: Json | None = None, rental: Json | None = None) -> Machine:
+    address = None if host.local else host.address
+    return Machine(
+        name, probe, address, host.user, host.tags, host.notes, host.usd, host.usd_per_hour, rental
+    )
+
+
+def folder_name(run: Run, host: str) -> str:
+    """Hosts may share a home folder, or be one machine."""
+    return f"{run.uid}-{hashlib.sha256(host.encode()).hexdigest()[:8]}"
+
+
+def files_key(workload: str) -> str:
+    """A command's text would make a poor name for a folder."""
+    return hashlib.sha256(workload.encode()).hexdigest()[:12]
+
+
+def stand_ins(plan: Plan, run: Run) -> Iterator[Cell]:
+    """The cells of hosts that have not been seen yet."""
+    for target in plan.targets:
+        machine = machine_of(target, plan.members_of(target)[0])
+        for task in plan.tasks_of(target):
+            yield _cell(plan, run, machine, task, None)
+
+
+def expand(plan: Plan, run: Run, machine: Machine, nodes: int) -> list[Planned]:
+    """The cells of a probed host. Those that do not apply are skipped already."""
+    assert machine.probe
+    planned = []
+    for task in plan.tasks_of(machine.name):
+        for placement in place(
+            plan.workloads[task.workload], task.params, task.device, machine.probe["gpus"]
+        ):
+            cell = _cell(plan, run, machine, task, placement.device)
+            if reason := placement.skipped or _too_few_nodes(plan, task, nodes):
+                cell.status, cell.reason = Status.SKIPPED, reason
+            planned.append(Planned(cell, task, placement.cards))
+    return planned
+
+
+def nodes_needed(plan: Plan, task: Task) -> int:
+    """To a workload of the user's, `nodes` is a parameter like any other."""
+    return int(task.params.get("nodes", 1)) if plan.workloads[task.workload].version else 1
+
+
+def job_for(plan: Plan, run: Run, host: Host, probe: Json, planned: list[Planned]) -> Json:
+    """Call once the cells have their ids."""
+    request = plan.request
+    turns: dict[int, list[Json]] = {}
+    for item in planned:
+        if item.cell.status is Status.PENDING:
+            together = item.task if item.task.device == "together" else item
+            turns.setdefault(id(together), []).append(_order(plan, item))
+    wait = 0 if request.skip_busy else DEFAULT_WAIT
+    return {
+        "run": run.uid,
+        "probe": probe,
+        "turns": list(turns.values()),
+        "trials": request.trials or (QUICK_TRIALS if request.quick else None),
+        "wait": wait if request.wait is None else request.wait,
+        "hpl": host.hpl,
+        **request.model_dump(include={"quick", "max_time", "cool_down", "skip_busy"}),
+    }
+
+
+def _order(plan: Plan, item: Planned) -> Json:
+    workload, params = plan.workloads[item.task.workload], item.task.params
+    built_in = workload.version is not None
+    argv, variables = compile_command(workload.command, params)
+    soak = params.get("seconds", 0) if built_in else 0
+    return {
+        "id": item.cell.id,
+        "workload": workload.name,
+        "params": params,
+        "argv": argv,
+        "variables": variables,
+        "setup": workload.setup and compile_command(workload.setup, params)[0],
+        "files": None if built_in else files_key(workload.name),
+        "mounts": workload.mounts,
+        "gpus": item.cards,
+        "hide_gpus": not item.cards and workload.device == "any",
+        "nodes": nodes_needed(plan, item.task),
+        "metric": workload.metric.model_dump(),
+        "timeout": plan.request.timeout
+        or (workload.timeout or DEFAULT_TIMEOUT) + (0 if isinstance(soak, str) else 2 * soak),
+        "environment": item.cell.environment,
+    }
+
+
+def _too_few_nodes(plan: Plan, task: Task, nodes: int) -> str | None:
+    if (needed := nodes_needed(plan, task)) <= nodes:
+        return None
+    return f"nodes={needed} needs a group or a Slurm allocation of that many, and this has {nodes}"
+
+
+def _cell(plan: Plan, run: Run, machine: Machine, task: Task, device: str | None) -> Cell:
+    metric = plan.workloads[task.workload].metric
+    return Cell(
+        run=run,
+        machine=machine,
+        device=device,
+        workload=task.workload,
+        version=plan.versions[task.workload],
+        params=task.params,
+        metric=metric.name,
+        unit=metric.unit,
+        higher_is_better=metric.higher_is_better,
+        status=Status.PENDING,
+        reproduce=plan.reproduce(machine.name, task, device),
+    )

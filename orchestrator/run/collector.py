@@ -1,0 +1,150 @@
+"""Takes one host's journal records into the store. The host is not trusted, so each is checked."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from ..agent import stats
+from ..errors import HostError
+from ..records import Cell, Json, Status, Trial, format_params
+from ..store.ongoing import Ongoing
+from ..text import number
+from . import probing
+
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH", re.IGNORECASE)
+_MAX_RECORD_BYTES = 8 << 20
+_Ending = Literal["ok", "failed", "invalid", "skipped", "timeout", "busy", "cancelled"]
+
+
+class _Trace(BaseModel):
+    steps: list[Annotated[list[float], Field(min_length=3, max_length=3)]] = []
+    samples: dict[str, Any] = {}
+    log: str = ""
+
+
+class _Trial(BaseModel):
+    cell: int
+    number: int = Field(ge=1)
+    status: _Ending
+    value: float | None = None
+    seconds: float | None = Field(default=None, ge=0)
+    reason: str | None = None
+    span: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    details: dict[str, Any] = {}
+    warnings: list[probing.Note] = []
+    trace: _Trace = _Trace()
+
+
+class _CellEnd(BaseModel):
+    cell: int
+    status: _Ending
+    reason: str | None
+
+
+class _Batch(BaseModel):
+    records: list[dict[str, Any]]
+    offset: int = Field(ge=0)
+    over: bool
+    death: str | None = None  # why the job ended before its time
+    death_status: Literal["failed", "timeout", "cancelled", "busy"] = "failed"
+    state: str | None = None  # where no journal says it yet, as in a cluster's queue
+
+
+class Collector:
+    def __init__(
+        self, ongoing: Ongoing, name: str, env: Mapping[str, str], say: Callable[[str], None]
+    ) -> None:
+        job, self.offset = ongoing.job(name)
+        assert job
+        self._ongoing, self._name, self._say = ongoing, name, say
+        self._most_trials = job["trials"] or stats.MAX_TRIALS
+        ids = [order["id"] for turn in job["turns"] for order in turn]
+        self._cells = {cell.id: cell for cell in ongoing.store.cells(ids=ids)}
+        self._secrets = _secrets(env)
+
+    def take(self, reply: Any) -> bool:
+        """Stores one answer of the agent's `follow`. True once the host is done."""
+        trials: list[tuple[int, Trial]] = []
+        ends: list[tuple[int, Status, str | None]] = []
+        try:
+            batch = _Batch.model_validate(reply)
+            for record in batch.records:
+                self._read(record, trials, ends)
+        except (ValidationError, KeyError, TypeError):
+            raise HostError("the host sent a journal record that makes no sense") from None
+        finally:
+            # Good records before a bad one are kept too.
+            if trials or ends:
+                self._ongoing.collect(self._name, trials, ends, self.offset)
+        if batch.offset != self.offset:
+            self.offset = batch.offset
+            self._ongoing.collect(self._name, [], [], self.offset)
+        if batch.state:
+            self._say(batch.state[:300])
+        if batch.over:
+            reason = self._redact(batch.death or "the agent ended without a word on it")[:2000]
+            self._ongoing.close_host(self._name, Status(batch.death_status), reason)
+        return batch.over
+
+    def _read(
+        self, record: Json, trials: list[tuple[int, Trial]], ends: list[tuple[int, Status, str | None]]
+    ) -> None:
+        if record["kind"] == "state":
+            self._say(str(record["text"])[:300])
+        elif record["kind"] == "running":
+            self._say(f"{_title(self._cells[record['cell']])}: trial {record['number']:d}")
+        elif record["kind"] == "probe":
+            machine = next(iter(self._cells.values())).machine
+            machine.probe = probing.checked(record["probe"])
+            self._ongoing.update_machine(machine)
+        elif record["kind"] == "trial":
+            cell, trial = self._cells[record["cell"]], self._trial(record)
+            if all(known.number != trial.number for known in cell.trials):
+                cell.trials.append(Trial(trial.number, trial.status, trial.value))
+                trials.append((cell.id, trial))
+        elif record["kind"] == "cell":
+            end = _CellEnd.model_validate(record)
+            cell = self._cells[end.cell]
+            cell.status, reason = Status(end.status), self._redact(end.reason or "no reason was given")[:2000]
+            if cell.status is Status.OK and len(cell.values) < min(self._most_trials, stats.MIN_TRIALS):
+                cell.status, reason = Status.FAILED, "the host called it good without enough good trials"
+            good = cell.status is Status.OK
+            ends.append((cell.id, cell.status, None if good else reason))
+            score = f"{number(stats.estimate(cell.values).value)} {cell.unit}" if good else cell.status
+            self._say(f"{_title(cell)}: {score}")
+
+    def _trial(self, record: Json) -> Trial:
+        given = _Trial.model_validate(self._redact(record) if self._secrets else record)
+        good = given.status == "ok"
+        if given.number > self._most_trials or (good and given.value is None):
+            raise HostError("the host sent a trial that was not asked for, or a good one without a value")
+        if len(json.dumps(record)) > _MAX_RECORD_BYTES:
+            raise HostError("the host sent a trial of more than 8 MB")
+        fields = given.model_dump(exclude={"cell", "status", "value", "trace"})
+        value = given.value if good else None
+        return Trial(status=Status(given.status), value=value, **fields, **dict(given.trace))
+
+    def _redact(self, value: Any) -> Any:
+        """Without the secrets in the host's `env:`, should a workload print them."""
+        if isinstance(value, str):
+            for secret in self._secrets:
+                value = value.replace(secret, "[secret]")
+        elif isinstance(value, list):
+            return [self._redact(item) for item in value]
+        elif isinstance(value, dict):
+            return {key: self._redact(item) for key, item in value.items()}
+        return value
+
+
+def _secrets(env: Mapping[str, str]) -> list[str]:
+    named = [value for name, value in env.items() if _SECRET_NAME.search(name) and len(value) >= 6]
+    return named + [word for value in env.values() for word in re.findall(r"://[^/:@]*:([^/@]{4,})@", value)]
+
+
+def _title(cell: Cell) -> str:
+    swept = cell.reproduce or ""
+    params = {name: value for name, value in cell.params.items() if f"{name}=" in swept}
+    return " ".join(filter(None, [cell.workload, format_params(params), f"on {cell.device}"]))

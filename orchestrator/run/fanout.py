@@ -1,0 +1,168 @@
+"""Drives every unfinished host of a run at once, until they are done or the run is cancelled."""
+
+import contextlib
+import queue
+import signal
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..environments import Provisioner
+from ..errors import OrchError, Unreachable
+from ..inventory import Host
+from ..plan import Plan
+from ..records import Status
+from ..store.database import StoreError
+from ..store.ongoing import LAUNCHED, Ongoing
+from ..transport import Connector
+from .context import Context
+from .fleet import as_orch_error
+from .host import HostRun
+from .progress import Board
+
+if TYPE_CHECKING:
+    from ..providers.renting import Quote, Renter
+
+
+@dataclass
+class Ending:
+    interrupted: bool = False
+    leaks: list[str] = field(default_factory=list)  # rented boxes that may still be alive
+
+
+def drive(
+    ongoing: Ongoing, plan: Plan, ssh_config: Path | None, quote: "Quote | None" = None, detach: bool = False
+) -> Ending:
+    """Call with control of the run."""
+    names = list(ongoing.unfinished())
+    with (
+        Connector(ssh_config) as connector,
+        Provisioner(ongoing.store.folder / "cache") as provisioner,
+        Board(names) as board,
+    ):
+        return _Fanout(Context(plan, ongoing, connector, provisioner, board, detach), quote).run(names)
+
+
+class _Fanout:
+    def __init__(self, context: Context, quote: "Quote | None") -> None:
+        self._context, self._ongoing = context, context.ongoing
+        self._turns = threading.Semaphore(context.plan.request.hosts_at_once or len(context.plan.targets))
+        self._ended: queue.SimpleQueue[tuple[str, StoreError | None]] = queue.SimpleQueue()
+        self._signals = 0
+        self._paying: set[str] = set()  # hosts whose box has to be destroyed before we may leave
+        self._renter: Renter | None = None
+        if quote:
+            from ..providers import renting
+
+            self._renter = renting.Renter(
+                self._ongoing.store, self._ongoing.run, quote, context.connector, context.stop
+            )
+            self._paying = {*quote.offers}
+
+    def run(self, names: list[str]) -> Ending:
+        if self._ongoing.cancelled:
+            self._context.stop.set()
+        # A closed terminal leaves ordinary hosts measuring, as --detach does.
+        caught = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * bool(self._paying)
+        with _handling(caught, self._on_signal):
+            for name in names:
+                threading.Thread(target=self._attend, args=(name,), daemon=True).start()
+            fault = self._wait_for(set(names))
+        ending = Ending(bool(self._signals), self._renter.leaks if self._renter else [])
+        if fault:
+            raise OrchError("\n".join([str(fault), *ending.leaks]))
+        self._warn_of_twins()
+        self._ongoing.finish(self._renter.bill_usd if self._renter else None)
+        return ending
+
+    def _wait_for(self, names: set[str]) -> StoreError | None:
+        context, fault, announced = self._context, None, False
+        while names:
+            with contextlib.suppress(queue.Empty):
+                name, error = self._ended.get(timeout=0.25)
+                names.discard(name)
+                fault = fault or error
+            try:
+                if not announced and not fault and (self._signals or self._ongoing.cancelled):
+                    announced = True
+                    self._ongoing.cancel()
+                    context.board.note("Stopping the work on every host; what was finished is kept.")
+                    # A host that was still being prepared has nothing to stop, and can no longer start.
+                    launched = {n for n, stage in self._ongoing.unfinished().items() if stage == LAUNCHED}
+                    names &= launched | self._paying
+                    context.stop.set()
+            except StoreError as error:
+                fault = error
+            if fault or self._signals > 1:
+                names &= self._paying
+                if names:
+                    context.stop.set()
+        return fault
+
+    def _on_signal(self, *_: object) -> None:
+        self._signals += 1
+
+    def _attend(self, name: str) -> None:
+        fault = None
+        try:
+            with self._turns:
+                self._attend_host(name, self._context.plan.members_of(name)[0])
+            self._context.board.finish(name, self._last_word(name))
+        except StoreError as error:
+            fault = error
+        finally:
+            self._ended.put((name, fault))
+
+    def _attend_host(self, name: str, host: Host) -> None:
+        if not host.rent:
+            HostRun(self._context, name, host).attend()
+            return
+        from ..providers.renting import CapReached
+
+        if not self._renter or (host.rent.instance is None and self._ongoing.job(name)[0]):
+            reason = "the controller that rented it ended. See `orch rentals` for a box that is still alive"
+            self._ongoing.close_host(name, Status.CANCELLED, reason)
+            return
+        try:
+            with self._renter.lease(host, lambda text: self._context.board.say(name, text)) as lease:
+                HostRun(
+                    self._context, name, lease.host, lease.ssh_options, lease.rental, lease.must_stop
+                ).attend()
+        except StoreError:
+            raise
+        except Exception as error:
+            status = Status.UNREACHABLE if isinstance(error, Unreachable) else Status.FAILED
+            status = Status.CANCELLED if isinstance(error, CapReached) else status
+            self._ongoing.close_host(name, status, str(as_orch_error(error)))
+
+    def _last_word(self, name: str) -> str:
+        cells = self._ongoing.store.cells(self._ongoing.run, [name])
+        statuses = Counter("started" if cell.status is Status.PENDING else cell.status for cell in cells)
+        if len(statuses) == 1 and cells[0].status is not Status.OK:
+            return ": ".join(filter(None, [*statuses, cells[0].reason]))
+        return "done: " + ", ".join(f"{amount} {status}" for status, amount in statuses.items())
+
+    def _warn_of_twins(self) -> None:
+        for names in self._context.names_by_identity.values():
+            if len(names) > 1:
+                listed = ", ".join(sorted(names)[:5]) + ", ..." * (len(names) > 5)
+                message = f"{listed} are one machine, so they take turns."
+                self._context.board.note(f"warning: {message}")
+                with self._ongoing.store.transaction():
+                    for name in names:
+                        self._ongoing.add_warning(name, {"kind": "same-machine", "message": message})
+
+
+@contextlib.contextmanager
+def _handling(numbers: list[signal.Signals], handler: Callable[..., None]) -> Iterator[None]:
+    # Under nohup, a hang-up stays ignored.
+    wanted = [n for n in numbers if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, handler) for number in wanted}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)

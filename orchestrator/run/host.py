@@ -1,0 +1,194 @@
+"""One host's life cycle: prepare, start, follow. Any step can be done again after a dropped link."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable
+
+from ..errors import Unreachable
+from ..inventory import Host
+from ..records import Json, Status
+from ..store.database import StoreError
+from ..text import duration
+from . import cells, prepare
+from .collector import Collector
+from .context import Context
+from .fleet import as_orch_error
+from .link import Link, connect
+
+_FIRST_CONTACT_TRIES = 4
+_PREPARE_TRIES = 30
+_PATIENCE_IN_CONNECT_TIMEOUTS = 15
+_FOLLOW_SECONDS = 2  # one wait for news, and so the delay of a Ctrl-C
+_TURN_SECONDS = 4  # following for this long, a host gives its link to one that has none
+_STOPPING_SECONDS = 150
+
+
+class HostRun:
+    def __init__(
+        self,
+        context: Context,
+        name: str,
+        host: Host,
+        ssh_options: dict[str, str] | None = None,
+        rental: Json | None = None,
+        must_stop: Callable[[], str | None] = lambda: None,
+    ) -> None:
+        self._context, self._ongoing = context, context.ongoing
+        self._name, self._host = name, host
+        self._ssh_options, self._rental, self._must_stop = ssh_options, rental, must_stop
+        self._folder = cells.folder_name(self._ongoing.run, host.name)
+        self._agent = "slurm" if host.slurm else "jobs"  # the module there that starts and follows jobs
+        self._job = self._ongoing.job(name)[0]
+        self._seen = self._job is not None
+        self._failing_since: float | None = None
+        self._failures = 0
+        self._dialled = 0.0
+        self._stopping_since: float | None = None
+
+    def attend(self) -> None:
+        """Returns when the host is done, lost, or (when detaching) started."""
+        rest = _TURN_SECONDS
+        while True:
+            try:
+                with self._context.slots.taken():
+                    if self._visit():
+                        return
+                # Logins disturb a benchmark, so a long one gets ever fewer.
+                self._sleep(rest)
+                rest = min(2 * rest, 600)
+            except Unreachable as error:
+                if not self._wait_to_try_again(error):
+                    self._give_up(error)
+                    return
+            except StoreError:
+                raise
+            except Exception as error:
+                self._ongoing.close_host(self._name, Status.FAILED, str(as_orch_error(error)))
+                return
+
+    def _visit(self) -> bool:
+        """One connection's worth. False if it ended only to make room."""
+        if not self._job and (reason := self._reason_to_stop()):
+            self._ongoing.close_host(self._name, Status.CANCELLED, reason)
+            return True
+        if not self._failures:
+            self._say("connecting")
+        self._dialled = time.monotonic()
+        with connect(self._context.connector, self._host, self._ssh_options) as link:
+            self._seen = True
+            try:
+                if not self._job:
+                    self._failing_since = None
+                    self._job = self._prepare(link)
+                if self._job:
+                    self._tell_to_stop(link)
+                    link.call(f"{self._agent}.start", name=self._folder, job=self._job, within=300)
+                    if self._context.detach and not self._reason_to_stop():
+                        return True
+                    if not self._follow(link):
+                        return False
+            except (Unreachable, StoreError):
+                raise
+            except Exception:  # the host is about to be closed, so nothing may go on there unseen
+                with contextlib.suppress(Exception):
+                    link.call(f"{self._agent}.cancel", name=self._folder, reason="orch gave up", within=30)
+                raise
+            with contextlib.suppress(Unreachable):
+                link.call("jobs.discard", name=self._folder, within=60)
+        return True
+
+    def _prepare(self, link: Link) -> Json | None:
+        """The job, stored but not started. None if there is nothing to run."""
+        context, host, plan, run = self._context, self._host, self._context.plan, self._ongoing.run
+        probe = prepare.probe_host(link, host, self._say)
+        if not host.slurm:
+            names = context.names_by_identity.setdefault(link.identity, [])
+            names += [self._name] * (self._name not in names)
+        machine = cells.machine_of(self._name, host, probe, self._rental)
+        planned = cells.expand(plan, run, machine, host.slurm.nodes if host.slurm else 1)
+        # From here on, a failure is on record with its hardware and device.
+        if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
+            return None
+        chosen = prepare.choose_environments(context.provisioner, link, host, probe, plan, planned)
+        prepare.deliver_environments(context.provisioner, link, host, chosen, self._say)
+        store = self._ongoing.store
+        prepare.send_files(link, self._folder, plan, planned, prepare.snapshots_of(store.folder))
+        with store.transaction():
+            if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
+                return None
+            job = cells.job_for(plan, run, host, probe, planned)
+            self._ongoing.launch(self._name, job)
+            if not job["turns"]:
+                self._ongoing.close_host(self._name, Status.SKIPPED, "nothing to run")
+        return job if job["turns"] else None
+
+    def _follow(self, link: Link) -> bool:
+        collector = Collector(self._ongoing, self._name, self._host.env, self._say)
+        self._ongoing.mark_open_cells(self._name, Status.PENDING, None)
+        silence = max(self._host.connect_timeout, 3 * _FOLLOW_SECONDS)
+        turn_ends = time.monotonic() + _TURN_SECONDS
+        while True:
+            asked = {"name": self._folder, "offset": collector.offset, "wait": _FOLLOW_SECONDS}
+            if collector.take(link.call(f"{self._agent}.follow", None, silence, 300, **asked)):
+                return True
+            self._failing_since, self._failures = None, 0
+            if self._stopping_since is None:
+                self._tell_to_stop(link)
+                if self._context.slots.wanted and time.monotonic() > turn_ends and not self._stopping_since:
+                    return False
+            elif time.monotonic() > self._stopping_since + _STOPPING_SECONDS:
+                raise Unreachable("it was told to stop, but has not")
+
+    def _tell_to_stop(self, link: Link) -> None:
+        if reason := self._reason_to_stop():
+            self._say("stopping")
+            link.call(f"{self._agent}.cancel", name=self._folder, reason=reason, within=60)
+            self._stopping_since = self._stopping_since or time.monotonic()
+
+    def _reason_to_stop(self) -> str | None:
+        return "cancelled by hand" if self._context.stop.is_set() else self._must_stop()
+
+    def _wait_to_try_again(self, error: Unreachable) -> bool:
+        now = time.monotonic()
+        self._failures += 1
+        self._failing_since = self._failing_since or now
+        timeout = self._host.connect_timeout
+        if not self._seen:
+            # A quick refusal is worth another try; a host that let the timeout pass has had its time.
+            hopeless = self._failures >= _FIRST_CONTACT_TRIES or now - self._dialled >= timeout
+        elif self._reason_to_stop():
+            hopeless = now - self._failing_since > min(timeout, 10)
+        else:
+            hopeless = now - self._failing_since > timeout * _PATIENCE_IN_CONNECT_TIMEOUTS
+        if hopeless or not error.transient or (not self._job and self._failures >= _PREPARE_TRIES):
+            return False
+        if self._seen:
+            self._say(f"reconnecting: {error}")
+        pause = min(0.125 * 2 ** min(self._failures, 8), timeout) * random.uniform(0.7, 1.3)
+        if self._reason_to_stop():
+            time.sleep(min(pause, 1))
+        self._sleep(pause)
+        return True
+
+    def _give_up(self, error: Unreachable) -> None:
+        if not self._job:
+            self._ongoing.close_host(self._name, Status.UNREACHABLE, str(error))
+            return
+        lost = f"lost for {duration(time.monotonic() - (self._failing_since or 0))} during the run: {error}"
+        if self._host.rent and self._host.rent.instance is None:
+            self._ongoing.close_host(self._name, Status.UNREACHABLE, lost)
+            return
+        run = self._ongoing.run.name
+        way_on = f"`orch cancel {run}` stops" if self._reason_to_stop() else f"`orch attach {run}` collects"
+        reason = f"{lost.rstrip('.')}. Its work may be going on; {way_on} it once the host is back"
+        self._ongoing.mark_open_cells(self._name, Status.UNREACHABLE, reason)
+
+    def _sleep(self, seconds: float) -> None:
+        """Ends early if the work has to stop."""
+        end = time.monotonic() + seconds
+        while not self._reason_to_stop() and time.monotonic() < end:
+            self._context.stop.wait(min(1, end - time.monotonic()))
+
+    def _say(self, text: str) -> None:
+        self._context.board.say(self._name, text)

@@ -1,0 +1,83 @@
+"""Gets one host ready for its job: what it is, the environments that it needs, and the files."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from ..environments import Environment, Provisioner
+from ..errors import HostError
+from ..inventory import Host
+from ..plan import Plan
+from ..records import Json, Status
+from . import probing
+from .cells import Planned, files_key
+from .link import Link
+
+
+def snapshots_of(store_folder: Path) -> Path:
+    return store_folder / "files"
+
+
+def probe_host(link: Link, host: Host, say: Callable[[str], None]) -> Json:
+    say("probing")
+    return probing.probe(link)
+
+
+def choose_environments(
+    provisioner: Provisioner, link: Link, host: Host, probe: Json, plan: Plan, planned: list[Planned]
+) -> dict[Environment, list[Planned]]:
+    """Changes nothing on the host. A cell for which nothing fits fails, and the others go on."""
+    chosen: dict[Environment, list[Planned]] = {}
+    known: dict[object, Environment | HostError] = {}
+    for item in planned:
+        if item.cell.status is not Status.PENDING:
+            continue
+        workload = plan.workloads[item.task.workload]
+        wants_hpl = workload.version and item.task.params.get("engine") == "hpl" and not host.hpl
+        packages = ("hpcc", "openmpi-bin", "libopenblas0-pthread") if wants_hpl else ()
+        key = (workload.name, item.cards, packages)
+        if key not in known:
+            gpus = [probe["gpus"][index] for index in item.cards]
+            try:
+                known[key] = provisioner.describe(
+                    link, host, probe, workload, gpus, plan.request.runtime, packages
+                )
+            except HostError as error:
+                known[key] = error
+        if isinstance(environment := known[key], HostError):
+            _fail([item], environment)
+        else:
+            item.cell.runtime = environment.runtime
+            chosen.setdefault(environment, []).append(item)
+    return chosen
+
+
+def deliver_environments(
+    provisioner: Provisioner,
+    link: Link,
+    host: Host,
+    chosen: dict[Environment, list[Planned]],
+    say: Callable[[str], None],
+) -> None:
+    for environment, items in chosen.items():
+        try:
+            delivered = provisioner.deliver(link, host, environment, say)
+        except HostError as error:
+            _fail(items, error)
+        else:
+            for item in items:
+                item.cell.environment, item.cell.runtime = delivered, delivered["runtime"]
+
+
+def send_files(link: Link, folder: str, plan: Plan, planned: list[Planned], snapshots: Path) -> None:
+    link.call("jobs.stage", name=folder, within=120)
+    for name in {item.task.workload for item in planned if item.cell.status is Status.PENDING}:
+        if plan.workloads[name].files and not plan.workloads[name].version:
+            with (snapshots / plan.versions[name]).open("rb") as file:
+                chunks = iter(partial(file.read, 1 << 20), b"")
+                link.call("jobs.stage", chunks, name=folder, files=files_key(name), within=600)
+
+
+def _fail(items: list[Planned], error: HostError) -> None:
+    for item in items:
+        item.cell.status, item.cell.reason = Status.FAILED, str(error)
