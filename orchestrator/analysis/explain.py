@@ -47,7 +47,8 @@ def _throttling(slow: Result, fast: Result) -> Iterator[str]:
     # A card that merely sits at its power cap is throttled by design; see _warnings.
     if slow.throttle.fault:
         both = " The other was throttled too." if fast.throttle.fault else ""
-        yield f"It was throttled ({slow.throttle.kind}): {slow.throttle.evidence.rstrip('.')}.{both}"
+        kind, share = slow.throttle.kind, 100 * (slow.throttle.share or 0)
+        yield f"It was throttled ({kind}) {share:.0f} % of the time: {slow.throttle.evidence}.{both}"
 
 
 def _instructions_used(a: Cell, b: Cell) -> Iterator[str]:
@@ -96,7 +97,7 @@ def _too_small(cell: Cell) -> Iterator[str]:
 def _warnings(slow: Result, fast: Result) -> Iterator[str]:
     kind = slow.throttle.kind
     if kind not in ("none", "unknown", fast.throttle.kind) and not slow.throttle.fault:
-        yield f"It ran into a {kind} limit: {slow.throttle.evidence}"
+        yield f"It ran into a {kind} limit: {slow.throttle.evidence}."
     shared = {warning["kind"] for warning in fast.warnings}.union(_SAID_ELSEWHERE)
     yield from (warning["message"] for warning in slow.warnings if warning["kind"] not in shared)
 

@@ -31,9 +31,17 @@ class _Warning(_Checked):
     message: str
 
 
+class _Samples(_Checked):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, dict[str, list[float | None]]]  # each device's series
+
+    t: list[float] = []
+    warnings: list[_Warning] = []
+
+
 class _Trace(_Checked):
     steps: list[Annotated[list[float | None], Field(min_length=3, max_length=3)]]
-    samples: dict[str, list[float] | list[_Warning] | Json]
+    samples: _Samples
 
 
 class _Trial(_Checked):
@@ -142,10 +150,14 @@ def read(text: str, source: str) -> list[tuple[Run, list[Cell]]]:
 def _parse(text: str | bytes) -> Any:
     def finite(word: str) -> float:
         if not math.isfinite(number := float(word)):
-            raise ValueError(f"{word} is not a finite number")
+            raise ValueError(f"{word[:20]} is not a finite number")
         return number
 
-    document = json.loads(text, parse_float=finite, parse_constant=finite)
+    def whole(word: str) -> int:
+        finite(word)  # it will be multiplied by floats
+        return int(word)
+
+    document = json.loads(text, parse_float=finite, parse_int=whole, parse_constant=finite)
     json.dumps(document, ensure_ascii=False).encode()  # SQLite cannot hold half a surrogate pair
     return document
 

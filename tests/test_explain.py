@@ -1,0 +1,74 @@
+"""Why one is slower: measured before suspected, and nothing that points the other way."""
+
+from orchestrator.analysis.explain import causes
+from orchestrator.analysis.results import Result
+from tests.rig.history import History, machine
+from tests.rig.made_cells import cell, keep
+
+SLOW, FAST = [50, 50.1, 49.9], [100, 100.1, 99.9]
+
+
+def found(slow, fast):
+    return [(cause.measured, cause.text) for cause in causes(Result(slow), Result(fast), None)]
+
+
+def test_throttling_comes_first_whichever_target_is_named_first(orch):
+    history = History(orch.store())
+    history.add(machine("vega", "Vega Frontier", driver="3.7"), "bert", SLOW, seconds=30, hot=True)
+    history.save(1)
+    history.add(machine("vega", "Vega Frontier", driver="4.0"), "bert", FAST, seconds=30)
+    history.save(label="90% fans")
+    for pair in (("vega", "vega@90% fans"), ("vega@90% fans", "vega")):
+        _, headline, first, *rest = orch("explain", *pair).stdout.splitlines()
+        assert "vega:gpu0 is 2.00 times slower than vega:gpu0@90% fans" in headline
+        assert "measured:" in first and "thermal" in first and "87 C" in first
+        assert "suspected: The driver differs: 3.7 against 4.0." in "".join(rest)
+
+
+def test_bandwidth_ties_and_gaps_without_a_cause(orch):
+    keep(
+        orch,
+        *(cell(host, values, workload="stream", unit="GB/s") for host, values in (("a", SLOW), ("b", FAST))),
+        *(cell(host, values, workload="linpack") for host, values in (("a", SLOW), ("b", FAST))),
+        *(cell(host, FAST, workload="gemm") for host in "ab"),
+        cell("a", workload="lstm"),
+        cell("b", workload="lstm", version="2"),
+        cell("c", workload="other"),
+    )
+    stream, linpack, gemm, lstm = orch("explain", "a", "b").stdout.strip().split("\n\n")
+    assert "cause is unknown" in stream and "measured:" not in stream
+    assert "measured:  Its memory bandwidth in stream is 50.00 against 100.0" in linpack
+    assert "A tie" in gemm and "slower" not in gemm
+    assert "not-comparable" in lstm and "version 1 against 2" in lstm
+    assert "no workload in common" in orch("explain", "a", "c", expect=2).stderr
+    assert "same results" in orch("explain", "a", "a:cpu", expect=2).stderr
+
+
+def test_only_what_counts_against_the_slower_is_a_cause():
+    weak = cell(
+        probe={"cpu": {"isa": ["avx", "avx2"]}, "memory": {"channels": 2}},
+        details={"isa": "avx2", "threads": 4, "cpu_cores_used": 3.9},
+    )
+    strong = cell(
+        probe={"cpu": {"isa": ["avx", "avx2", "avx512f"]}, "memory": {"channels": 4}},
+        details={"isa": "avx512", "threads": 10, "cpu_cores_used": 9.8},
+    )
+    assert found(weak, strong) == [
+        (True, "It ran avx2 code, and the other avx512."),
+        (True, "It kept 3.9 cores busy, and the other 9.8."),
+        (False, "Its CPU lacks avx512f, which the other has."),
+        (False, "It has 2 memory channel(s) against 4."),
+    ]
+    assert found(strong, weak) == []
+
+
+def test_a_workload_too_small_for_the_machine():
+    big = cell(details={"threads": 64, "cpu_cores_used": 5})
+    ((measured, text),) = found(big, cell(details={"threads": 4, "cpu_cores_used": 4}))
+    assert measured and "too small" in text
+
+
+def test_what_is_unknown_or_odd_is_no_evidence():
+    odd = cell(details={"isa": 5, "threads": "many", "phases": [1], "libraries": "x", "n": None})
+    known = cell(probe={"memory": {"channels": 4}}, details={"isa": "avx512", "threads": 8, "n": 9000})
+    assert found(odd, known) == []
