@@ -1,10 +1,45 @@
 """What was decided for one workload on one host."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from .recipe import Recipe
+
+Progress = Callable[[str], None]
+
+
+class Route(StrEnum):
+    PRESENT = "present"  # nothing to do
+    SHIP = "ship"  # made on the controller, sent over the link
+    BUILD = "build"  # made on the host
+    PULL = "pull"  # from a registry
+
+
+@dataclass(frozen=True)
+class Context:
+    """A user's Dockerfile and the files it may copy."""
+
+    files: tuple[tuple[str, Path], ...]  # the name in the build context, and where it lies
+    digest: str
 
 
 @dataclass(frozen=True)
 class Environment:
+    """Equal environments on one host are the same thing, and need delivering once."""
+
     runtime: str
-    python: str | None = None
+    recipe: Recipe | None = None  # for an environment of ours
+    python: str | None = None  # native: the host's own interpreter, or the virtualenv's base
+    image: str | None = None
+    context: Context | None = None
+    needs_python: bool = False
+    route: Route = field(default=Route.PRESENT, compare=False)
     summary: str = field(default="", compare=False)
+    # Under `runtime: auto`: plans the next runtime, should this one fail after all.
+    fallback: "Callable[[], Environment] | None" = field(default=None, compare=False, repr=False)
+
+    @property
+    def flavour(self) -> str | None:
+        return self.recipe.flavour if self.recipe else None

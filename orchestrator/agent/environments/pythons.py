@@ -43,9 +43,9 @@ def describe(python: str) -> dict[str, Any]:
 
 def choose(versions: list[str]) -> dict[str, Any]:
     """Our own interpreter if it is one of `versions`; else one of them from PATH; else ours after all."""
-    own = describe(sys.executable)
-    if own["standard"] and own["version"].rpartition(".")[0] in versions:
-        return own
+    ours = own()
+    if ours["standard"] and ours["version"].rpartition(".")[0] in versions:
+        return ours
     for path in filter(None, (shutil.which(f"python{version}") for version in versions)):
         try:
             other = describe(path)
@@ -53,4 +53,8 @@ def choose(versions: list[str]) -> dict[str, Any]:
             continue
         if other["standard"]:
             return other
-    return own
+    return ours
+
+
+def own() -> dict[str, Any]:
+    return describe(sys.executable)

@@ -19,7 +19,6 @@ from .base import Launch, Runtime
 from .tools import ToolFailed, run
 
 OWNER_LABEL = "orch.workdir"  # on every container of ours; `orch clean` goes by it
-AGENT_LABEL = "orch.pid"  # the process that started it
 # The client itself obeys these, so they cannot reach the container through its environment.
 CLIENT_VARIABLES = ("PATH", "HOME", "USER", "TMPDIR")
 
@@ -46,7 +45,7 @@ class ContainerEngine(Runtime):
     def command(self, launch: Launch) -> tuple[list[str], dict[str, str]]:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         argv = [self.name, "run", "--name", launch.name, "--workdir", launch.cwd, "--log-driver", "none"]
-        argv += ["--label", f"{OWNER_LABEL}={workdir()}", "--label", f"{AGENT_LABEL}={os.getpid()}"]
+        argv += ["--label", f"{OWNER_LABEL}={workdir()}"]
         argv += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges", *self.user_options()]
         argv += ["--security-opt", "label=disable"]  # SELinux would bar the mounted folders and the cards
         argv += ["--shm-size", str(memory // 2)]  # as on a host; the default 64 MB kills data loaders

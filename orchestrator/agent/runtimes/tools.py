@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import subprocess
 import tempfile
-from typing import IO, Callable, Mapping, Sequence
+from typing import IO, Iterable, Mapping, Sequence
 
 from ..errors import AgentError
 
@@ -20,9 +19,9 @@ def run(
     argv: Sequence[str],
     timeout: float = 30,
     env: Mapping[str, str] | None = None,
-    feed: Callable[[IO[bytes]], None] | None = None,
+    feed: Iterable[bytes] | None = None,
 ) -> str:
-    """Its standard output. `feed` writes its input; if that raises, the program is killed first."""
+    """Its standard output. `feed` is its input; if that raises, the program is killed first."""
     # Files, not pipes: nothing blocks while we feed it, or when a child of it lingers.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
@@ -32,14 +31,14 @@ def run(
                 stdout=output,
                 stderr=errors,
                 env=env,
-                start_new_session=True,
             )
         except OSError as error:
             raise ToolFailed(f"{argv[0]}: {error.strerror}") from None
         try:
             if feed and process.stdin:
                 with contextlib.suppress(BrokenPipeError):  # its own message says more
-                    feed(process.stdin)
+                    for chunk in feed:
+                        process.stdin.write(chunk)
                     process.stdin.close()
             process.wait(timeout)
         except subprocess.TimeoutExpired:
@@ -56,7 +55,7 @@ def run(
 def _stop(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
             process.wait(2)
     if process.stdin:
         with contextlib.suppress(OSError):

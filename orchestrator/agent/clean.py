@@ -1,0 +1,136 @@
+"""Finds and removes what orch put on this host. Anything that we cannot tell is ours stays."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from . import jobs, journal, runtimes
+from .environments import disk, images
+from .environments.stores import store_of
+from .folder import JobFolder, remove_tree, runs_folder
+from .home import workdir
+from .runtimes.containers import OWNER_LABEL
+from .runtimes.tools import ToolFailed, run
+
+# By name, since a `workdir` may hold the user's own venvs/ or images/ too. The agent goes last.
+_OURS = {
+    "venvs": r"[\w.-]+-[0-9a-f]{12}",
+    "wheels": r"py3\.\d+-(linux|darwin)-\d+-\d+-\w+|own-[0-9a-f]{12}",
+    "layers": r"[0-9a-f]{64}\.tar\.(zstd|gzip)",
+    "images": r"orch-\w+",
+    "agent": r"[0-9a-f]{16}",
+}
+_SCRATCH = r"(\.lock|(\.\w+)?\.part)?"
+_STAGED = {"files", "alive", "cancel"}  # all that a run's folder holds before it starts
+_LONGEST_QUEUE_S = 7 * 86400
+
+
+def survey() -> dict[str, Any]:
+    """`remove` lists {kind, name, bytes}. `kept` has a sentence for each run that stays."""
+    removable = [path for path in jobs.finished_runs() if _is_run(Path(path))]
+    others = [JobFolder(path.name) for path in _children(Path(runs_folder())) if _is_run(path)]
+    others = [folder for folder in others if folder.path not in removable]
+    active = [folder.name for folder in others if _may_be_running(folder)]
+    kept = [
+        f"run {folder.name} has not ended, so all that it may need stays. Wait for it, or use `orch cancel`"
+        if folder.name in active
+        else f"run {folder.name} holds results that were not collected. Use `orch attach`"
+        for folder in others
+    ]
+    found = [] if active else _containers() + _images()
+    paths = [Path(path) for path in removable] + ([] if active else _files())
+    found += [{"kind": "files", "name": str(path), "bytes": _size(path)} for path in paths]
+    return {"remove": found, "kept": kept}
+
+
+def remove(names: list[str]) -> dict[str, Any]:
+    """Of what the user was shown, whatever is still removable. Returns that, and what would not go."""
+    now = survey()
+    removed, problems = [], []
+    for item in (item for item in now["remove"] if item["name"] in names):
+        try:
+            _remove(item)
+            removed.append(item)
+        except (ToolFailed, OSError) as error:
+            problems.append(f"{item['name']} stays: {error}")
+    if removed and not now["kept"] and not images.ours():
+        for note in disk.folder("images").glob(images.NOTES):
+            note.unlink()
+    root = workdir()
+    for folder in (*_OURS, "runs", ""):
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.join(root, folder))  # only if empty
+    return {"removed": removed, "problems": problems, "kept": now["kept"]}
+
+
+def _remove(item: dict[str, Any]) -> None:
+    if item["kind"] == "container":
+        runtimes.get(item["runtime"]).remove(item["name"])
+    elif item["kind"] == "image":
+        store_of(item["runtime"]).remove(item["name"])
+        images.note_path(item["runtime"], item["name"]).unlink()
+    elif os.path.isdir(item["name"]):
+        remove_tree(item["name"])
+        if os.path.exists(item["name"]):
+            raise OSError("some of its files cannot be removed")
+    else:
+        os.unlink(item["name"])
+
+
+def _containers() -> list[dict[str, Any]]:
+    found = []
+    for engine in filter(shutil.which, ("docker", "podman")):
+        with contextlib.suppress(ToolFailed):
+            ours = ["--filter", f"label={OWNER_LABEL}={workdir()}", "--format", "{{.Names}}"]
+            names = run([engine, "ps", "--all", *ours]).split()
+            found += [{"kind": "container", "runtime": engine, "name": name, "bytes": None} for name in names]
+    return found
+
+
+def _images() -> list[dict[str, Any]]:
+    """Those with more layers first: Podman keeps a base for as long as an image is built on it."""
+    return [
+        {"kind": "image", "runtime": image["runtime"], "name": image["reference"], "bytes": image["size"]}
+        for image in sorted(images.ours(), key=lambda image: -len(image["layers"]))
+    ]
+
+
+def _files() -> list[Path]:
+    return [
+        path
+        for folder, pattern in _OURS.items()
+        for path in _children(disk.folder(folder))
+        if re.fullmatch(f"({pattern}){_SCRATCH}", path.name) and not path.is_symlink()
+    ]
+
+
+def _children(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir()) if folder.is_dir() else []
+
+
+def _is_run(path: Path) -> bool:
+    names = {child.name for child in _children(path)}
+    return bool(names & _STAGED) and ("job.json" in names or names <= _STAGED)
+
+
+def _may_be_running(folder: JobFolder) -> bool:
+    """A job in Slurm's queue, or on another node, holds no lock that we can see."""
+    if folder.is_alive():
+        return True
+    last: dict[str, Any] = {}
+    records, offset = journal.read(folder.journal, 0)
+    while records:
+        last = records[-1]
+        records, offset = journal.read(folder.journal, offset)
+    return last.get("kind") != "end" and time.time() - os.path.getmtime(folder.path) < _LONGEST_QUEUE_S
+
+
+def _size(path: Path) -> int:
+    files = [os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names]
+    return sum(os.lstat(file).st_size for file in files or [str(path)])

@@ -1,0 +1,69 @@
+"""Virtualenvs, each named by its contents. One that exists is complete."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Iterator
+
+from ..errors import AgentError
+from ..runtimes.tools import ToolFailed, run
+from . import disk, unpack
+
+
+def find(name: str) -> str | None:
+    """Its interpreter, if it is there."""
+    python = disk.folder("venvs", name, "bin", "python")
+    return str(python) if python.exists() else None
+
+
+def packages(name: str) -> dict[str, str]:
+    found = disk.folder("venvs", name).glob("lib/*/site-packages/*.dist-info")
+    return {path.stem.rpartition("-")[0].lower(): path.stem.rpartition("-")[2] for path in sorted(found)}
+
+
+def create(name: str, python: str, version: str, wheels: list[str], imports: list[str]) -> str:
+    home = disk.folder("venvs", name)
+    paths = [disk.folder("wheels", wheel) for wheel in wheels]
+    with _one_builder(home):
+        if not find(name):
+            disk.remove(home)  # its base interpreter is gone
+            disk.require_space(home, int(1.2 * sum(map(unpack.unpacked_size, paths))))
+            with disk.whole_or_nothing(home) as partial:
+                _fill(partial, python, unpack.site_packages(version), paths, imports)
+    return str(home / "bin" / "python")
+
+
+def _fill(root: Path, python: str, site: str, wheels: list[Path], imports: list[str]) -> None:
+    # Without pip, this needs no python3-venv package.
+    try:
+        run([python, "-m", "venv", "--without-pip", str(root)], timeout=300)
+    except ToolFailed as error:
+        raise AgentError(f"{python} cannot make a virtualenv ({error}). Install python3-venv") from None
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda wheel: unpack.install(wheel, root, site), wheels))
+    inside = str(root / "bin" / "python")
+    with contextlib.suppress(ToolFailed):  # some packages hold files for newer Pythons
+        run([inside, *unpack.COMPILE, str(root / site)], timeout=3600)
+    try:
+        run([inside, "-c", "import " + ", ".join(imports)], timeout=900)
+    except ToolFailed as error:
+        raise AgentError(
+            f"the new virtualenv does not work ({error}). Check that `workdir` is not on a noexec mount, "
+            "or give the host a `python:` of your own"
+        ) from None
+
+
+@contextlib.contextmanager
+def _one_builder(home: Path) -> Iterator[None]:
+    """Saves double work. Where a file system has no locks, the final rename still keeps it safe."""
+    os.makedirs(home.parent, exist_ok=True)
+    with open(f"{home}.lock", "w") as lock:
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            for abandoned in home.parent.glob(f"{home.name}.*.part"):
+                disk.remove(abandoned)
+        yield

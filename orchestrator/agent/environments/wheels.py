@@ -1,0 +1,150 @@
+"""Fetching an environment's wheels with pip. The controller uses this too.
+
+An `order` says what to fetch and for which platform; environments/recipe.py writes it.
+A result is a list of layers, each a list of file names under the wheel folder.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+from typing import IO, Any, Sequence
+
+from ..errors import AgentError
+from ..runtimes.tools import ToolFailed, run
+from . import disk
+
+DOWNLOAD = ("-m", "pip", "download", "--quiet", "--no-input", "--retries", "2", "--only-binary", ":all:")
+LONGEST_DOWNLOAD_S = 4 * 3600
+
+
+def fetch(order: dict[str, Any], root: Path, python: str, source: str | None) -> list[list[str]]:
+    """`source` is the inventory's `wheels:`, a folder or an index that stands in for PyTorch's own."""
+    folder = root / order["platform"]
+    folder.mkdir(parents=True, exist_ok=True)
+    is_index = source is not None and "://" in source
+    pip = [python, *DOWNLOAD, *(["--find-links", source] if source and not is_index else [])]
+    # Local folders come first, so that a machine which has the wheels needs no network.
+    general = [["--no-index"], *([["--index-url", str(source)]] if is_index else []), []]
+    vendor = [["--index-url", order["index"]]] if order["index"] and not source else []
+
+    pins = [pin for layer in order["layers"] for pin in layer]
+    from_vendor = [pin for pin in pins if pin in order["from_index"]]
+    from_anywhere = [pin for pin in pins if pin not in from_vendor]
+    for group, sources in ((from_vendor, [general[0], *vendor, *general[1:]]), (from_anywhere, general)):
+        missing = [pin for pin in group if not _find(folder, pin)]
+        if missing:
+            _download([[*pip, "--no-deps", *order["pin_options"], *way, *missing] for way in sources], folder)
+    layers = [[f"{folder.name}/{_require(folder, pin)}" for pin in layer] for layer in order["layers"]]
+    if not order["requirements"]:
+        return layers
+
+    extra = _fetch_requirements(order, folder, [[*pip, *way] for way in general])
+    ours = {os.path.basename(name) for layer in layers for name in layer}
+    added = [f"{extra.name}/{path.name}" for path in sorted(extra.glob("*.whl")) if path.name not in ours]
+    replaced = {_project(os.path.basename(name)) for name in added}
+    layers = [
+        [name for name in layer if _project(os.path.basename(name)) not in replaced] for layer in layers
+    ]
+    return [layer for layer in [*layers, added] if layer]
+
+
+def _fetch_requirements(order: dict[str, Any], pinned: Path, pips: list[list[str]]) -> Path:
+    """The user's packages keep all our pins if they can, and else only torch's own."""
+    folder = pinned.with_name("own-" + hashlib.sha256(json.dumps(order).encode()).hexdigest()[:12])
+    complete = folder / "complete"
+    if complete.exists():
+        return folder
+    disk.remove(folder)  # such as some of the controller's choice, from an interrupted transfer
+    with disk.whole_or_nothing(folder) as partial, tempfile.TemporaryDirectory() as scratch:
+        partial.mkdir()
+        (partial / complete.name).touch()
+        attempts = []
+        for number, layers in enumerate((order["layers"], order["layers"][1:])):
+            constraints = Path(scratch, f"{number}.txt")
+            constraints.write_text("\n".join(pin for layer in layers for pin in layer))
+            options = [*order["requirement_options"], "--find-links", str(pinned), "-c", str(constraints)]
+            attempts += [[*pip, *options, *order["requirements"]] for pip in pips]
+        _download(attempts, partial)
+        for pin in (pin for layer in order["layers"] for pin in layer):
+            copy = _find(partial, pin)
+            if copy:
+                (partial / copy).unlink()
+    return folder
+
+
+def _download(attempts: Sequence[list[str]], folder: Path) -> None:
+    said = []
+    for argv in attempts:
+        # pip's own scratch files go here too: /tmp is often too small for a CUDA build.
+        with tempfile.TemporaryDirectory(suffix=".part", dir=folder) as scratch:
+            try:
+                run([*argv, "--dest", scratch], LONGEST_DOWNLOAD_S, env={**os.environ, "TMPDIR": scratch})
+            except ToolFailed as error:
+                said.append(str(error))
+                continue
+            for wheel in Path(scratch).glob("*.whl"):
+                os.replace(wheel, folder / wheel.name)
+            return
+    cause = said[-1].split(" / ")[-1]
+    if any("No space left" in text for text in said):
+        raise AgentError(f"the disk of {folder} filled up while pip was downloading. Make room there")
+    if any("Retrying" in text for text in said):
+        cause += "; an index could not be reached"
+    raise AgentError(
+        f"pip could not fetch the wheels ({cause}). Name a folder or index that has them in `wheels:`"
+    )
+
+
+def _project(name: str) -> str:
+    """The normalised project name of a wheel's file name."""
+    return re.sub(r"[_.]+", "-", name.split("-")[0]).lower()
+
+
+def _find(folder: Path, pin: str) -> str | None:
+    project, version = pin.split("==")
+    names = sorted(path.name for path in folder.glob("*.whl"))
+    return next((name for name in names if (_project(name), name.split("-")[1]) == (project, version)), None)
+
+
+def _require(folder: Path, pin: str) -> str:
+    name = _find(folder, pin)
+    if not name:
+        raise AgentError(f"pip fetched another build in place of {pin}. Take it out of pip's sources")
+    return name
+
+
+# Called over the link.
+
+
+def download(order: dict[str, Any], python: str | None, source: str | None) -> list[list[str]]:
+    disk.require_space(disk.folder("wheels"), order["download_bytes"])
+    return fetch(order, disk.folder("wheels"), python or sys.executable, source)
+
+
+def has_pip(python: str | None) -> bool:
+    try:
+        run([python or sys.executable, "-c", "import pip"])
+    except ToolFailed:
+        return False
+    return True
+
+
+def lacking(sizes: dict[str, int]) -> list[str]:
+    """Which of these wheels must be sent; an error if they would not fit."""
+    root = disk.folder("wheels")
+    names = [
+        name for name in sizes if not (root / name).is_file() or (root / name).stat().st_size != sizes[name]
+    ]
+    disk.require_space(root, sum(sizes[name] for name in names))
+    return names
+
+
+def receive(name: str, size: int, body: IO[bytes]) -> None:
+    with disk.whole_or_nothing(disk.folder("wheels", name)) as partial, partial.open("wb") as file:
+        file.writelines(disk.chunks(body, size))

@@ -1,0 +1,81 @@
+"""What an image is built from, and the name that follows from it."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import astuple, replace
+
+from ..agent.environments import disk, unpack
+from ..agent.environments.stores import short_hash
+from ..agent.environments.tarstream import Entry, tar_chunks
+from ..errors import HostError
+from ..inventory import Workload
+from ..paths import TEMPLATES
+from ..plan.files import _members
+from ..records import Json
+from .environment import Context
+from .recipe import Recipe, torch_problem
+
+# With a host name in it, Docker and Podman spell it alike, and no registry is ever asked for it.
+REPOSITORY = "localhost/orch"
+TEMPLATE = TEMPLATES / "Dockerfile.j2"
+
+
+def our_name(recipe: Recipe, base: str, arch: str) -> str:
+    contents = astuple(replace(recipe, download_bytes=0))
+    return f"{REPOSITORY}:{recipe.flavour}-{short_hash(contents, base, arch, TEMPLATE.read_text())}"
+
+
+def built_name(context: Context, arch: str) -> str:
+    return f"{REPOSITORY}:dockerfile-{short_hash(context.digest, arch)}"
+
+
+def shipped_name(image: Json) -> str:
+    """A user's image arrives under a name of ours, so that no tag on the host is ever moved."""
+    return f"{REPOSITORY}:shipped-{short_hash(image['layers'], image['env'])}"
+
+
+def in_registry(registry: str, name: str) -> str:
+    return f"{registry.rstrip('/')}/orch:{name.rpartition(':')[2]}"
+
+
+def our_order(recipe: Recipe, base: str, python: Json) -> Json:
+    if problem := torch_problem(python):
+        raise HostError(f"in {base}, {problem}. Choose a newer `base_image:`")
+    return recipe.order(python)
+
+
+def our_dockerfile(recipe: Recipe, base: str, python: Json, layers: int) -> str:
+    import jinja2
+
+    return jinja2.Template(TEMPLATE.read_text(), trim_blocks=True).render(
+        base=base,
+        base_python=python["executable"],
+        layers=layers,
+        compile=shlex.join(unpack.COMPILE),
+        imports=recipe.imports,
+        system_packages=[shlex.quote(name) for name in recipe.system_packages],
+    )
+
+
+def users_context(workload: Workload) -> Context:
+    """The Dockerfile and the workload's `files`, which is also what its version is a hash of."""
+    files = dict(_members(workload))
+    files["Dockerfile"] = workload.folder / os.path.expanduser(str(workload.dockerfile))
+    digest = hashlib.sha256()
+    for name_inside, path in sorted(files.items()):
+        try:
+            digest.update(f"{name_inside}\0{path.stat().st_size}\0{os.access(path, os.X_OK)}\0".encode())
+            for chunk in disk.file_chunks(path):
+                digest.update(chunk)
+        except OSError as error:
+            raise HostError(f"cannot read {path}: {error.strerror}. Check `dockerfile` and `files`") from None
+    return Context(tuple(sorted(files.items())), digest.hexdigest())
+
+
+def archive(context: Context) -> Iterator[bytes]:
+    return tar_chunks(
+        Entry(name, path.stat().st_size, disk.file_chunks(path), os.access(path, os.X_OK))
+        for name, path in context.files
+    )

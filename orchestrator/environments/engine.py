@@ -1,0 +1,118 @@
+"""The controller's own Docker, through the SDK."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ..agent.environments import pythons
+from ..agent.environments.stores import LONGEST_S, summarise
+from ..errors import HostError
+from ..records import Json
+from .flavours import processor
+
+if TYPE_CHECKING:
+    import docker
+
+
+class Engine:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._connected: docker.DockerClient | None = None
+        self._arch: str | None = None
+        self._tried = False
+
+    def arch(self) -> str | None:
+        """Its processor family; None if the controller has no working Docker."""
+        with self._lock:
+            if not self._tried:
+                self._tried = True
+                import docker
+
+                with contextlib.suppress(docker.errors.DockerException, OSError):
+                    self._connected = docker.from_env(timeout=10)
+                    self._arch = processor(self._connected.info()["Architecture"])
+                    self._connected.api.timeout = LONGEST_S
+        return self._arch
+
+    def close(self) -> None:
+        if self._connected:
+            self._connected.close()
+
+    def inspect(self, reference: str) -> Json | None:
+        if not self.arch():
+            return None
+        with contextlib.suppress(HostError), self._doing("inspect") as client:
+            return summarise(client.api.inspect_image(reference))
+        return None
+
+    def can_pull(self, reference: str) -> bool:
+        with contextlib.suppress(HostError), self._doing("look up") as client:
+            return bool(client.api.inspect_distribution(reference))
+        return False
+
+    def pull(self, reference: str) -> None:
+        """Unless it is here already."""
+        if not self.inspect(reference):
+            with self._doing(f"pull {reference}") as client:
+                _follow(client.api.pull(reference, stream=True, decode=True))
+
+    def push(self, reference: str, remote: str) -> None:
+        with self._doing(f"push {remote}") as client:
+            repository, _, tag = remote.rpartition(":")
+            client.api.tag(reference, repository, tag)
+            _follow(client.api.push(repository, tag, stream=True, decode=True))
+
+    def python_in(self, reference: str) -> Json:
+        with self._doing(f"start python3 in {reference}") as client:
+            command = ["python3", "-c", pythons.DESCRIBE]
+            container = client.containers.create(reference, entrypoint=command, network_mode="none")
+            try:
+                output = container.attach(stream=True, stderr=False)
+                container.start()
+                return pythons.parse(b"".join(output).decode())
+            finally:
+                container.remove(force=True)
+
+    def build(self, reference: str, context: Iterable[bytes]) -> None:
+        with self._doing("build the image") as client:
+            options: Json = {"custom_context": True, "rm": True, "forcerm": True, "decode": True}
+            _follow(client.api.build(fileobj=context, tag=reference, timeout=LONGEST_S, **options))  # type: ignore[arg-type]
+
+    def save(self, image_id: str) -> Iterator[bytes]:
+        with self._doing("export the image") as client:
+            yield from client.api.get_image(image_id, chunk_size=1 << 20)
+
+    @contextlib.contextmanager
+    def _doing(self, what: str) -> Iterator["docker.DockerClient"]:
+        import docker
+
+        if not self.arch() or not self._connected:
+            raise HostError(
+                f"the controller has no working Docker to {what}. Start one, or use `delivery: build`"
+            )
+        try:
+            yield self._connected
+        except (docker.errors.DockerException, OSError, _Refused) as error:
+            cause = str(getattr(error, "explanation", None) or error).strip().rstrip(".")
+            raise HostError(
+                f"the controller's Docker could not {what} ({cause}). Fix that and run again"
+            ) from None
+
+
+class _Refused(Exception):
+    pass
+
+
+def _follow(events: Iterable[Json]) -> None:
+    """The daemon reports a failure inside a successful response."""
+    recent: deque[str] = deque(maxlen=3)
+    for event in events:
+        recent.extend(
+            line.strip()
+            for line in event.get("stream", "").splitlines()
+            if line.strip()[:4] not in ("", "--->")
+        )
+        if "error" in event:
+            raise _Refused(" / ".join([*recent, event["error"]]))

@@ -1,0 +1,146 @@
+"""Deciding how an image gets to a host. Nothing here changes anything."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..agent.environments.disk import size_text
+from ..errors import HostError
+from ..inventory import Host
+from ..records import Json
+from . import contexts, flavours
+from .engine import Engine
+from .environment import Environment, Route
+from .sharing import Shared
+from .shipping import Shipper
+
+if TYPE_CHECKING:
+    from ..run.link import Link
+
+
+def base_of(host: Host) -> str:
+    return host.base_image or flavours.table().base_image
+
+
+def is_built_on(image: Json | None, base: Json | None) -> bool:
+    """False if the image is absent, or the user has changed its base since."""
+    return image is not None and (not base or image["layers"][: len(base["layers"])] == base["layers"])
+
+
+class RoutePlanner:
+    def __init__(self, engine: Engine, shipper: Shipper, shared: Shared) -> None:
+        self._engine, self._shipper, self._shared = engine, shipper, shared
+
+    def plan(
+        self,
+        link: "Link",
+        host: Host,
+        wanted: Environment,
+        arch: str,
+        vendor: str | None,
+        *,
+        last_resort: bool,
+    ) -> Environment:
+        """`wanted` with its route. As the `last_resort`, a route is tried even if it looks hopeless."""
+        assert wanted.image
+        names = [wanted.image]
+        if wanted.recipe or wanted.context:
+            names += [contexts.in_registry(host.registry, wanted.image)] if host.registry else []
+            names += [base_of(host)] if wanted.recipe else []
+        seen = link.call(
+            "environments.images.look", timeout=300, runtime=wanted.runtime, references=names, vendor=vendor
+        )
+        if seen["gpu_problem"]:
+            raise HostError(seen["gpu_problem"])
+        if wanted.recipe or wanted.context:
+            route, image, how = self._for_a_build(link, host, wanted, arch, seen["images"], last_resort)
+        else:
+            route, image, how = self._for_a_name(link, host, wanted, arch, seen["images"][wanted.image])
+        how = "already there, 0 bytes to send" if route is Route.PRESENT else how
+        what = (
+            f"flavour {wanted.flavour}"
+            if wanted.recipe
+            else "your Dockerfile"
+            if wanted.context
+            else wanted.image
+        )
+        return replace(wanted, image=image, route=route, summary=f"{wanted.runtime}, {what}: {how}")
+
+    def _for_a_name(
+        self, link: "Link", host: Host, wanted: Environment, arch: str, on_host: Json | None
+    ) -> tuple[Route, str, str]:
+        """The controller's copy of a user's image wins, so that every host measures the same one."""
+        name, runtime = str(wanted.image), wanted.runtime
+        own = self._engine.inspect(name) if host.delivery in ("auto", "ship") else None
+        if own and flavours.processor(own["arch"]) == arch:
+            if on_host and (on_host["layers"], on_host["env"]) == (own["layers"], own["env"]):
+                return Route.PRESENT, name, ""
+            copy = contexts.shipped_name(own)
+            if link.call("environments.images.look", runtime=runtime, references=[copy])["images"][copy]:
+                return Route.PRESENT, copy, ""
+            return Route.SHIP, name, f"ship {self._shipper.estimate(link, runtime, own)}"
+        if on_host:
+            return Route.PRESENT, name, ""
+        if name.endswith(".sif"):
+            raise HostError(
+                f"{name} is no file that {runtime} can run here. Give its full path, and use Apptainer"
+            )
+        if host.delivery != "ship":
+            return Route.PULL, name, "pull on the host, 0 bytes to send"
+        if problem := self._controller_problem(arch):
+            raise HostError(f"cannot ship {name}: {problem}. Use `delivery: pull`")
+        return Route.SHIP, name, "pull on the controller, then ship it"
+
+    def _for_a_build(
+        self, link: "Link", host: Host, wanted: Environment, arch: str, on_host: Json, last_resort: bool
+    ) -> tuple[Route, str, str]:
+        name, runtime, base = str(wanted.image), wanted.runtime, base_of(host)
+        newest_base = None
+        if wanted.recipe and host.base_image:
+            ships = host.delivery in ("auto", "ship") and not self._controller_problem(arch)
+            newest_base = (self._engine.inspect(base) if ships else None) or on_host[base]
+        if is_built_on(on_host[name], newest_base):
+            return Route.PRESENT, name, ""
+        if host.delivery == "pull" or (host.delivery == "auto" and host.registry):
+            if not host.registry:
+                raise HostError(
+                    "`delivery: pull` needs a `registry:`. Name one, and `orch image build --push`"
+                )
+            remote = contexts.in_registry(host.registry, name)
+            return Route.PRESENT if on_host[remote] else Route.PULL, remote, f"pull {remote}, 0 bytes to send"
+
+        # Only for our own base do we know that a registry which does not answer means no network.
+        check = bool(wanted.recipe) and not host.base_image
+        ship_problem = (
+            "`delivery: build` is set" if host.delivery == "build" else self._controller_problem(arch)
+        )
+        own = None if ship_problem else self._engine.inspect(name)
+        if own and is_built_on(own, newest_base):
+            return Route.SHIP, name, f"ship {self._shipper.estimate(link, runtime, own)}"
+        build_problem = "`delivery: ship` is set" if host.delivery == "ship" else None
+        build_problem = "Apptainer cannot build it" if runtime == "apptainer" else build_problem
+        if not ship_problem and wanted.recipe and not self._engine.inspect(base):
+            if on_host[base] and not build_problem:
+                ship_problem = f"only the host has {base}"
+            elif check and not (last_resort and build_problem) and not self._controller_can_pull(base):
+                ship_problem = f"the controller cannot pull {base}"
+        size = f"about {size_text(wanted.recipe.download_bytes * 1.5)}" if wanted.recipe else "its new layers"
+        if not ship_problem:
+            return Route.SHIP, name, f"build on the controller, then ship it, {size} to send"
+
+        doubtful = not build_problem and check and not last_resort and not on_host[base]
+        if doubtful and not link.call("environments.images.can_pull", runtime=runtime, reference=base):
+            build_problem = f"the host cannot pull {base}"
+        if build_problem:
+            raise HostError(
+                f"no way to get the image there: {ship_problem}, and {build_problem}. "
+                "Run Docker on the controller, or set `base_image:` or `registry:`"
+            )
+        return Route.BUILD, name, f"build on the host, since {ship_problem}"
+
+    def _controller_problem(self, arch: str) -> str | None:
+        if not self._engine.arch():
+            return "the controller has no working Docker"
+        return None if self._engine.arch() == arch else f"the controller is {self._engine.arch()}, not {arch}"
+
+    def _controller_can_pull(self, base: str) -> bool:
+        return self._shared.once(("can pull", base), lambda: self._engine.can_pull(base))

@@ -1,0 +1,201 @@
+"""The controller's cache of compressed layers. An image is read out of Docker once, for all hosts."""
+
+import contextlib
+import gzip
+import hashlib
+import io
+import json
+import os
+import tarfile
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
+
+import zstandard
+
+from ..agent.environments import disk
+from ..errors import HostError
+from ..records import Json
+from .engine import Engine
+from .sharing import Shared
+
+UNUSED_FOR_S = 30 * 86400  # then a layer leaves the cache
+LARGEST_JSON = 8 << 20
+ZSTD = zstandard.ZstdCompressionParameters.from_level(
+    3, write_checksum=True, threads=min(os.cpu_count() or 1, 4)
+)
+
+
+class Layer(NamedTuple):
+    digest: str  # of the uncompressed content, as an image's config lists it
+    size: int
+    path: Path
+
+
+class LayerCache:
+    def __init__(self, folder: Path, engine: Engine, shared: Shared) -> None:
+        self._folder, self._engine, self._shared = folder, engine, shared
+        self._changed = threading.Condition()
+        self._exporting: set[str] = set()
+        self._failed: dict[str, Exception] = {}
+
+    def cached(self, digest: str) -> Layer | None:
+        for path in self._folder.glob(f"{_hex(digest)}-*.zstd"):
+            return Layer(digest, int(path.stem.partition("-")[2]), path)
+        return None
+
+    def layers(self, image: Json, digests: Iterable[str], codec: str) -> Iterator[Layer]:
+        """Each as soon as it is compressed, so that sending overlaps reading the image out."""
+        waiting = list(digests)
+        while waiting:
+            layer = self._wait(image, lambda: next(filter(None, map(self.cached, waiting)), None))
+            waiting.remove(layer.digest)
+            layer.path.touch()
+            yield layer if codec == "zstd" else self._as_gzip(layer)
+
+    def config(self, image: Json) -> bytes:
+        path = self._config_path(image)
+        self._wait(image, path.exists)
+        return path.read_bytes()
+
+    def forget(self, digests: Iterable[str]) -> None:
+        for digest in digests:
+            for path in self._folder.glob(f"{_hex(digest)}-*"):
+                path.unlink(missing_ok=True)
+
+    def _config_path(self, image: Json) -> Path:
+        return self._folder / f"{_hex(image['id'])}.json"
+
+    def _wait(self, image: Json, find: Any) -> Any:
+        exported = False
+        with self._changed:
+            while not (found := find()):
+                if image["id"] in self._failed:
+                    raise HostError(str(self._failed[image["id"]]))
+                if image["id"] not in self._exporting:
+                    if exported:
+                        raise HostError(
+                            "the controller's Docker exported an incomplete image. Pull or build it again"
+                        )
+                    self._exporting.add(image["id"])
+                    threading.Thread(target=self._export, args=[image], daemon=True).start()
+                exported = True
+                self._changed.wait()
+        return found
+
+    def _export(self, image: Json) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._evict(image)
+            self._read_archive(image)
+        except Exception as error:
+            known = isinstance(error, HostError)
+            self._failed[image["id"]] = error if known else HostError(f"cannot fill {self._folder}: {error}")
+        finally:
+            with self._changed:
+                self._exporting.discard(image["id"])
+                self._changed.notify_all()
+
+    def _read_archive(self, image: Json) -> None:
+        """Layers are known by their content, so the layout of the archive does not matter."""
+        documents = {}
+        stream = io.BufferedReader(_ChunkReader(self._engine.save(image["id"])), disk.CHUNK)
+        with tarfile.open(fileobj=stream, mode="r:") as archive:
+            for member in filter(tarfile.TarInfo.isfile, archive):
+                file = cast(io.BufferedReader, archive.extractfile(member))
+                start = file.peek(4)[:4]
+                if start[:2] in (b'{"', b"[{", b"{\n") and member.size < LARGEST_JSON:
+                    documents[member.name] = file.read()
+                elif member.size > 32 and not self.cached(os.path.basename(member.name)):
+                    self._store(_decompressed(file, start), image["layers"])
+        with disk.whole_or_nothing(self._config_path(image)) as partial:
+            partial.write_bytes(documents[json.loads(documents["manifest.json"])[0]["Config"]])
+
+    def _store(self, content: IO[bytes], digests: list[str]) -> None:
+        digest, size = hashlib.sha256(), 0
+        partial = self._folder / f"{uuid.uuid4().hex}.part"
+        try:
+            with zstandard.ZstdCompressor(compression_params=ZSTD).stream_writer(partial.open("wb")) as out:
+                for chunk in disk.chunks(content):
+                    digest.update(chunk)
+                    size += out.write(chunk)
+            if f"sha256:{digest.hexdigest()}" in digests:
+                with self._changed:
+                    partial.replace(self._folder / f"{digest.hexdigest()}-{size}.zstd")
+                    self._changed.notify_all()
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _as_gzip(self, layer: Layer) -> Layer:
+        path = layer.path.with_suffix(".gzip")
+
+        def convert() -> None:
+            with (
+                disk.whole_or_nothing(path) as partial,
+                gzip.open(partial, "wb", 3) as out,
+                layer.path.open("rb") as file,
+            ):
+                out.writelines(zstandard.ZstdDecompressor().read_to_iter(file))
+
+        if not path.exists():
+            self._shared.once((path, layer.path.stat().st_ino), convert)
+        path.touch()
+        return layer._replace(path=path)
+
+    def _evict(self, image: Json) -> None:
+        needed = {_hex(digest) for digest in image["layers"]}
+        for path in self._folder.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                limit = 86400 if path.suffix == ".part" else UNUSED_FOR_S
+                if time.time() - path.stat().st_mtime > limit and path.name[:64] not in needed:
+                    path.unlink()
+
+
+def _hex(digest: str) -> str:
+    return digest.rpartition(":")[2]
+
+
+def _decompressed(file: IO[bytes], start: bytes) -> IO[bytes]:
+    """Docker's containerd store exports layers as the registry had them."""
+    if start[:2] == b"\x1f\x8b":
+        return cast(IO[bytes], gzip.GzipFile(fileobj=file))
+    if start == b"\x28\xb5\x2f\xfd":
+        return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+    return file
+
+
+class _ChunkReader(io.RawIOBase):
+    """A file that seeks only forwards: tarfile's own stream mode copies every byte several times."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._take(len(buffer))
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        target = offset + self._position * (whence == os.SEEK_CUR)
+        if target < self._position:
+            raise io.UnsupportedOperation("cannot seek backwards")
+        while self._position < target and self._take(target - self._position):
+            pass
+        return self._position
+
+    def _take(self, most: int) -> memoryview:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        piece, self._rest = rest[:most], rest[most:]
+        self._position += len(piece)
+        return piece

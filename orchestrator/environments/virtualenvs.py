@@ -1,0 +1,70 @@
+"""The native runtime: planning and building a virtualenv on a host."""
+
+from typing import TYPE_CHECKING
+
+from ..agent.environments.disk import size_text
+from ..agent.environments.stores import short_hash
+from ..errors import HostError
+from ..inventory import Host
+from ..records import Json
+from . import flavours
+from .environment import Environment, Progress, Route
+from .recipe import Recipe, torch_problem
+from .wheelhouse import Wheelhouse
+
+if TYPE_CHECKING:
+    from ..run.link import Link
+
+
+def plan(
+    link: "Link", host: Host, recipe: Recipe, wheelhouse: Wheelhouse, *, torch_optional: bool
+) -> Environment:
+    python = link.call("environments.pythons.choose", versions=flavours.table().pythons)
+    problem = torch_problem(python)
+    if problem and not torch_optional:
+        raise HostError(
+            f"{problem}. Put a newer python3.N on the host's PATH, install Docker or Podman there, "
+            f"or {flavours.OWN_BUILD}"
+        )
+    if problem:
+        recipe = recipe.without_torch()
+    size = size_text(recipe.download_bytes)
+    if link.call("environments.venvs.find", name=_name(recipe, python)):
+        route, how = Route.PRESENT, "already there, 0 bytes to send"
+    elif host.delivery != "ship" and wheelhouse.host_fetches(link, host, python["executable"]):
+        route, how = Route.BUILD, f"build on the host, whose pip fetches about {size}, 0 bytes to send"
+    else:
+        route, how = Route.SHIP, f"ship wheels, about {size} to send"
+    summary = f"native, flavour {recipe.flavour}, a virtualenv of Python {python['version']}: {how}"
+    summary += f" ({problem})" if problem else ""
+    return Environment("native", recipe, python["executable"], route=route, summary=summary)
+
+
+def deliver(
+    link: "Link", host: Host, environment: Environment, wheelhouse: Wheelhouse, progress: Progress
+) -> Json:
+    recipe, base = environment.recipe, environment.python
+    assert recipe
+    python = link.call("environments.pythons.describe", python=base)
+    name = _name(recipe, python)
+    inside, sent = link.call("environments.venvs.find", name=name), 0
+    if not inside:
+        ship = environment.route is Route.SHIP
+        layers, sent = wheelhouse.bring(link, host, recipe.order(python), base, progress, ship=ship)
+        progress(f"building the virtualenv {name}")
+        inside = link.call(
+            "environments.venvs.create",
+            name=name,
+            python=base,
+            version=python["version"],
+            wheels=[wheel for layer in layers for wheel in layer],
+            imports=recipe.imports,
+        )
+    packages = link.call("environments.venvs.packages", name=name)
+    return {"python": inside, "digest": name, "packages": packages, "bytes_sent": sent}
+
+
+def _name(recipe: Recipe, python: Json) -> str:
+    order = recipe.order(python)
+    contents = order["platform"], order["layers"], order["requirements"]
+    return f"{recipe.flavour}-{short_hash(python['executable'], *contents)}"

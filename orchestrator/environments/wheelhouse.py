@@ -1,0 +1,73 @@
+"""Getting an order's wheels onto the controller or a host."""
+
+import json
+import sys
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..agent.environments import disk, wheels
+from ..errors import HostError
+from ..inventory import Host
+from ..records import Json
+from .environment import Progress
+from .sharing import Meter, Shared
+
+if TYPE_CHECKING:
+    from ..run.link import Link
+
+
+class Wheelhouse:
+    def __init__(self, folder: Path, shared: Shared) -> None:
+        self.folder = folder
+        self._shared = shared
+        self._pip = threading.Lock()  # orders overlap, and each wheel should be downloaded once
+
+    def fetch(self, order: Json, source: str | None, progress: Progress) -> list[list[str]]:
+        """On the controller, with the user's own pip settings."""
+        if is_folder(source) and not Path(str(source)).expanduser().is_dir():
+            raise HostError(
+                f"`wheels: {source}` is no folder on the controller. Give a folder or an index's URL"
+            )
+
+        def work() -> list[list[str]]:
+            with self._pip:
+                return wheels.fetch(order, self.folder, sys.executable, source)
+
+        progress("fetching wheels on the controller")
+        return self._shared.once(("wheels", json.dumps(order), source), work)
+
+    def host_fetches(self, link: "Link", host: Host, python: str | None) -> bool:
+        """A host's own line is usually faster than the controller's uplink."""
+        return not is_folder(host.wheels) and link.call("environments.wheels.has_pip", python=python)
+
+    def bring(
+        self, link: "Link", host: Host, order: Json, python: str | None, progress: Progress, *, ship: bool
+    ) -> tuple[list[list[str]], int]:
+        """Onto the host: the layers of wheels, and the bytes that we sent."""
+        failure = ""
+        if not ship and self.host_fetches(link, host, python):
+            progress("fetching wheels on the host")
+            try:
+                return link.call(
+                    "environments.wheels.download", order=order, python=python, source=host.wheels
+                ), 0
+            except HostError as error:
+                failure = f"on the host, {error}; "
+        try:
+            layers = self.fetch(order, host.wheels, progress)
+        except HostError as error:
+            said = str(error).removeprefix("on the controller, ")
+            raise HostError(f"on the host and {error}" if said in failure else f"{failure}{error}") from None
+        sizes = {name: (self.folder / name).stat().st_size for layer in layers for name in layer}
+        lacking = link.call("environments.wheels.lacking", sizes=sizes)
+        meter = Meter("wheels", sum(sizes[name] for name in lacking), progress)
+        with self._shared.uplink:
+            for name in lacking:
+                body = meter.count(disk.file_chunks(self.folder / name))
+                link.call("environments.wheels.receive", body=body, name=name, size=sizes[name])
+        return layers, meter.sent
+
+
+def is_folder(source: str | None) -> bool:
+    return source is not None and "://" not in source
