@@ -94,7 +94,7 @@ def _syntax_mistake(error: MarkedYAMLError, lines: list[str]) -> Mistake:
     context, typed = error.context or "", lines[line - 1]
     if "simple key" in context:
         return Mistake(start, "this line has no colon. Write `key: value`, with a space after the colon.")
-    if "quoted scalar" in context:
+    if "a quoted scalar" in context:
         return Mistake(start, "the quote that opens here is never closed.")
     if "double-quoted" in context:
         hint = "Use single quotes round text that holds a backslash."

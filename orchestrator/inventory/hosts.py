@@ -22,6 +22,7 @@ _PATTERN: TypeAdapter[str] = TypeAdapter(Pattern)
 def read_hosts(
     defaults: Block, entries: Block, overrides: Block, folder: Path, mistakes: Mistakes
 ) -> dict[str, Host]:
+    mistakes.unknown_keys(defaults, [key for key in Host.spellings() if key != "name"], "defaults")
     blocks = _expand(defaults, entries, mistakes)
     hosts = _build(blocks, folder, mistakes)
     mistakes.stop_if_any()  # or a pattern would be blamed for missing a broken host
@@ -98,12 +99,22 @@ def _build(blocks: dict[str, tuple[Text, Block]], folder: Path, mistakes: Mistak
                 "a local host is this machine, so it has no `address`. Remove one, or set `address: null`."
             )
             mistakes.add(line_of(block, ["local"], entry.line), cause, place)
-        if host.identity_file:
-            host.identity_file = str(folder / os.path.expanduser(host.identity_file))
-        if host.wheels and "://" not in host.wheels:
-            host.wheels = str(folder / os.path.expanduser(host.wheels))
+        _anchor_paths(host, folder)
         hosts[name] = host
     return hosts
+
+
+def _anchor_paths(host: Host, folder: Path) -> None:
+    """A relative path on this machine starts at the inventory, wherever orch is run from."""
+    if host.identity_file:
+        host.identity_file = str(folder / os.path.expanduser(host.identity_file))
+    if host.wheels and "://" not in host.wheels:
+        host.wheels = str(folder / os.path.expanduser(host.wheels))
+    for key in ("workdir", "python", "hpl") if host.local else ():
+        path = getattr(host, key)
+        # A program's bare name is looked up in PATH; ~ and $ are the agent's to expand.
+        if path and not path.startswith(("~", "$")) and (key == "workdir" or "/" in path):
+            setattr(host, key, str(folder / path))
 
 
 def _merge(base: Block, over: Block) -> Block:

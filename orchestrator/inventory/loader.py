@@ -1,5 +1,6 @@
 """Reading an inventory, and checking that its parts name each other rightly."""
 
+import difflib
 import functools
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,9 @@ def load(path: Path | str) -> Inventory:
             for steps, cause in _suite_mistakes(suite, inventory):
                 mistakes.add(line_of(given, steps, name.line), cause, f"suites.{name}")
             inventory.suites[str(name)] = suite
+    _check_expectations(
+        [section["defaults"], *section["hosts"].values(), *section["overrides"].values()], workloads, mistakes
+    )
     mistakes.stop_if_any()
     return inventory
 
@@ -57,7 +61,7 @@ def catalog() -> dict[str, Workload]:
     top = _read(path, mistakes)
     built = {
         str(name): mistakes.build(Workload, given, name.line, name, name=name, folder=paths.WORKLOADS)
-        for name, given in top.get("workloads", top).items()
+        for name, given in top.items()
         if not name.startswith("x-")
     }
     mistakes.stop_if_any()
@@ -90,6 +94,18 @@ def _read_workloads(entries: Block, folder: Path, mistakes: Mistakes) -> dict[st
                 mistakes.add(line_of(given, ["command"], name.line), cause, f"{place}.command")
         workloads[str(name)] = workload
     return workloads
+
+
+def _check_expectations(blocks: list[Any], workloads: dict[str, Workload], mistakes: Mistakes) -> None:
+    """A misspelt workload would never be checked. One like no known name may be of imported results."""
+    for block in blocks:
+        for key in ("expect", "at_least"):
+            block = block.get(key) if isinstance(block, dict) else None
+        for name in block if isinstance(block, dict) else ():
+            known = catalog() | workloads
+            if name not in known and difflib.get_close_matches(name.lower(), known, cutoff=0.8):
+                cause = f"no workload is named {name!r}. {suggest(name, known)}"
+                mistakes.add(name.line, cause, "expect.at_least")
 
 
 def _suite_mistakes(suite: Suite, inventory: Inventory) -> list[tuple[list[str], str]]:

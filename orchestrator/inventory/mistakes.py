@@ -105,7 +105,7 @@ def line_of(node: Any, steps: Iterable[str | int], line: int) -> int:
 
 def _model_at(model: type[Model], keys: Sequence[str]) -> type[Model]:
     for key in keys:
-        annotation = model.model_fields[key].annotation
+        annotation: Any = model.model_fields[key].annotation
         model = (get_args(annotation) or [annotation])[0]
     return model
 
@@ -126,7 +126,7 @@ def _wrong_type(expected: str, given: Any) -> str:
         hint = "Write `name: ...` lines, without dashes" if "keys" in expected else "Give one value"
         return f"expected {expected}, not a list. {hint}."
     if "keys" in expected:  # not echoed: it may be a secret that lost its key
-        return f"expected {expected}, not text. Write `key: value`, with a space after the colon."
+        return f"expected {expected}, not text. Check its indentation, and put a space after each colon."
     return f"expected {expected}, not {str(given)[:80]!r}."
 
 

@@ -31,6 +31,9 @@ from .fields import (
 
 Runtime = Literal["auto", "docker", "podman", "apptainer", "native"]
 
+# A metric is ranked lowest first unless told otherwise, which for these would crown the slowest host.
+_RATE = re.compile(r"(/|\bper )(s|sec|second|min|h)$|flop|\b(fps|iops|score|throughput|rate|speed)\b", re.I)
+
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, populate_by_name=True, defer_build=True)
@@ -133,6 +136,14 @@ class Metric(Model):
                 "Write other groups as (?:...)"
             )
         return pattern
+
+    @model_validator(mode="after")
+    def _no_silent_guess(self) -> Self:
+        if "higher_is_better" not in self.model_fields_set and _RATE.search(f"{self.name} {self.unit}"):
+            raise ValueError("this looks like a rate or a score, so say `higher_is_better: true` (or false)")
+        if "unit" not in self.model_fields_set and self.name != "time":
+            self.unit = ""
+        return self
 
 
 class Workload(Model):

@@ -27,8 +27,8 @@ class Child(Process):
                 # In a session of its own it has no terminal to prompt on, and Ctrl-C is ours to handle.
                 self._popen = subprocess.Popen(
                     argv,
-                    stdin=theirs,
-                    stdout=theirs,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
                     stderr=subprocess.PIPE,
                     bufsize=0,
                     env=env,

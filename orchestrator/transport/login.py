@@ -61,7 +61,8 @@ class Login(paramiko.MissingHostKeyPolicy):
     def authenticate(self, transport: paramiko.Transport) -> None:
         user, problems = self._settings.user, list(self._problems)
         refused: list[str] = []
-        for identity in self._identities or [None]:  # some servers, such as Tailscale's, ask for no key
+        offers: list[Identity | None] = [*self._identities] or [None]  # some servers ask for no key
+        for identity in offers:
             try:
                 further = transport.auth_publickey(user, identity) if identity else transport.auth_none(user)
             except paramiko.BadAuthenticationType as error:

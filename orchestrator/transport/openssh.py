@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 import time
 
 from ..errors import Unreachable
@@ -67,23 +68,35 @@ class OpensshTransport(ChildTransport):
 
     def _attempt(self, command: str) -> Process:
         settings = self._settings
-        options = [*_OPTIONS, f"ConnectTimeout={math.ceil(self._timeout) + 1}"]
-        if settings.get("stricthostkeychecking") in ("no", "false"):
-            options.append("StrictHostKeyChecking=accept-new")  # "no" would let a changed key in
-        argv = ["ssh", "-T", *(f"-o{option}" for option in options), *settings.arguments]
-        # BatchMode does not reach the ssh that is started for a jump host; this does.
-        env = os.environ | {"SSH_ASKPASS_REQUIRE": "never"}
+        argv = _ssh(settings, self._jumps, self._timeout)
+        env = os.environ | {"SSH_ASKPASS_REQUIRE": "never"}  # for an ssh inside the user's ProxyCommand
         ssh = _Ssh([*argv, "--", settings.alias, f"echo {_LOGGED_IN}; {command}"], env=env)
         self._children.append(ssh)
         try:
-            # Without the marker but with a status of its own, the account's shell ran and said why.
-            if ssh.wait_for_login(self._timeout) or ssh.exit_code(5) not in (_SSH_FAILED, None):
+            if ssh.wait_for_login(self._timeout):
                 return ssh
+            if ssh.closed:
+                raise Unreachable("orch is stopping")
+            if ssh.exit_code(5) not in (_SSH_FAILED, None):
+                return ssh  # the account's shell refused the command, and its output says why
             failure = _explain(ssh.stderr(), settings)
         except TimeoutError:
             failure = NoAnswer(settings.where, self._timeout)
         ssh.close()
         raise failure
+
+
+def _ssh(settings: Settings, jumps: list[Settings], timeout: float) -> list[str]:
+    """The command line up to the host's name."""
+    options = [*_OPTIONS, f"ConnectTimeout={math.ceil(timeout) + 1}"]
+    if settings.get("stricthostkeychecking") in ("no", "false"):
+        options.append("StrictHostKeyChecking=accept-new")  # "no" would let a changed key in
+    if jumps:
+        # Left to itself, ssh gives a jump host none of these options, and splits a -F path at its spaces.
+        forward = ["-W", f"[{settings.hostname}]:{settings.port}", "--", jumps[-1].alias]
+        hop = shlex.join([*_ssh(jumps[-1], jumps[:-1], timeout), *forward])
+        options.append(f"ProxyCommand={hop.replace('%', '%%')}")
+    return ["ssh", "-T", *(f"-o{option}" for option in options), *settings.arguments]
 
 
 def _explain(stderr: str, settings: Settings) -> Unreachable:

@@ -1,0 +1,68 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestrator.errors import BadInput
+from orchestrator.inventory.patterns import expand, select
+
+FLEET = {"gpu-01": ["lab"], "gpu-02": ["lab", "old"], "gpu-10": [], "cpu": ["old"], "Xeon [2x], 8 GB": []}
+seeded = settings(derandomize=True, deadline=None, database=None)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("gpu-*", ["gpu-01", "gpu-02", "gpu-10"]),
+        ("cpu, gpu-[01,10],", ["gpu-01", "gpu-10", "cpu"]),
+        ("gpu-[0-1]?,!gpu-02", ["gpu-01", "gpu-10"]),
+        ("!@old,@lab", ["gpu-01"]),
+        ("!gpu-*,!X*", ["cpu"]),
+        ("Xeon [2x], 8 GB", ["Xeon [2x], 8 GB"]),
+    ],
+)
+def test_selection(pattern, names):
+    assert select(pattern, FLEET) == names
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        ("", "empty"),
+        ("cpu,gpu-1", "Did you mean 'gpu-10'"),
+        ("gpu-*,!gpu-03", "'gpu-03' matches no host"),
+        ("@lba", "Did you mean '@lab'"),
+        ("cpu,!@old", "leaves out every host"),
+        ("cpu gpu-01", "commas"),
+        ("gpu-[1-1000000000]", "more than 10,000"),
+        ("gpu-[01-2]", "bad range"),
+    ],
+)
+def test_refusal(pattern, cause):
+    with pytest.raises(BadInput, match=cause):
+        select(pattern, FLEET)
+
+
+@seeded
+@given(st.integers(0, 120), st.integers(0, 30), st.integers(1, 4))
+def test_a_range_keeps_its_padding_and_order(first, more, width):
+    names = expand(f"n[{first:0{width}}-{first + more:0{width}}].x")
+    assert names == [f"n{number:0{width}}.x" for number in range(first, first + more + 1)]
+
+
+@seeded
+@given(st.data(), st.sets(st.integers(0, 9), min_size=1), st.sets(st.integers(0, 9)))
+def test_terms_add_and_subtract_in_any_order(data, wanted, unwanted):
+    fleet = {f"n{number}": [] for number in range(11)}
+    terms = ["n10", f"n[{','.join(map(str, wanted))}]", *(f"!n{number}" for number in unwanted)]
+    chosen = select(",".join(data.draw(st.permutations(terms))), fleet)
+    assert chosen == [f"n{number}" for number in [*sorted(wanted - unwanted), 10]]
+
+
+@settings(seeded, max_examples=300)
+@given(st.text("gpuc-012[],*?!@/ ", max_size=12))
+def test_any_text_selects_known_hosts_or_is_refused(pattern):
+    try:
+        chosen = select(pattern, FLEET)
+    except BadInput:
+        return
+    assert chosen and chosen == [name for name in FLEET if name in chosen]
