@@ -4,6 +4,7 @@ YAML's own guesses at types are never used: `010`, `no` and `3750` stay text unt
 """
 
 import codecs
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -76,6 +77,11 @@ def _decode(data: bytes) -> str:
 
 
 def parse(text: str) -> Any:
+    if pasted := re.search(r"^ *(?:[\w.-]+: ?)?\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, pasted.start()) + 1
+        raise Mistake(
+            line, "this line has a no-break space, as text from a web page may. Type its spaces again."
+        )
     try:
         return _Builder(YAML(typ="base", pure=True).parse(text)).document()
     except ReaderError as error:

@@ -116,6 +116,13 @@ def _suite_mistakes(suite: Suite, inventory: Inventory) -> list[tuple[list[str],
             inventory.select(suite.hosts)
         except BadInput as error:
             found.append((["hosts"], str(error)))
+    if suite.schedule is not None:
+        from ..schedule.expression import Expression
+
+        try:
+            Expression(suite.schedule)
+        except BadInput as error:
+            found.append((["schedule"], str(error)))
     for name, params in suite.workloads.items():
         known = catalog() | inventory.workloads
         if name not in known:
