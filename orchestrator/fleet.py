@@ -20,7 +20,7 @@ from .store import history as stored_history
 if TYPE_CHECKING:
     from .inventory import Inventory
 
-__all__ = ["Finding", "accept", "findings"]
+__all__ = ["Finding", "accept", "findings", "inventory_entries"]
 
 _ACCEPTED = "accepted"
 
@@ -38,13 +38,24 @@ def findings(
         cell = _cell_reader(store, fleet)
         found = list(_from_history(history, fleet, accepted, cell))
         if inventory:
-            found += _unmet_expectations(inventory, history, fleet, cell)
+            entries = inventory_entries(store, inventory)
+            found += _unmet_expectations(inventory, entries, history, fleet, cell)
             found += _stale_schedules(inventory, history, store)
-            found = [f for f in found if f.host in inventory.hosts or f.host in inventory.groups]
+            found = [finding for finding in found if finding.host in entries]
     if hosts is not None:
         wanted = set(hosts)
         found = [finding for finding in found if finding.host in wanted]
     return sorted(found, key=lambda finding: (KINDS.index(finding.kind), finding.subject, finding.topic))
+
+
+def inventory_entries(store: Store, inventory: "Inventory") -> dict[str, str]:
+    """Each name under which the inventory's machines are stored, and the host or group that it belongs to."""
+    entries = {name: name for name in [*inventory.hosts, *inventory.groups]}
+    if any(host.slurm and host.slurm.each_node for host in inventory.hosts.values()):
+        entries |= {
+            node: name for node, name in stored_history.cluster_nodes(store).items() if name in entries
+        }
+    return entries
 
 
 def accept(store: Store, target: str) -> None:
@@ -123,14 +134,14 @@ def _from_history(
 
 
 def _unmet_expectations(
-    inventory: "Inventory", history: History, fleet: list[Series], cell: CellById
+    inventory: "Inventory", entries: dict[str, str], history: History, fleet: list[Series], cell: CellById
 ) -> Iterator[Finding]:
     by_host: dict[str, list[Series]] = defaultdict(list)
     for series in fleet:
         by_host[series.host].append(series)
-    for name, host in inventory.hosts.items():
-        if host.expect and name in history.visits:
-            yield from expectation.find(name, host.expect, history.visits[name], by_host[name], cell)
+    for name, visits in history.visits.items():
+        if (host := inventory.hosts.get(entries.get(name, name))) and host.expect:
+            yield from expectation.find(name, host.expect, visits, by_host[name], cell)
 
 
 def _stale_schedules(inventory: "Inventory", history: History, store: Store) -> Iterator[Finding]:

@@ -165,9 +165,12 @@ def test_a_failure_dates_from_its_first_night_and_ends_with_a_result(nights):
 def test_heat_is_a_finding_and_a_plain_power_cap_is_not(nights):
     def samples(reason):
         card = {"load_pct": [99] * 30, "temperature_c": [91] * 30, "clock_mhz": [1200] * 30}
-        return {"t": list(range(30)), "gpu0": {**card, "throttle_mask": [reason] * 30}}
+        return {"t": list(range(30)), "gpu0": {**card, reason: [100] * 30}}
 
-    nights.add(cell("hot", 100, samples=samples(0x40)), cell("capped", 100, samples=samples(0x4)))
+    nights.add(
+        cell("hot", 100, samples=samples("hw_thermal_pct")),
+        cell("capped", 100, samples=samples("power_cap_pct")),
+    )
     assert kinds(nights) == [("throttled", "hot")]
 
 

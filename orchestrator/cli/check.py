@@ -38,7 +38,9 @@ def check(
     store = workspace.store()
     measured = history.host_names(store)
     if inventory:
-        names = inventory.select(hosts) if hosts else [*inventory.hosts, *inventory.groups]
+        entries = fleet.inventory_entries(store, inventory)
+        chosen = set(inventory.select(hosts) if hosts else entries)
+        names = [name for name, entry in entries.items() if entry in chosen]
     else:
         names = patterns.select(hosts, {name: [] for name in measured}) if hosts else measured
     for target in accept or []:

@@ -46,6 +46,13 @@ def host_names(store: Store) -> list[str]:
         return [name for (name,) in db.execute(query)]
 
 
+def cluster_nodes(store: Store) -> dict[str, str]:
+    """For each node that `slurm.each_node` measured, the inventory's host that it came from."""
+    query = "SELECT key, value FROM runs, json_each(json_extract(plan, '$.entries')) ORDER BY runs.id"
+    with store.reading() as db:
+        return dict(_rows(db, query))
+
+
 def read(store: Store) -> History:
     cells: dict[int, list[tuple]] = defaultdict(list)
     with store.reading() as db:

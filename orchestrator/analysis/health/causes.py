@@ -9,10 +9,9 @@ _NOTABLE_DEGREES = 5
 _NOTABLE_CLOCK_SHARE = 0.04
 
 
-def size(cell: Cell) -> tuple[object, ...]:
+def size(cell: Cell) -> int | None:
     """How much of its model a cell had. Two threads of a Xeon are no twin of the whole chip."""
-    threads = None if cell.gpu_indexes else _get(cell.machine.probe, "cpu", "usable_threads")
-    return threads, cell.details.get("nodes", 1)
+    return None if cell.gpu_indexes else _get(cell.machine.probe, "cpu", "usable_threads")
 
 
 def differences(old: Cell, new: Cell) -> list[tuple[str, str, str]]:

@@ -17,6 +17,7 @@ LEAST_CHANGE = 0.05
 _LEVEL_POINTS = 30
 _DROP_WINDOWS = (1, 2, 4, 8)
 _RISE_WINDOWS = (3, 8)  # one lucky run must not raise the bar
+_LONGEST_WINDOW = max(*_DROP_WINDOWS, *_RISE_WINDOWS)
 _RECOVERY_POINTS = 5
 _MEDIAN_VARIANCE = math.pi / 2  # of a median, over that of a mean
 
@@ -52,9 +53,9 @@ def find(series: Series, noise: float, cell: CellById) -> Finding | None:
 def open_drop(points: list[Point], noise: float) -> Drop | None:
     """The drop from which the series has not recovered, if any."""
     healthy: list[Point] = []
+    levels: list[float] = []  # levels[n] is the median of the first n + 1 healthy scores
     fault: list[float] = []
     opened: Drop | None = None
-    level = 0.0
     for point in points:
         score = point.score
         assert score is not None
@@ -64,35 +65,35 @@ def open_drop(points: list[Point], noise: float) -> Drop | None:
                 continue
             opened = None
         healthy.append(point)
-        if len(healthy) > 1 and abs(score - level) > LEAST_CHANGE / 2:
-            falling = score < level
-            count = _shifted(healthy, noise, falling)
+        if levels and abs(score - levels[-1]) > LEAST_CHANGE / 2:
+            falling = score < levels[-1]
+            count = _shifted(healthy, levels, noise, falling)
             if count and falling:
                 opened = _describe(healthy, count, noise)
                 fault = _scores(healthy[-count:])
-                del healthy[-count:]
+                del healthy[-count:], levels[len(healthy) :]
             elif count:
-                del healthy[:-count]
-        if len(healthy) <= _LEVEL_POINTS:
-            level = _level(healthy)
+                del healthy[:-count], levels[:]
+        while len(levels) < _LEVEL_POINTS and len(levels) < len(healthy):
+            levels.append(median(_scores(healthy[: len(levels) + 1])))
     return opened._replace(last=points[-1], score=fault[-1]) if opened else None
 
 
-def _shifted(points: list[Point], noise: float, falling: bool) -> int:
+def _shifted(points: list[Point], levels: list[float], noise: float, falling: bool) -> int:
     """How many of the newest points, taken together, have left the level; 0 if none have."""
     sign = 1 if falling else -1
+    recent = _scores(points[-_LONGEST_WINDOW:])
     for count in _DROP_WINDOWS if falling else _RISE_WINDOWS:
-        earlier = points[: max(0, min(_LEVEL_POINTS, len(points) - count))]
-        if not earlier:
+        runs = min(_LEVEL_POINTS, len(points) - count)
+        if runs < 1:
             break
-        level, window = _level(earlier), points[-count:]
-        shifts = [sign * (level - score) for score in _scores(window)]
-        shift = sum(shifts) / count
-        if shift < LEAST_CHANGE or (not falling and median(shifts) < LEAST_CHANGE):
+        level, window = levels[runs - 1], recent[-count:]
+        shift = sign * (level - sum(window) / count)
+        if shift < LEAST_CHANGE or (not falling and median(window) - level < LEAST_CHANGE):
             continue
-        window_noise = max(noise, sum(point.error for point in window) / count)
-        level_noise = max(noise, sum(point.error for point in earlier) / len(earlier))
-        level_variance = level_noise**2 / len(earlier) * (_MEDIAN_VARIANCE if len(earlier) > 2 else 1)
+        window_noise = max(noise, sum(point.error for point in points[-count:]) / count)
+        level_noise = max(noise, sum(point.error for point in points[:runs]) / runs)
+        level_variance = level_noise**2 / runs * (_MEDIAN_VARIANCE if runs > 2 else 1)
         if shift > SIGNIFICANT * math.sqrt(window_noise**2 / count + level_variance):
             return count
     return 0
@@ -125,10 +126,6 @@ def _recovered(fault: list[float], level: float, noise: float) -> bool:
         return True
     recent = fault[-_RECOVERY_POINTS:]
     return len(recent) == _RECOVERY_POINTS and level - median(recent) < max(LEAST_CHANGE / 2.5, noise / 2)
-
-
-def _level(points: list[Point]) -> float:
-    return median(_scores(points))
 
 
 def _scores(points: list[Point]) -> list[float]:

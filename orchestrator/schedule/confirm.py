@@ -1,0 +1,63 @@
+"""Measures suspects again, so that one bad measurement wakes nobody."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from .. import fleet
+from ..errors import OrchError
+from ..fleet import Finding
+from ..records import Cell, Run, Status
+from ..store import Store, history
+from . import alerts
+
+if TYPE_CHECKING:
+    from ..inventory import Inventory
+
+_NOT_MEASURED = (Status.BUSY, Status.CANCELLED, Status.PENDING)
+
+
+class Checked(NamedTuple):
+    seen: list[Finding]  # those that this pass has measured, and stale schedules
+    open: list[Finding]  # all
+
+
+def check(
+    store: Store,
+    inventory: "Inventory | None",
+    run: Run,
+    channels: Iterable[str],
+    measure_again: Callable[[list[Cell]], Run],
+) -> Checked:
+    cells = {cell.id: cell for cell in store.cells(run)}
+    found = fleet.findings(store, inventory)
+    suspects = _suspects(alerts.untold(store, channels, found), cells)
+    doubt = " It could not be measured again."
+    unconfirmed = {cell.id for cell in suspects}
+    if suspects:
+        try:
+            second = measure_again(suspects)
+        except OrchError as error:
+            doubt = f" It could not be measured again: {error}"
+        else:
+            history.note_measured_again(store, run, second)
+            cells |= {cell.id: cell for cell in store.cells(second) if cell.status not in _NOT_MEASURED}
+            found = fleet.findings(store, inventory)
+    seen = [
+        replace(finding, message=finding.message + doubt) if finding.cell in unconfirmed else finding
+        for finding in found
+        if finding.cell in cells or finding.kind == "stale"
+    ]
+    return Checked(seen, found)
+
+
+def _suspects(findings: list[Finding], cells: dict[int, Cell]) -> list[Cell]:
+    """Never a rented host: that would pay twice, and for another machine."""
+    named = {finding.cell for finding in findings}
+    lost = {finding.host for finding in findings if finding.kind == "unreachable"}
+    return [
+        cell
+        for cell in cells.values()
+        if (cell.id in named or (cell.host in lost and cell.status is Status.UNREACHABLE))
+        and not cell.machine.rental
+    ]

@@ -1,0 +1,131 @@
+"""One scheduled pass: run the suite, check, refresh the report, alert, thin."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .. import fleet, report
+from ..analysis.results import latest
+from ..errors import BadInput, OrchError
+from ..fleet import Finding
+from ..inventory import Inventory
+from ..plan import Request
+from ..records import FAILURES, MISSING, Cell, Run, Status
+from ..run.start import run_again, run_request
+from ..store import Store, retention
+from . import alerts, channels, confirm, entry
+from .locks import locked
+
+_LONGEST_LOG_BYTES = 5_000_000
+
+
+class AlreadyRunning(OrchError):
+    exit_code = 3
+
+
+@dataclass
+class Outcome:
+    passed_over: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    exit_code: int = 0
+
+
+def request_for(inventory: Inventory, suite: str) -> Request:
+    request = Request.for_suite(inventory, suite)
+    rented = [name for name in inventory.select(request.hosts) if _is_rented(inventory, name)]
+    if rented and request.max_cost is None:
+        raise BadInput(
+            f"The suite {suite} would rent {', '.join(rented)} with nobody watching. "
+            "Give the suite a `max_cost`, in USD per pass."
+        )
+    return request.model_copy(update={"skip_busy": True, "yes": bool(rented)})
+
+
+def run_pass(
+    inventory: Inventory,
+    store: Store,
+    suite: str,
+    ssh_config: Path | None,
+    report_path: Path,
+    log: alerts.Channel,
+) -> Outcome:
+    with locked(store.folder / f"schedule-{entry.slug(suite)}.lock", wait=False) as held:
+        if not held:
+            raise AlreadyRunning(
+                f"A pass of {suite} is still running, so this one did not start. See `orch runs`."
+            )
+        _rotate(entry.log_path(store.folder, suite))
+        listeners = {"log": log, **channels.configured(inventory.alerts)}
+        outcome = Outcome()
+        try:
+            checked = _measure(inventory, store, suite, ssh_config, list(listeners), outcome)
+        except Exception as error:
+            failure = alerts.pass_failure(suite, str(error) if isinstance(error, OrchError) else repr(error))
+            if problems := alerts.tell(store, suite, listeners, [failure], fleet.findings(store, inventory)):
+                log(alerts.Message("Not delivered", problems))
+            raise
+        # Alerts go out whatever becomes of the report.
+        try:
+            _attempt(
+                "The report was not refreshed",
+                lambda: report.write(store, report_path, inventory=inventory),
+                outcome,
+            )
+        finally:
+            outcome.problems += alerts.tell(store, suite, listeners, checked.seen, checked.open)
+        keep = inventory.retention
+        _attempt(
+            "Nothing was thinned",
+            lambda: retention.thin(store, keep.samples_days, keep.logs_days, time.time()),
+            outcome,
+        )
+        if outcome.findings or outcome.problems:
+            outcome.exit_code = 1
+        return outcome
+
+
+def _measure(
+    inventory: Inventory,
+    store: Store,
+    suite: str,
+    ssh_config: Path | None,
+    listeners: list[str],
+    outcome: Outcome,
+) -> confirm.Checked:
+    request = request_for(inventory, suite)
+    runs = [run_request(inventory, store, request, ssh_config)]
+
+    def measure_again(cells: list[Cell]) -> Run:
+        # A rented host that never came up has no rental on record.
+        owned = [cell for cell in cells if not _is_rented(inventory, cell.host)]
+        if not owned:
+            raise OrchError("a pass rents only once.")
+        runs.append(run_again(inventory, store, owned, ssh_config, request))
+        return runs[-1]
+
+    checked = confirm.check(store, inventory, runs[0], listeners, measure_again)
+    outcome.findings = checked.seen
+    cells = latest(cell for run in runs for cell in store.cells(run))
+    outcome.passed_over = sorted({cell.host for cell in cells if cell.status is Status.BUSY})
+    statuses = {cell.status for cell in cells}
+    outcome.exit_code = 1 if statuses & FAILURES else 3 if statuses & MISSING else 0
+    return checked
+
+
+def _is_rented(inventory: Inventory, name: str) -> bool:
+    members = (inventory.hosts.get(member) for member in inventory.groups.get(name, [name]))
+    return any(host and host.rent for host in members)
+
+
+def _attempt(failure: str, work: Callable[[], object], outcome: Outcome) -> None:
+    try:
+        work()
+    except (OrchError, OSError) as error:
+        outcome.problems.append(f"{failure}: {error}")
+
+
+def _rotate(log: Path) -> None:
+    if log.exists() and log.stat().st_size > _LONGEST_LOG_BYTES:
+        log.replace(log.with_suffix(".log.1"))

@@ -1,0 +1,89 @@
+"""What a scheduled pass lacks that a terminal has: exported variables, and an ssh-agent."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from ..errors import BadInput
+from ..inventory import Host, Inventory
+from . import channels
+
+
+def read_env_file(path: Path | None) -> dict[str, str]:
+    if path is None:
+        return {}
+    try:
+        with path.open() as file:
+            values = dotenv_values(stream=file, interpolate=False)
+    except (OSError, UnicodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not text"
+        raise BadInput(
+            f"Cannot read --env-file {path}: {reason}. It holds a NAME=value on each line."
+        ) from None
+    return {name: value for name, value in values.items() if value}
+
+
+def warnings(inventory: Inventory, suite: str, env_file: Path | None, ssh_config: Path | None) -> list[str]:
+    given = read_env_file(env_file)
+    names = inventory.select(inventory.suites[suite].hosts)
+    hosts = [inventory.hosts[member] for name in names for member in inventory.groups.get(name, [name])]
+    found = []
+    if not channels.configured(inventory.alerts):
+        found.append("The inventory has no `alerts`, so nobody will be told. Add a webhook or an email.")
+    needed = channels.variables(inventory.alerts)
+    if "VAST_API_KEY" in os.environ and any(host.rent and host.rent.provider == "vast" for host in hosts):
+        needed.append("VAST_API_KEY")
+    if missing := [name for name in needed if name not in given]:
+        advice = (
+            f"Add them to {env_file}" if env_file else "Put NAME=value lines in a file, and give --env-file"
+        )
+        found.append(f"A scheduled pass does not see your shell's variables: {', '.join(missing)}. {advice}.")
+    if env_file and env_file.stat().st_mode & 0o077:
+        found.append(f"Other users can read or change {env_file}. Run `chmod 600` on it.")
+    if "SSH_AUTH_SOCK" not in given and (locked := _need_an_agent(hosts, ssh_config)):
+        listed = ", ".join(locked[:5]) + (f" and {len(locked) - 5} more" if len(locked) > 5 else "")
+        found.append(
+            f"A scheduled pass has no ssh-agent, and there is no key without a passphrase for {listed}. "
+            "Give them such a key as `identity_file`, or put a lasting SSH_AUTH_SOCK in the --env-file."
+        )
+    return found
+
+
+def _need_an_agent(hosts: list[Host], ssh_config: Path | None) -> list[str]:
+    remote = [host for host in hosts if not host.local and not host.rent]
+    with ThreadPoolExecutor(8) as pool:
+        keys = list(pool.map(lambda host: _key_files(host, ssh_config), remote))
+    usable = {key for key in {key for own in keys for key in own} if _opens_unattended(key)}
+    return list(
+        dict.fromkeys(host.name for host, own in zip(remote, keys, strict=True) if own and not usable & own)
+    )
+
+
+def _key_files(host: Host, ssh_config: Path | None) -> set[str]:
+    """Empty if it cannot be told."""
+    command = ["ssh", "-G", *(["-F", str(ssh_config)] if ssh_config else [])]
+    command += ["-i", os.path.expanduser(host.identity_file)] if host.identity_file else []
+    settings = [
+        line.partition(" ") for line in _output([*command, "--", host.address or host.name]).splitlines()
+    ]
+    files = {os.path.expanduser(value) for name, _, value in settings if name == "identityfile"}
+    own_agent = any(name == "identityagent" and value.startswith(("/", "~")) for name, _, value in settings)
+    return set() if own_agent or any("%" in file for file in files) else files
+
+
+def _opens_unattended(key: str) -> bool:
+    """A security key (sk-) waits for a touch."""
+    public = _output(["ssh-keygen", "-y", "-P", "", "-f", key]) if os.path.isfile(key) else ""
+    return bool(public) and not public.startswith("sk-")
+
+
+def _output(command: list[str]) -> str:
+    try:
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=20
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
