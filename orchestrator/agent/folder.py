@@ -25,6 +25,7 @@ class JobFolder:
         self.cancel = self.at("cancel")  # its presence asks the job to stop
         self.alive = self.at("alive")  # locked for as long as any process of the job lives
         self.log = self.at("agent.log")
+        self.meeting = self.at("meeting.json")  # there while the leader waits for its followers
 
     def at(self, *parts: str) -> str:
         return os.path.join(self.path, *parts)
@@ -32,8 +33,8 @@ class JobFolder:
     def files(self, workload_key: str) -> str:
         return self.at("files", workload_key)
 
-    def scratch(self, cell_id: int) -> str:
-        return self.at("trials", str(cell_id))
+    def scratch(self, cell_id: int, rank: int) -> str:
+        return self.at("trials", f"{cell_id}-{rank}")  # a cluster's nodes share the folder
 
     def container(self, cell_id: int) -> str:
         return f"orch-{self.name}-{cell_id}"
@@ -41,6 +42,18 @@ class JobFolder:
     def read_job(self) -> dict[str, Any]:
         with open(self.job) as file:
             return json.load(file)
+
+    def cancel_reason(self) -> str | None:
+        with contextlib.suppress(FileNotFoundError), open(self.cancel) as file:
+            return file.read() or "cancelled"
+        return None
+
+    def last_words(self) -> str:
+        """The end of what the agent itself printed, which is nothing unless it crashed."""
+        with contextlib.suppress(OSError), open(self.log, "rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
+            return " / ".join(log.read().decode(errors="replace").strip().splitlines()[-3:])
+        return ""
 
     def lock(self, mode: int) -> int | None:
         """A descriptor that holds the `alive` lock, or None if another holds it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import sys
@@ -9,19 +10,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from . import launching, outcome, stats
+from . import home, stats
 from .errors import AgentError, describe
-from .execution import Execution, execute
-from .folder import JobFolder, remove_tree
+from .folder import JobFolder
 from .journal import Journal
-from .lock import MachineLock, boot_id
-from .sensors import Sampler
+from .lock import boot_id
+from .node import Node
 
 
 class Stop(Exception):
-    """Ends the job. Cells without enough trials get this status and reason."""
+    """Ends the job. Cells without enough trials get this status, or are left to Slurm's word if None."""
 
-    def __init__(self, status: str, reason: str) -> None:
+    def __init__(self, status: str | None, reason: str) -> None:
         self.status, self.reason = status, reason
 
 
@@ -36,70 +36,82 @@ class CellState:
 
 class Job:
     def __init__(self, folder: JobFolder, locks: list[int]) -> None:
-        self.folder = folder
-        self.journal = Journal(folder.journal)
-        self.plan = folder.read_job()
-        self.probe = self.plan["probe"]
-        self.locks = locks
+        self._folder = folder
+        self._journal = Journal(folder.journal)
+        self._plan = plan = folder.read_job()
+        if plan["slurm"]:
+            plan["name"] = os.environ["SLURMD_NODENAME"]
+        self._node = Node(folder, plan, locks)
+        self._followers: list[Any] = []
         # The cells of a turn run at the same time: one cell, or one per card under --device together.
-        self.turns = [[CellState(cell) for cell in turn] for turn in self.plan["turns"]]
-        self._setups: dict[str, str | None] = {}
+        self._turns = [[CellState(cell) for cell in turn] for turn in plan["turns"]]
         self._deadline: float | None = None
         self._signal: int | None = None
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: setattr(self, "_signal", number))
-        self.journal.append("begin", pid=os.getpid(), boot=boot_id())
+        self._journal.append("begin", pid=os.getpid(), boot=boot_id())
         try:
-            self._take_machine()
-            if self.plan["max_time"]:
-                self._deadline = time.monotonic() + self.plan["max_time"]
-            with Sampler(self.probe) as self.sampler:
-                # Rounds, so that drift hits all cells alike.
-                while turns := [turn for turn in self.turns if not all(state.ended for state in turn)]:
-                    for turn in turns:
-                        self._take_turn([state for state in turn if not state.ended])
+            self._take_machines()
+            if self._plan["max_time"]:
+                self._deadline = time.monotonic() + self._plan["max_time"]
+            # Rounds, so that drift hits all cells alike.
+            while turns := [turn for turn in self._turns if not all(state.ended for state in turn)]:
+                for turn in turns:
+                    self._take_turn([state for state in turn if not state.ended])
         except Exception as error:
-            self._end_early(error if isinstance(error, Stop) else Stop("failed", describe(error)))
-        self.journal.append("end")
+            stop = error if isinstance(error, Stop) else Stop("failed", describe(error))
+            for state in (state for turn in self._turns for state in turn if not state.ended):
+                self._end_early(state, stop)
+        for node in (self._node, *self._followers):
+            node.close()
+        if all(state.ended for turn in self._turns for state in turn):
+            self._journal.append("end")
 
-    def _take_machine(self) -> None:
-        lock, waited, announced = MachineLock(), 0.0, None
-        us = {"run": self.plan["run"], "user": os.environ.get("USER"), "pid": os.getpid()}
-        while not lock.try_to_take(us):
-            holder = lock.holder()
-            sibling = holder.get("run") == self.plan["run"]
+    def _take_machines(self) -> None:
+        if self._plan["nodes"] > 1:
+            from . import team
+
+            self._followers = team.gather(self._folder, self._plan, self._journal, self._pause)
+        nodes = [self._node, *self._followers]
+        if not self._plan["slurm"]:  # an exclusive allocation is a lock already
+            if len({node.identity for node in nodes}) < len(nodes):
+                raise AgentError("two hosts of the group are one machine. Leave one of them out")
+            # Every job locks in the same order, so two groups cannot wait for each other.
+            for node in sorted(nodes, key=lambda node: node.identity):
+                self._lock(node)
+        for node in nodes:
+            if use := node.open():
+                raise Stop("busy", f"{node.name} is in use: {use}")
+        if self._plan["slurm"]:
+            self._journal.append("probe", probe=self._node.probe)
+            home.write_atomically(self._plan["probe_cache"], json.dumps(self._node.probe).encode())
+
+    def _lock(self, node: Any) -> None:
+        us = {"run": self._plan["run"], "user": os.environ.get("USER"), "pid": os.getpid()}
+        deadline, announced = time.monotonic() + self._plan["wait"], None
+        while (holder := node.try_lock(us)) is not None:
             who = f"another benchmark (user {holder.get('user')}, process {holder.get('pid')})"
-            who = "another host of this run that is the same machine" if sibling else who
-            if waited > self.plan["wait"]:
-                raise Stop("busy", f"the machine is in use by {who}. Try later, or allow more with --wait")
+            if holder.get("run") == us["run"]:  # taking turns with ourselves is not a busy machine
+                who = "another host of this run that is the same machine"
+                deadline = time.monotonic() + self._plan["wait"]
+            elif announced and time.monotonic() > deadline:
+                raise Stop("busy", f"{node.name} is in use by {who}. Try later, or allow more with --wait")
             if who != announced:
-                self.journal.append("state", text=f"waiting for {who}")
+                self._journal.append("state", text=f"waiting for {who}")
             announced = who
             self._pause(0.2)
-            waited += 0 if sibling else 0.2
-        self.locks.append(lock.descriptor or 0)
-        if announced:  # free memory, for one, has changed since
-            from .probe import collect
-
-            self.probe = {**self.probe, "memory": collect()["memory"]}
-        if self.plan["skip_busy"]:
-            with Sampler(self.probe) as sampler:
-                wanted = {index for turn in self.plan["turns"] for cell in turn for index in cell["gpus"]}
-                use = sampler.others_busy([self.probe["gpus"][index] for index in sorted(wanted)])
-            if use:
-                raise Stop("busy", f"the machine is in use: {use}")
 
     def _take_turn(self, turn: list[CellState]) -> None:
         turn = [state for state in turn if self._set_up(state)]
         if not turn:
             return
-        if self.plan["cool_down"]:
-            self.journal.append("state", text=f"cooling down for {self.plan['cool_down']:g} s")
-        self._pause(self.plan["cool_down"] or 0)
-        self.journal.check_space()
-        self.journal.append("running", cell=turn[0].cell["id"], number=len(turn[0].values) + 1)
+        if self._plan["cool_down"]:
+            self._journal.append("state", text=f"cooling down for {self._plan['cool_down']:g} s")
+        self._pause(self._plan["cool_down"] or 0)
+        self._journal.check_space()
+        self._journal.append("running", cell=turn[0].cell["id"], number=len(turn[0].values) + 1)
         with ThreadPoolExecutor(len(turn)) as pool:
             running = [pool.submit(self._trial, state, [i, len(turn)]) for i, state in enumerate(turn)]
             for state, trial in zip(turn, running):
@@ -111,102 +123,78 @@ class Job:
                 self._end(state, "ok", None)
 
     def _set_up(self, state: CellState) -> bool:
-        cell = state.cell
-        if not cell["setup"]:
-            return True
-        key = repr((cell["workload"], cell["environment"]))
-        if key not in self._setups:
-            self.journal.append("state", text=f"setting up {cell['workload']}")
-            try:
-                execution = self._execute(state, cell["setup"], [0, 1], lambda pid: None)
-                self._pause(0)
-                fault = outcome.failure(execution, cell["timeout"])
-                self._setups[key] = fault and f"{fault[1]}\n{execution.log[-1000:]}".strip()
-            except (AgentError, OSError) as error:
-                self._setups[key] = describe(error)
-        if self._setups[key]:
-            self._end(state, "failed", f"its setup failed: {self._setups[key]}")
+        if state.cell["setup"] and not state.values:
+            self._journal.append("state", text=f"setting up {state.cell['workload']}")
+            fault = self._node.set_up(state.cell["id"], self._why_stop)
+            self._pause(0)
+            if fault:
+                self._end(state, "failed", f"its setup failed: {fault}")
         return not state.ended
 
     def _trial(self, state: CellState, share: list[int]) -> dict[str, Any]:
-        recording = self.sampler.begin()
-        try:
-            execution = self._execute(state, state.cell["argv"], share, recording.watch)
-        except (AgentError, OSError) as error:
-            return {"status": "failed", "reason": describe(error)}
-        finally:
-            samples = recording.end()
-        state.carry = execution.events.last_word.get("carry", state.carry)
-        trace = {"steps": execution.events.steps(), "samples": samples, "log": execution.log}
-        return {**outcome.judge(execution, state.cell), "trace": trace}
+        cell, facts = state.cell, {"carry": state.carry, "share": share}
+        if cell["nodes"] == 1:
+            return self._node.trial(cell["id"], facts, self._why_stop)
+        from . import team
 
-    def _execute(self, state: CellState, argv: list[str], share: list[int], watch: Any) -> Execution:
-        cell = state.cell
-        facts = {"quick": self.plan["quick"], "hpl": self.plan["hpl"], "carry": state.carry, "share": share}
-        try:
-            launch = launching.prepare(self.folder, cell, argv, self.probe, nodes=None, **facts)
-            pattern = cell["metric"]["pattern"]
-            return execute(launch, cell["timeout"], pattern, self._why_stop, watch, self.locks)
-        finally:
-            remove_tree(self.folder.scratch(cell["id"]))
+        return team.trial(self._node, self._followers[: cell["nodes"] - 1], cell, facts, self._why_stop)
 
     def _record(self, state: CellState, trial: dict[str, Any]) -> None:
-        stop = self._why_stop() if trial["status"] == "cancelled" else None
-        if trial["status"] == "cancelled":
-            trial["reason"] = stop.reason if stop else "something outside orch stopped the trial"
-            trial["status"] = stop.status if stop else "failed"
-        self.journal.append("trial", cell=state.cell["id"], number=len(state.values) + 1, **trial)
+        state.carry = trial.pop("carry", None) or state.carry
+        if trial["status"] == "failed" and self._plan["slurm"]:
+            time.sleep(1)  # Slurm signals a job's processes one by one, and perhaps the trial first
+        interrupted = trial["status"] == "cancelled" or (trial["status"] == "failed" and self._signal)
+        stop = self._why_stop() if interrupted else None
+        if stop:
+            trial.update(status=stop.status or "cancelled", reason=stop.reason)
+        elif interrupted:
+            trial.update(status="failed", reason="something outside orch stopped the trial")
+        self._journal.append("trial", cell=state.cell["id"], number=len(state.values) + 1, **trial)
         if trial["status"] == "ok":
             state.values.append(trial["value"])
             state.seconds += trial["seconds"]
         elif not stop:
             self._end(state, trial["status"], trial["reason"])
         else:
-            self._end_cell_early(state, stop)
+            self._end_early(state, stop)
 
     def _has_enough(self, state: CellState) -> bool:
-        if self.plan["trials"]:
-            return len(state.values) >= self.plan["trials"]
+        if self._plan["trials"]:
+            return len(state.values) >= self._plan["trials"]
         return stats.has_enough(state.values, state.seconds)
 
     def _end(self, state: CellState, status: str, reason: str | None) -> None:
         state.ended = True
-        self.journal.append("cell", cell=state.cell["id"], status=status, reason=reason)
+        self._journal.append("cell", cell=state.cell["id"], status=status, reason=reason)
 
-    def _end_early(self, stop: Stop) -> None:
-        for state in (state for turn in self.turns for state in turn if not state.ended):
-            self._end_cell_early(state, stop)
-
-    def _end_cell_early(self, state: CellState, stop: Stop) -> None:
-        done, needed = len(state.values), self.plan["trials"] or stats.MIN_TRIALS
+    def _end_early(self, state: CellState, stop: Stop) -> None:
+        done, needed = len(state.values), self._plan["trials"] or stats.MIN_TRIALS
         if done >= needed:
             self._end(state, "ok", None)
-        else:
+        elif stop.status:
             self._end(state, stop.status, stop.reason + f" (after {done} of {needed} trials)" * bool(done))
 
     def _why_stop(self) -> Stop | None:
-        if os.path.exists(self.folder.cancel):
-            with open(self.folder.cancel) as file:
-                return Stop("cancelled", file.read() or "cancelled")
+        if reason := self._folder.cancel_reason():
+            return Stop("cancelled", reason)
+        if self._signal and self._plan["slurm"]:
+            return Stop(None, "Slurm ended the job")
         if self._signal:
             name = signal.Signals(self._signal).name
             return Stop("failed", f"the agent got {name}: the host shut down, or someone stopped it")
         if self._deadline and time.monotonic() > self._deadline:
-            return Stop("cancelled", f"--max-time of {self.plan['max_time']:g} s was reached")
+            return Stop("cancelled", f"--max-time of {self._plan['max_time']:g} s was reached")
         return None
 
     def _pause(self, seconds: float) -> None:
         """Raises Stop if the job has to end, now or meanwhile."""
         end = time.monotonic() + seconds
-        while True:
-            stop = self._why_stop()
-            if stop:
-                raise stop
+        while not (stop := self._why_stop()):
             if time.monotonic() >= end:
                 return
             time.sleep(max(0, min(0.2, end - time.monotonic())))
+        raise stop
 
 
 def main() -> None:
-    name, alive = sys.argv[1:]
-    Job(JobFolder(name), [int(alive)]).run()
+    Job(JobFolder(sys.argv[1]), [int(descriptor) for descriptor in sys.argv[2:]]).run()

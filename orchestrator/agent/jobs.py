@@ -31,7 +31,7 @@ def stage(name: str, files: str | None = None, body: IO[bytes] | None = None) ->
 
 def start(name: str, job: dict[str, Any]) -> None:
     """Starts it detached, unless it was ever started before."""
-    folder = _existing(name)
+    folder = existing(name)
     if os.path.exists(folder.job):
         return
     while (alive := folder.lock(fcntl.LOCK_EX)) is None:
@@ -42,15 +42,28 @@ def start(name: str, job: dict[str, Any]) -> None:
         if not os.path.exists(folder.job):
             home.write_atomically(folder.job, json.dumps(job).encode())
             with open(folder.log, "ab") as log:
-                command = home.command_for("job", name, str(alive))
+                command = home.command_for("follower" if job["rank"] else "job", name, str(alive))
                 subprocess.Popen(command, stdout=log, stderr=log, pass_fds=[alive], start_new_session=True)
     finally:
         os.close(alive)
 
 
+def meeting(name: str) -> dict[str, Any] | None:
+    """Where a group's leader waits for the others. None if it no longer does."""
+    folder = existing(name)
+    while folder.is_alive():
+        opened = any(record["kind"] == "state" for record in journal.read(folder.journal, 0)[0])
+        with contextlib.suppress(FileNotFoundError), open(folder.meeting) as file:
+            return json.load(file)
+        if opened:
+            break
+        time.sleep(0.05)
+    return None
+
+
 def follow(name: str, offset: int, wait: float) -> dict[str, Any]:
     """The records from this offset on, waiting a while for some. `over` once nothing more can come."""
-    folder = _existing(name)
+    folder = existing(name)
     deadline, pause = time.monotonic() + wait, 0.01
     while True:
         alive = folder.is_alive()  # asked first: a job that is dead now has written all it ever will
@@ -74,7 +87,10 @@ def cancel(name: str, reason: str) -> None:
 
 def discard(name: str) -> None:
     """Once the controller has stored it all."""
-    remove_tree(JobFolder(name).path)
+    folder = JobFolder(name)
+    if os.path.isdir(folder.at("trials")) and os.listdir(folder.at("trials")):
+        _remove_leftovers(folder)
+    remove_tree(folder.path)
 
 
 def finished_runs() -> list[str]:
@@ -84,7 +100,7 @@ def finished_runs() -> list[str]:
     return [f.path for f in folders if not os.path.exists(f.job) and os.path.getmtime(f.path) < old]
 
 
-def _existing(name: str) -> JobFolder:
+def existing(name: str) -> JobFolder:
     folder = JobFolder(name)
     if not os.path.isdir(folder.path):
         raise AgentError(f"the run's folder {folder.path} is gone. Keep `workdir:` on a disk that lasts")
@@ -93,26 +109,25 @@ def _existing(name: str) -> JobFolder:
 
 def _post_mortem(folder: JobFolder) -> str | None:
     """None if the job came to its end. Otherwise the cause, after removing what it left running."""
-    first: dict[str, Any] = {}
-    last: dict[str, Any] = {}
-    records, offset = journal.read(folder.journal, 0)
-    while records:
-        first, last = first or records[0], records[-1]
-        records, offset = journal.read(folder.journal, offset)
+    first, last = journal.ends(folder.journal)
     if last.get("kind") == "end":
         return None
-
-    from .execution import remove_leftovers
-
-    for cell in (cell for turn in folder.read_job()["turns"] for cell in turn):
-        scratch = folder.scratch(cell["id"])
-        if os.path.isdir(scratch):
-            remove_leftovers(cell["environment"]["runtime"], folder.container(cell["id"]), scratch + os.sep)
+    _remove_leftovers(folder)
     if first.get("boot", boot_id()) != boot_id():
         return "the host restarted during the run"
-    with contextlib.suppress(OSError, IndexError), open(folder.log, errors="replace") as log:
-        return f"the agent ended with: {log.read()[-500:].strip().splitlines()[-1]}"
+    if words := folder.last_words():
+        return f"the agent ended with: {words}"
     return (
         "the agent was killed: by a person, for lack of memory, or at logout "
         "(`loginctl enable-linger` prevents that)"
     )
+
+
+def _remove_leftovers(folder: JobFolder) -> None:
+    from .execution import remove_leftovers
+
+    job = folder.read_job()
+    for cell in (cell for turn in job["turns"] for cell in turn):
+        scratch = folder.scratch(cell["id"], job["rank"])
+        if os.path.isdir(scratch):
+            remove_leftovers(cell["environment"]["runtime"], folder.container(cell["id"]), scratch + os.sep)

@@ -46,6 +46,17 @@ def read(path: str, offset: int) -> tuple[list[dict[str, Any]], int]:
     return records, offset
 
 
+def ends(path: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The first and the last record; empty if there is none."""
+    first: dict[str, Any] = {}
+    last: dict[str, Any] = {}
+    records, offset = read(path, 0)
+    while records:
+        first, last = first or records[0], records[-1]
+        records, offset = read(path, offset)
+    return first, last
+
+
 class Journal:
     """Keeps some disk in reserve, so that a full one loses no finished trial and can be named."""
 

@@ -17,12 +17,16 @@ _BINARY_FORMATS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
 def prepare(
-    folder: JobFolder, cell: dict[str, Any], argv: list[str], probe: dict[str, Any], **facts: Any
+    folder: JobFolder,
+    scratch: str,
+    cell: dict[str, Any],
+    argv: list[str],
+    probe: dict[str, Any],
+    facts: dict[str, Any],
 ) -> Launch:
     """`facts` join the file that our harness reads through ORCH_TRIAL."""
     if shutil.disk_usage(folder.path).free < _LEAST_FREE_BYTES:
         raise disk_full()
-    scratch = folder.scratch(cell["id"])
     remove_tree(scratch)
     os.makedirs(scratch)
     cwd = home.WORKLOADS if cell["files"] is None else folder.files(cell["files"])

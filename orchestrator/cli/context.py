@@ -1,6 +1,7 @@
 """What every command is given: the inventory, the store and the two consoles."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+if not out.is_terminal and "COLUMNS" not in os.environ:
+    out.width = 1000  # a row of a table stays one line for grep
 
 
 class Workspace:

@@ -72,7 +72,7 @@ class Rent(Model):
 class Slurm(Model):
     partition: Word | None = None
     account: Word | None = None
-    nodes: PositiveCount = 1
+    nodes: PositiveCount | None = None
     nodelist: Pattern | None = None
     gpus: Count | None = None
     time: Word | None = None

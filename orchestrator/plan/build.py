@@ -13,6 +13,7 @@ from ..records import Cell, Params, format_value
 from . import params
 from .command import plain_words
 from .files import version_of
+from .nodes import most_nodes, spans_hosts
 from .request import Request
 
 DEFAULT_WORKLOADS = ("linpack", "bert", "gru-tagger")
@@ -31,6 +32,7 @@ class Plan(BaseModel):
     hosts: dict[str, Host]  # the targets, and the members of groups
     groups: dict[str, list[str]] = {}
     entries: dict[str, str] = {}  # for a node of a cluster, the inventory's host that it came from
+    unavailable: dict[str, str] = {}  # targets known to be down before the run, and why
     workloads: dict[str, Workload]
     versions: dict[str, str]
     tasks: list[Task]
@@ -50,10 +52,10 @@ class Plan(BaseModel):
     def reproduce(self, target: str, task: Task, device: str | None) -> str:
         """The command that measures one cell again."""
         request, workload = self.request, self.workloads[task.workload]
-        words = ["orch", "run", "--hosts", target, *["--quick"] * request.quick]
+        words = ["orch", "run", "--hosts", self.entries.get(target, target), *["--quick"] * request.quick]
         usual = {} if request.command else params.defaults(workload, request.quick)
         for name, value in task.params.items():
-            if usual.get(name) != value:
+            if usual.get(name) != value or (name == "nodes" and most_nodes(self.members_of(target)) != 1):
                 words += ["--set", name + "=" + format_value(value).replace(",", "\\,")]
         if device and (device != "cpu" or workload.device == "any"):
             words += ["--device", task.device if task.device == "together" else device.partition("+")[0]]
@@ -79,12 +81,30 @@ def build(inventory: Inventory, request: Request, snapshots: Path | None) -> Pla
         matrix = inventory.suites[request.suite].workloads
         settings[:0] = [params.Setting(w, name, values) for w in matrix for name, values in matrix[w].items()]
     params.check_settings(settings, workloads)
-    tasks = [
-        Task(workload=workload.name, params=combination, device=request.device or "auto")
+    asked = [
+        (workload, combination)
         for workload in workloads
         for combination in params.combinations(workload, settings, request.quick)
     ]
-    targets = {name: list(range(len(tasks))) for name in names}
+    sized = {
+        w.name for w in workloads for s in settings if s.name == "nodes" and s.workload in (None, w.name)
+    }
+    tasks: list[Task] = []
+    by_shape: dict[tuple[int | None, bool], list[int]] = {}
+    targets = {}
+    for name in names:
+        members = [inventory.hosts[member] for member in inventory.groups.get(name, [name])]
+        if len(members) > 1 and any(host.rent or host.slurm for host in members):
+            raise BadInput(f"The group {name} has a `rent:` or `slurm:` host. A group is of plain SSH hosts.")
+        nodes, slurm = shape = most_nodes(members), bool(members[0].slurm)
+        if shape not in by_shape:
+            by_shape[shape] = list(range(len(tasks), len(tasks) + len(asked)))
+            for workload, combination in asked:
+                # Unless told otherwise, a group or an allocation works as a whole.
+                whole = nodes and workload.name not in sized and spans_hosts(workload, combination, slurm)
+                chosen = {**combination, "nodes": nodes} if whole else combination
+                tasks.append(Task(workload=workload.name, params=chosen, device=request.device or "auto"))
+        targets[name] = by_shape[shape]
     return _assemble(inventory, request, workloads, tasks, targets, snapshots)
 
 

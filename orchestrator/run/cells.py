@@ -1,33 +1,42 @@
 """A host's tasks as cells for the store, and as the job for its agent."""
 
+import dataclasses
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ..inventory import Host
 from ..plan import Plan, Task
 from ..plan.command import compile_command
 from ..plan.devices import place
+from ..plan.nodes import most_nodes, spans_hosts
 from ..records import Cell, Json, Machine, Run, Status
 
 DEFAULT_TIMEOUT = 1800.0
 DEFAULT_WAIT = 1800.0
-QUICK_TRIALS = 3
+FIXED_TRIALS = 3  # under --quick, and on a group
 
 
-@dataclass
+@dataclasses.dataclass
 class Planned:
     """A cell, and what it came from."""
 
     cell: Cell
     task: Task
     cards: tuple[int, ...]
+    leads: "Planned | None" = None  # for a follower's copy, the first host's own
 
 
 def machine_of(name: str, host: Host, probe: Json | None = None, rental: Json | None = None) -> Machine:
     address = None if host.local else host.address
     return Machine(
         name, probe, address, host.user, host.tags, host.notes, host.usd, host.usd_per_hour, rental
+    )
+
+
+def as_group(machine: Machine, members: list[Host]) -> Machine:
+    """No price: it would depend on how many of the members each cell uses."""
+    return dataclasses.replace(
+        machine, usd=None, usd_per_hour=None, tags=[], notes=", ".join(m.name for m in members)
     )
 
 
@@ -49,7 +58,7 @@ def stand_ins(plan: Plan, run: Run) -> Iterator[Cell]:
             yield _cell(plan, run, machine, task, None)
 
 
-def expand(plan: Plan, run: Run, machine: Machine, nodes: int) -> list[Planned]:
+def expand(plan: Plan, run: Run, machine: Machine) -> list[Planned]:
     """The cells of a probed host. Those that do not apply are skipped already."""
     assert machine.probe
     planned = []
@@ -58,7 +67,7 @@ def expand(plan: Plan, run: Run, machine: Machine, nodes: int) -> list[Planned]:
             plan.workloads[task.workload], task.params, task.device, machine.probe["gpus"]
         ):
             cell = _cell(plan, run, machine, task, placement.device)
-            if reason := placement.skipped or _too_few_nodes(plan, task, nodes):
+            if reason := placement.skipped or _cannot_span(plan, task, machine.name):
                 cell.status, cell.reason = Status.SKIPPED, reason
             planned.append(Planned(cell, task, placement.cards))
     return planned
@@ -69,24 +78,39 @@ def nodes_needed(plan: Plan, task: Task) -> int:
     return int(task.params.get("nodes", 1)) if plan.workloads[task.workload].version else 1
 
 
-def job_for(plan: Plan, run: Run, host: Host, probe: Json, planned: list[Planned]) -> Json:
+def job_for(plan: Plan, run: Run, host: Host, probe: Json, planned: list[Planned], rank: int = 0) -> Json:
     """Call once the cells have their ids."""
     request = plan.request
     turns: dict[int, list[Json]] = {}
     for item in planned:
-        if item.cell.status is Status.PENDING:
+        if (item.leads or item).cell.status is Status.PENDING:
             together = item.task if item.task.device == "together" else item
             turns.setdefault(id(together), []).append(_order(plan, item))
-    wait = 0 if request.skip_busy else DEFAULT_WAIT
+    nodes = max((order["nodes"] for turn in turns.values() for order in turn), default=1)
+    fixed = request.quick or (nodes > 1 and not host.slurm)
     return {
         "run": run.uid,
+        "name": host.name,
+        "address": None if host.local or host.slurm else host.address,
         "probe": probe,
         "turns": list(turns.values()),
-        "trials": request.trials or (QUICK_TRIALS if request.quick else None),
-        "wait": wait if request.wait is None else request.wait,
+        "trials": request.trials or (FIXED_TRIALS if fixed else None),
+        "wait": patience(plan, host),
         "hpl": host.hpl,
+        "slurm": host.slurm and host.slurm.model_dump(),
+        "nodes": nodes,
+        "rank": rank,
         **request.model_dump(include={"quick", "max_time", "cool_down", "skip_busy"}),
     }
+
+
+def patience(plan: Plan, host: Host) -> float | None:
+    """How long to wait for a busy machine. A cluster's queue has no limit, unless nobody is watching."""
+    if plan.request.wait is not None:
+        return plan.request.wait
+    if host.slurm:
+        return DEFAULT_WAIT if plan.request.skip_busy else None
+    return 0 if plan.request.skip_busy else DEFAULT_WAIT
 
 
 def _order(plan: Plan, item: Planned) -> Json:
@@ -95,7 +119,7 @@ def _order(plan: Plan, item: Planned) -> Json:
     argv, variables = compile_command(workload.command, params)
     soak = params.get("seconds", 0) if built_in else 0
     return {
-        "id": item.cell.id,
+        "id": (item.leads or item).cell.id,
         "workload": workload.name,
         "params": params,
         "argv": argv,
@@ -113,10 +137,15 @@ def _order(plan: Plan, item: Planned) -> Json:
     }
 
 
-def _too_few_nodes(plan: Plan, task: Task, nodes: int) -> str | None:
-    if (needed := nodes_needed(plan, task)) <= nodes:
-        return None
-    return f"nodes={needed} needs a group or a Slurm allocation of that many, and this has {nodes}"
+def _cannot_span(plan: Plan, task: Task, target: str) -> str | None:
+    needed, members = nodes_needed(plan, task), plan.members_of(target)
+    if len(members) > 1 and not spans_hosts(plan.workloads[task.workload], task.params, slurm=False):
+        return f"{task.workload} does not run across a group. Run it on the members themselves"
+    if needed > 1 and task.device == "together":
+        return "--device together does not combine with several nodes"
+    if needed > (there := most_nodes(members) or needed):
+        return f"nodes={needed} needs a group or a Slurm allocation of that many, and {target} has {there}"
+    return None
 
 
 def _cell(plan: Plan, run: Run, machine: Machine, task: Task, device: str | None) -> Cell:

@@ -1,6 +1,8 @@
 """What the hosts of one run share."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..environments import Provisioner
@@ -21,4 +23,13 @@ class Context:
     detach: bool = False  # leave each host once it is started
     stop: threading.Event = field(default_factory=threading.Event)  # the run is cancelled
     slots: Slots = field(default_factory=Slots)
-    names_by_identity: dict[str, list[str]] = field(default_factory=dict)
+    names_by_identity: dict[str, set[str]] = field(default_factory=dict)
+    owing: set[str] = field(default_factory=set)  # hosts that, though not started, have something to undo
+
+    @contextmanager
+    def owing_cleanup(self, name: str) -> Iterator[None]:
+        self.owing.add(name)
+        try:
+            yield
+        finally:
+            self.owing.discard(name)

@@ -92,7 +92,7 @@ class _Fanout:
                     context.board.note("Stopping the work on every host; what was finished is kept.")
                     # A host that was still being prepared has nothing to stop, and can no longer start.
                     launched = {n for n, stage in self._ongoing.unfinished().items() if stage == LAUNCHED}
-                    names &= launched | self._paying
+                    names &= launched | self._paying | context.owing
                     context.stop.set()
             except StoreError as error:
                 fault = error
@@ -117,6 +117,9 @@ class _Fanout:
             self._ended.put((name, fault))
 
     def _attend_host(self, name: str, host: Host) -> None:
+        if reason := self._context.plan.unavailable.get(name):
+            self._ongoing.close_host(name, Status.UNREACHABLE, reason)
+            return
         if not host.rent:
             HostRun(self._context, name, host).attend()
             return

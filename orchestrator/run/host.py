@@ -10,10 +10,11 @@ from ..inventory import Host
 from ..records import Json, Status
 from ..store.database import StoreError
 from ..text import duration
-from . import cells, prepare
+from . import cells, cluster, prepare, probing
 from .collector import Collector
 from .context import Context
 from .fleet import as_orch_error
+from .group import Followers
 from .link import Link, connect
 
 _FIRST_CONTACT_TRIES = 4
@@ -37,7 +38,8 @@ class HostRun:
         self._context, self._ongoing = context, context.ongoing
         self._name, self._host = name, host
         self._ssh_options, self._rental, self._must_stop = ssh_options, rental, must_stop
-        self._folder = cells.folder_name(self._ongoing.run, host.name)
+        self._folder = cells.folder_name(self._ongoing.run, name)
+        self._followers = Followers(context, name, self._say)
         self._agent = "slurm" if host.slurm else "jobs"  # the module there that starts and follows jobs
         self._job = self._ongoing.job(name)[0]
         self._seen = self._job is not None
@@ -64,7 +66,8 @@ class HostRun:
             except StoreError:
                 raise
             except Exception as error:
-                self._ongoing.close_host(self._name, Status.FAILED, str(as_orch_error(error)))
+                status = Status.BUSY if isinstance(error, cluster.NotStarted) else Status.FAILED
+                self._ongoing.close_host(self._name, status, str(as_orch_error(error)))
                 return
 
     def _visit(self) -> bool:
@@ -84,6 +87,7 @@ class HostRun:
                 if self._job:
                     self._tell_to_stop(link)
                     link.call(f"{self._agent}.start", name=self._folder, job=self._job, within=300)
+                    self._followers.start(link, self._folder, self._job)
                     if self._context.detach and not self._reason_to_stop():
                         return True
                     if not self._follow(link):
@@ -96,32 +100,48 @@ class HostRun:
                 raise
             with contextlib.suppress(Unreachable):
                 link.call("jobs.discard", name=self._folder, within=60)
+            self._followers.discard()
         return True
 
     def _prepare(self, link: Link) -> Json | None:
         """The job, stored but not started. None if there is nothing to run."""
         context, host, plan, run = self._context, self._host, self._context.plan, self._ongoing.run
-        probe = prepare.probe_host(link, host, self._say)
-        if not host.slurm:
-            names = context.names_by_identity.setdefault(link.identity, [])
-            names += [self._name] * (self._name not in names)
+        probe = self._probe(link)
         machine = cells.machine_of(self._name, host, probe, self._rental)
-        planned = cells.expand(plan, run, machine, host.slurm.nodes if host.slurm else 1)
+        if len(members := plan.members_of(self._name)) > 1:
+            machine = cells.as_group(machine, members)
+        planned = cells.expand(plan, run, machine)
         # From here on, a failure is on record with its hardware and device.
         if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
             return None
         chosen = prepare.choose_environments(context.provisioner, link, host, probe, plan, planned)
         prepare.deliver_environments(context.provisioner, link, host, chosen, self._say)
+        followers = self._followers.prepare(planned)
         store = self._ongoing.store
         prepare.send_files(link, self._folder, plan, planned, prepare.snapshots_of(store.folder))
         with store.transaction():
             if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
                 return None
             job = cells.job_for(plan, run, host, probe, planned)
+            needed = enumerate(followers[: job["nodes"] - 1], 1)
+            job["followers"] = [cells.job_for(plan, run, *follower, rank) for rank, follower in needed]
             self._ongoing.launch(self._name, job)
             if not job["turns"]:
                 self._ongoing.close_host(self._name, Status.SKIPPED, "nothing to run")
         return job if job["turns"] else None
+
+    def _probe(self, link: Link) -> Json:
+        self._say("probing")
+        host = self._host
+        if host.slurm:
+            with self._context.owing_cleanup(self._name):
+                patience = cells.patience(self._context.plan, host)
+                return cluster.known_probe(link, host) or cluster.await_probe(
+                    link, host, self._folder, patience, self._say, self._reason_to_stop
+                )
+        if self._name == host.name:
+            self._context.names_by_identity.setdefault(link.identity, set()).add(self._name)
+        return probing.probe(link)
 
     def _follow(self, link: Link) -> bool:
         collector = Collector(self._ongoing, self._name, self._host.env, self._say)

@@ -9,18 +9,12 @@ from ..errors import HostError
 from ..inventory import Host
 from ..plan import Plan
 from ..records import Json, Status
-from . import probing
 from .cells import Planned, files_key
 from .link import Link
 
 
 def snapshots_of(store_folder: Path) -> Path:
     return store_folder / "files"
-
-
-def probe_host(link: Link, host: Host, say: Callable[[str], None]) -> Json:
-    say("probing")
-    return probing.probe(link)
 
 
 def choose_environments(

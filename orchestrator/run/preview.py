@@ -9,7 +9,7 @@ from ..inventory import Host
 from ..plan import Plan
 from ..records import Cell, Run, Status
 from ..store import Store
-from . import cells, prepare
+from . import cells, cluster, prepare, probing
 from .fleet import visit
 from .link import Link
 
@@ -23,15 +23,17 @@ class Preview:
 
 def preview(plan: Plan, store: Store, ssh_config: Path | None) -> dict[str, Preview]:
     """Probes the hosts, but measures, ships and rents nothing."""
+    plan = cluster.with_each_node(plan, ssh_config)
     run = Run(0, "", 0, quick=plan.request.quick)
     previews = {target: Preview([]) for target in plan.targets}
     for cell in cells.stand_ins(plan, run):
         previews[cell.host].cells.append(cell)
 
     def look(link: Link, host: Host) -> Preview:
-        probe = prepare.probe_host(link, host, lambda text: None)
-        nodes = host.slurm.nodes if host.slurm else len(plan.members_of(host.name))
-        planned = cells.expand(plan, run, cells.machine_of(host.name, host, probe), nodes)
+        probe = cluster.known_probe(link, host) if host.slurm else probing.probe(link)
+        if not probe:
+            return Preview(previews[host.name].cells, ["the first run will send a short job to see a node"])
+        planned = cells.expand(plan, run, cells.machine_of(host.name, host, probe))
         chosen = prepare.choose_environments(provisioner, link, host, probe, plan, planned)
         return Preview([item.cell for item in planned], [environment.summary for environment in chosen])
 

@@ -12,7 +12,7 @@ from ..plan import Plan, Request, build, repeat, with_secrets
 from ..records import Cell, Run
 from ..store import Store
 from ..store.ongoing import Ongoing
-from . import cells
+from . import cells, cluster
 from .fanout import Ending, drive
 from .prepare import snapshots_of
 
@@ -46,6 +46,7 @@ def begin(
     detach: bool = False,
     announce: Callable[[Run], None] = lambda run: None,
 ) -> tuple[Run, Ending]:
+    plan = cluster.with_each_node(plan, ssh_config)
     request = plan.request
     run = Run(
         0, secrets.token_hex(8), time.time(), label=request.label, quick=request.quick, suite=request.suite

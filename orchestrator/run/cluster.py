@@ -1,0 +1,83 @@
+"""Slurm hosts: which nodes there are, and what a compute node is like."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from ..errors import HostError, OrchError
+from ..inventory import Host, Slurm
+from ..plan import Plan
+from ..records import Json
+from . import probing
+from .fleet import visit
+from .link import Link
+
+_NODES = TypeAdapter(dict[str, str | None])
+
+
+class NotStarted(OrchError):
+    """The wait for a compute node was given up."""
+
+
+def with_each_node(plan: Plan, ssh_config: Path | None) -> Plan:
+    """Every `each_node` host is replaced by its nodes, named HOST-NODE."""
+    entries = [host for host in plan.hosts.values() if host.slurm and host.slurm.each_node]
+    if not entries:
+        return plan
+
+    def list_nodes(link: Link, host: Host) -> dict[str, str | None]:
+        return _NODES.validate_python(
+            link.call("slurm.nodes", settings=_settings(host).model_dump(), within=120)
+        )
+
+    plan = plan.model_copy(deep=True)
+    for entry, nodes in visit(entries, ssh_config, list_nodes).items():
+        if isinstance(nodes, OrchError):
+            plan.unavailable[entry] = str(nodes)
+            continue
+        host, tasks = plan.hosts.pop(entry), plan.targets.pop(entry)
+        for node, problem in nodes.items():
+            name = f"{entry}-{node}"
+            slurm = _settings(host).model_copy(update={"nodelist": node, "nodes": 1, "each_node": False})
+            plan.hosts[name] = host.model_copy(update={"name": name, "slurm": slurm})
+            plan.targets[name], plan.entries[name] = tasks, entry
+            if problem:
+                plan.unavailable[name] = problem
+    return plan
+
+
+def known_probe(link: Link, host: Host) -> Json | None:
+    found = link.call("slurm.known_probe", settings=_settings(host).model_dump(), within=120)
+    return found and probing.checked(found)
+
+
+def await_probe(
+    link: Link,
+    host: Host,
+    folder: str,
+    patience: float | None,
+    say: Callable[[str], None],
+    stop: Callable[[], object],
+) -> Json:
+    """Only the first run needs this; later ones plan for the node that the last job got."""
+    folder, started = f"{folder}-probe", time.monotonic()
+    while True:
+        reply = link.call(
+            "slurm.await_probe", name=folder, settings=_settings(host).model_dump(), wait=2, within=300
+        )
+        if not isinstance(reply, dict):
+            raise HostError("the login node's answer makes no sense")
+        if "probe" in reply:
+            return probing.checked(reply["probe"])
+        say(str(reply.get("state"))[:300])
+        if stop() or (patience is not None and time.monotonic() > started + patience):
+            link.call("slurm.cancel", name=folder, reason="", within=60)
+            link.call("jobs.discard", name=folder, within=60)
+            raise NotStarted(f"still {reply.get('state')} after {patience or 0:g} s. Allow more with --wait")
+
+
+def _settings(host: Host) -> Slurm:
+    assert host.slurm
+    return host.slurm
