@@ -1,7 +1,5 @@
 """HPL, HPC Challenge and MKL Linpack output."""
 
-import shutil
-
 import pytest
 
 from orchestrator.errors import BadInput
@@ -70,7 +68,8 @@ def test_the_command_names_the_machine_and_takes_a_copy_once(orch):
     output = needs.shared("captures/hpl/netlib-hpl_32ranks.out")
     orch("import", needs.shared("captures/hpl/hpccoutf.txt"))
     orch("import", output, "--host", "alaska")
-    orch("import", shutil.copy(output, orch.dir / "copy.out"))
+    (orch.dir / "copy.out").write_bytes(output.read_text().replace("\n", "\r").encode("utf-16"))
+    orch("import", "copy.out")
     cells = orch.cells()
     assert [(c["host"], c["value"], c["unit"]) for c in cells] == [
         ("artemis-4d97d7de-16", 33.18, "GFLOPS"),

@@ -102,6 +102,7 @@ def put(document, path, value):
         (["cells", 1, "device"], "gpuX", "cells.1.device"),
         (["cells", 1, "run"], "0009", "not under runs"),
         (["cells", 1, "reason"], "\ud800", "surrogate"),
+        (["runs", 1, "hosts", "box", "probe", "cpu", "sockets"], "two", "cpu.sockets"),
         (["runs", 1, "uid"], "../../x", "runs.1.uid"),
         (["runs", 1, "hosts", "box", "probe", "gpus"], 4, "gpus"),
     ],

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from ..agent import stats
 from ..records import Cell, format_value
+from . import targets
 from .results import Result
 from .targets import Case
 
@@ -33,7 +34,7 @@ def compare(result: Result, baseline: Result) -> Comparison:
     cell, base = result.cell, baseline.cell
     if difference := _difference(cell, base):
         return Comparison(None, None, None, Verdict.NOT_COMPARABLE, difference)
-    if problem := _no_score(cell, "it") or _no_score(base, "the baseline"):
+    if problem := _no_score(cell) or _no_score(base):
         return Comparison(None, None, None, Verdict.UNKNOWN, problem)
     if cell is base and len(cell.values) > 1:
         return Comparison(1.0, 1.0, 1.0, Verdict.TIE)
@@ -67,7 +68,8 @@ def _verdict(low: float, high: float) -> Verdict:
     return Verdict.SLOWER if high < 1 else Verdict.UNKNOWN
 
 
-def _no_score(cell: Cell, who: str) -> str | None:
+def _no_score(cell: Cell) -> str | None:
+    who = targets.name(cell)
     if not cell.values:
         return f"{who} has no result ({cell.status}{f': {cell.reason}' if cell.reason else ''})"
     return f"{who} has a value that is not above zero" if min(cell.values) <= 0 else None

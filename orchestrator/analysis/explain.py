@@ -129,7 +129,8 @@ def _cards(a: Cell, b: Cell) -> Iterator[str]:
         yield f"Its power limit is {pair[0]:g} W against {pair[1]:g} W."
     if pair := _less(_mapping(ours.get("pcie")).get("width"), _mapping(theirs.get("pcie")).get("width")):
         yield f"Its PCIe link is x{pair[0]:g} against x{pair[1]:g}."
-    yield from _differences([("The driver", ours.get("driver"), theirs.get("driver"))])
+    if ours.get("vendor") == theirs.get("vendor"):
+        yield from _differences([("The driver", ours.get("driver"), theirs.get("driver"))])
 
 
 def _devices(a: Cell, b: Cell) -> Iterator[str]:

@@ -34,7 +34,7 @@ def _import(store: Store, data: bytes, name: Path, options: Options, remarks: li
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadInput("It is an old .xls or a workbook with a password. Save it as plain .xlsx or CSV.")
     is_workbook = data.startswith(b"PK\x03\x04")
-    text = "" if is_workbook else grid.decode(data, options.encoding, remarks)
+    text = "" if is_workbook else re.sub(r"\r\n?", "\n", grid.decode(data, options.encoding, remarks))
     if not is_workbook and not text.strip():
         raise BadInput("It is empty. Save or export it again.")
     if re.match(r'\s*(\[\s*[{\]]|\{\s*["}])', text) or name.suffix.lower() == ".json":

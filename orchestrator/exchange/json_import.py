@@ -6,7 +6,7 @@ import math
 import zlib
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from ..analysis.results import Result
 from ..errors import BadInput
@@ -75,35 +75,33 @@ class _Cell(_Checked):
     trials: list[_Trial]
 
 
-class _Cpu(_Checked):
-    model: str | None = None
-    cores: int | None = None
-    usable_cores: int | None = None
-    isa: list[str] | None = None
+def _part(name: str, texts: str = "", numbers: str = "", **others: Any) -> Any:
+    """A part of a probe. Any of its fields may be unknown or absent."""
+    kinds = dict.fromkeys(texts.split(), str) | dict.fromkeys(numbers.split(), _Amount) | others
+    fields: Json = {field: (kind | None, None) for field, kind in kinds.items()}
+    return create_model(name, __base__=_Checked, **fields)
 
 
-class _Memory(_Checked):
-    total_bytes: int | None = None
-    channels: int | None = None
-    speed_mts: float | None = None
-
-
-class _Gpu(_Checked):
-    name: str | None = None
-    memory_bytes: int | None = None
-    power_limit_w: float | None = None
-    pcie: dict[str, float | None] | None = None
-
-
-class _Probe(_Checked):
-    """The parts of a probe that are computed with."""
-
-    machine_id: str | None = None
-    system: Json = {}
-    cpu: _Cpu = _Cpu()
-    memory: _Memory = _Memory()
-    gpus: list[_Gpu] = []
-    warnings: list[_Warning] = []
+_Gpu = _part(
+    "Gpu",
+    texts="vendor name uuid driver",
+    numbers="index memory_bytes power_limit_w",
+    pcie=_part("Pcie", numbers="width max_width generation max_generation"),
+)
+_Probe = _part(
+    "Probe",
+    texts="machine_id hostname",
+    system=_part("System", texts="os kernel arch"),
+    cpu=_part(
+        "Cpu",
+        texts="model governor",
+        numbers="sockets cores threads usable_cores usable_threads peak_gflops",
+        isa=list[str],
+    ),
+    memory=_part("Memory", numbers="total_bytes usable_bytes channels speed_mts"),
+    gpus=list[_Gpu],  # type: ignore[valid-type]
+    warnings=list[_Warning],
+)
 
 
 class _Machine(_Checked):
