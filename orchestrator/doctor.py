@@ -117,7 +117,7 @@ def _sensors(probe: Json) -> Iterator[Check]:
             "note", "sensors", f"No CPU temperature, so CPU results may have throttle `unknown`.{fix}"
         )
     if cpu.get("energy_readable") is False:
-        fix = "`sudo chmod a+r /sys/class/powercap/intel-rapl:*/energy_uj` opens it to all users until a reboot."
+        fix = "`sudo chmod a+r /sys/class/powercap/intel-rapl:*/energy_uj` opens it until a reboot."
         yield Check("note", "sensors", f"Only root may read the CPU's energy, as it is a side channel. {fix}")
 
 

@@ -10,6 +10,7 @@ from .sampled import Window, known, listing, mapping, number
 STEAL_PCT = 3
 SWAP_MIB_PER_S = 1
 BUSY_GPU_PCT = 20
+SHORTEST_S = 1  # a shorter span is too easily filled by a container starting
 GPU_LAG_S = 2  # a card's load figure may still show the trial before
 
 Found = Iterator[tuple[str, str]]
@@ -65,6 +66,8 @@ def _company(cell: Cell, windows: list[Window]) -> Found:
             "shared",
             f"The machine was not ours alone: other processes used {others:.1f} CPUs during a trial.",
         )
+    elif (others := max((w.before("cpu", "others_cores") or 0 for w in windows), default=0)) > 2 * tolerated:
+        yield "shared", f"The machine was not ours alone: others used {others:.1f} CPUs just before a trial."
     if (steal := _worst_trial(windows, "steal_pct", STEAL_PCT)) is not None:
         yield "steal", f"The hypervisor gave {steal:.0f} % of this guest's CPU time to others during a trial."
     if (swap := _worst_trial(windows, "swap_mib_per_s", SWAP_MIB_PER_S)) is not None:
@@ -75,7 +78,8 @@ def _company(cell: Cell, windows: list[Window]) -> Found:
 
 
 def _worst_trial(windows: list[Window], series: str, tolerated: float) -> float | None:
-    means = known(sampled.mean(window, "cpu", series, above=tolerated) for window in windows)
+    long_enough = (window for window in windows if window.stop - window.start >= SHORTEST_S)
+    means = known(sampled.mean(window, "cpu", series, above=tolerated) for window in long_enough)
     return max(means) if means and max(means) > tolerated else None
 
 

@@ -25,6 +25,7 @@ class Slowdown:
     cause: str = ""  # for the evidence, where the readings do not say it all
     fault: bool = True  # all but an ordinary power cap
     hardware: bool = False  # an emergency measure, worth telling however rare
+    counted: bool = False  # by a counter, which a sample cannot catch at an odd moment
     full_clock: float | None = None
 
 
@@ -85,7 +86,7 @@ class Device:
         ):
             working = [
                 clock if clock and (load is None or load >= least) else None
-                for clock, load in zip(clocks, loads or [None] * len(clocks), strict=True)
+                for clock, load in zip(clocks, loads or [None] * len(clocks), strict=False)
             ][: window.inside]
             found.append(working + [None] * (len(window) - len(working)))
         return found
@@ -116,14 +117,16 @@ def quota(cpu: Device) -> Iterator[Slowdown]:
         cause = (
             f"the work wanted more than its CPU quota of {cpu.peak('quota_cores'):g} cores and had to wait"
         )
-        yield Slowdown("quota", "cpu", cpu.at_least("quota_denied_pct", QUOTA_DENIED_PCT), cause)
+        yield Slowdown(
+            "quota", "cpu", cpu.at_least("quota_denied_pct", QUOTA_DENIED_PCT), cause, counted=True
+        )
 
 
 def _reported(device: Device) -> Iterator[Slowdown]:
     if device.name == "cpu":
         if device.peak("throttles_per_s"):
             marks = device.at_least("throttles_per_s", 1e-9)
-            yield Slowdown("thermal", "cpu", marks, "the processor's throttle counter rose")
+            yield Slowdown("thermal", "cpu", marks, "the processor's throttle counter rose", counted=True)
         return
     for series, kind, cause in _REASONS:
         if device.peak(series):

@@ -41,7 +41,8 @@ def judge(cell: Cell) -> Throttle:
     if blind:
         return Throttle("unknown", None, f"no sensor of {', '.join(blind)} could tell")
     hottest = max(device.peak("temperature_c") for device in devices.values())
-    return Throttle("none", 0.0, "no throttling seen" + (f", at up to {hottest:.0f} C" if hottest else ""))
+    seen = "only passing slowdowns" if any(share for share, _ in found) else "no throttling seen"
+    return Throttle("none", 0.0, seen + (f", at up to {hottest:.0f} C" if hottest else ""))
 
 
 def _share(slowdown: Slowdown, windows: list[Window]) -> float:
@@ -53,7 +54,9 @@ def _share(slowdown: Slowdown, windows: list[Window]) -> float:
 def _lasted(slowdown: Slowdown, share: float) -> bool:
     """One sample may have caught a change of clock, unless the span is so short that it is much of it."""
     samples = sum(len(marks) - marks.count(0) for marks in slowdown.marks)
-    return share >= 1 / 3 or (share >= LEAST_SHARE and samples >= 2) or (slowdown.hardware and samples >= 3)
+    if share >= LEAST_SHARE:
+        return samples >= 2 or slowdown.counted or share >= 1 / 3
+    return slowdown.hardware and samples >= 3
 
 
 def _verdict(slowdown: Slowdown, share: float, device: Device, name_it: bool) -> Throttle:

@@ -1,5 +1,6 @@
 """Show each host's hardware."""
 
+import json
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -70,8 +71,6 @@ def _entry(name: str, answer: Json | OrchError) -> Json:
 
 
 def _finite(value: Any) -> Any:
-    import json
-
     return json.loads(json.dumps(value), parse_constant=lambda _: None)
 
 

@@ -28,8 +28,7 @@ def option(name):
 def named(card, names):
     return any(
         name in (card["uuid"], str(card["index"]))
-        or card["pci.bus_id"].lower().endswith(name.lower())
-        and len(name) > 7
+        or (card["pci.bus_id"].lower().endswith(name.lower()) and len(name) > 7)
         for name in names
     )
 

@@ -11,7 +11,9 @@ from typing import Any, Callable
 from .. import sysfs, tools
 from . import amd, amd_smi, nvidia_smi
 
-STALE_S = 3.0  # past its period, after which a reading no longer counts
+LATE_S = 1.0  # past its period, after which a reading is a gap
+SILENT_S = 3.0  # and after which its card is reported
+STARTUP_S = 8.0  # for the first reading
 TOOL_PERIOD_S = 2.0  # rocm-smi and amd-smi start afresh for each reading, which is dear
 
 NVIDIA_SERIES = {
@@ -58,13 +60,13 @@ class Latest:
     def get(self, since: float = 0) -> dict[str, float] | None:
         """None if the card has gone silent."""
         newest = self.newest
-        if newest and newest[0] >= max(since, time.monotonic() - self.period - STALE_S):
+        if newest and newest[0] >= max(since, time.monotonic() - self.period - SILENT_S):
             return newest[1]
         return None
 
     @property
     def starting(self) -> bool:
-        return not (self.newest or self.problem) and time.monotonic() - self.created < STALE_S
+        return not (self.newest or self.problem) and time.monotonic() - self.created < STARTUP_S
 
 
 class Feeds:
@@ -100,7 +102,9 @@ class Feeds:
                 tools.kill(self.process)
 
     def reading(self, name: str) -> dict[str, float] | None:
-        values = self.cards[name].get()
+        """Empty if it is merely late; None if the card has gone silent."""
+        card = self.cards[name]
+        values = card.get() and (card.get(time.monotonic() - card.period - LATE_S) or {})
         extra = self.extras[name].get() if name in self.extras else None
         return {**extra, **(values or {})} if extra else values
 
@@ -152,12 +156,18 @@ class Feeds:
             if nvidia_smi.FAULT.search(complaint) and not self.stopped.is_set():
                 # Some drivers give up at a lost card unless they are asked for the others only.
                 uuids = dict.fromkeys(filter(None, (_board(card.gpu) for card in cards)))
-                only = [uuid for uuid in uuids if nvidia_smi.query(["uuid", "pci.bus_id"], [uuid])[0]]
+                only = [uuid for uuid in uuids if _answers(uuid)]
+                for card in cards:
+                    if _board(card.gpu) not in only:
+                        card.newest = None
             pause = self.period if rows else min(pause * 2, 60)
             self.stopped.wait(pause)
+            # One that is stuck in the driver cannot be killed, and each new one would join it.
+            while self.process and self.process.poll() is None and not self.stopped.wait(1):
+                pass
 
     def _stream(self, fields: list[str], only: list[str] | None, cards: list[Latest]) -> tuple[int, str]:
-        """Follows one nvidia-smi until it ends or hangs. Gives its number of rows and its other lines."""
+        """Follows one nvidia-smi until it ends, hangs or loses a card. Gives its row count and other lines."""
         argv = [*nvidia_smi.command(fields, only), "-lms", str(round(self.period * 1000))]
         with self.launching:
             if self.stopped.is_set():
@@ -183,16 +193,19 @@ class Feeds:
                         _deliver(row, cards)
                     elif line.strip() and "pci.bus_id" not in line:
                         complaint = f"{complaint[-2000:]}{line}\n"
-                        for card in cards:
-                            card.problem = "nvidia-smi: " + line.strip()[:200]
+                if nvidia_smi.FAULT.search(complaint):
+                    return rows, complaint
         finally:
             with self.launching:
                 tools.abandon(process)
-                self.process = None
 
 
 def _board(gpu: dict[str, Any]) -> str | None:
     return gpu.get("parent_uuid") or gpu.get("uuid")
+
+
+def _answers(uuid: str) -> bool:
+    return any(row.get("uuid") == uuid for row in nvidia_smi.query(["uuid", "pci.bus_id"], [uuid])[0])
 
 
 def _deliver(row: nvidia_smi.Row, cards: list[Latest]) -> None:

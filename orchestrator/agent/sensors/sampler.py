@@ -34,6 +34,9 @@ class Recording:
     def watch(self, pid: int) -> None:
         """Counts this process's work as ours, and follows its CPU quota."""
         self.sampler.family.watch(pid)
+        with self.sampler.changed:
+            for recording in self.sampler.open:  # until now, a container's work looked like a stranger's
+                recording.series.forget("cpu", "others_cores")
         quota = Quota(pid)
         if quota.groups != self.quota.groups:
             self.quota = quota
@@ -58,9 +61,10 @@ class Sampler:
         self.feeds = Feeds(gpus, self.period)
         self.family = Family()
         self.open: list[Recording] = []
-        self.changed = threading.Condition()  # guards `open`, the recordings and the three below
+        self.changed = threading.Condition()  # guards `open`, the recordings and all below
         self.asked = self.answered = 0
         self.last_end = float("-inf")
+        self.idle_readings: dict[str, dict[str, float]] = {}  # of the cards, while nothing of ours ran
 
     def __enter__(self) -> Sampler:
         self.feeds.start()
@@ -79,6 +83,12 @@ class Sampler:
             time.sleep(0.02)
         recording = Recording(self)
         with self.changed:
+            if not self.open and time.monotonic() > self.last_end + GPU_LAG_S + self.period:
+                self.idle_readings = {name: card.get() or {} for name, card in self.feeds.cards.items()}
+            for name, reading in self.idle_readings.items():
+                if reading.get("load_pct", 0) >= BUSY_GPU_PCT:
+                    message = f"{name} was {reading['load_pct']:.0f} % busy with other work before a trial."
+                    recording.warnings["shared", name] = message
             self.open.append(recording)
             self._sample_now(recording)
         return recording
@@ -88,7 +98,7 @@ class Sampler:
             if recording in self.open:
                 self._sample_now(recording)
                 self.open.remove(recording)
-                self.last_end = time.monotonic()
+                self.last_end, self.idle_readings = time.monotonic(), {}
 
     def others_busy(self, gpus: list[dict[str, Any]]) -> str | None:
         """A sentence if someone else is using the CPU or these cards now."""
@@ -148,6 +158,8 @@ class Sampler:
             cpu = {**load.read(seconds), **processor.read(seconds, load.busy)}
             if seconds < 0.02:  # too short for an energy counter, which moves about once a millisecond
                 cpu["power_w"] = None
+            if seconds < 1 and not any(recording.series.times for recording in recordings):
+                cpu["others_cores"] = None  # between two trials that is a runtime clearing up after us
             gpus = {name: self.feeds.reading(name) for name in self.feeds.cards}
             quotas = [recording.quota.read(seconds) for recording in recordings]
             with self.changed:
@@ -158,8 +170,6 @@ class Sampler:
                 self.changed.notify_all()
 
     def _record(self, recording: Recording, at: float, cpu: dict[str, Any], gpus: dict[str, Any]) -> None:
-        if not recording.series.times:  # its rates would be those of the time before the trial
-            cpu = {name: cpu.get(name) for name in ("temperature_c", "clock_mhz", "fan_rpm")}
         recording.series.add(at, {"cpu": cpu, **{name: values or {} for name, values in gpus.items()}})
         for name, values in gpus.items():
             if values is None:

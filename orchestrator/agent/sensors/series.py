@@ -43,6 +43,11 @@ class Series:
             self.times, self.points = self.times[::2], self.points[::2]
             self.filled, self.stride = self.stride + 1, self.stride * 2
 
+    def forget(self, device: str, name: str) -> None:
+        """Makes a gap of its readings since the first."""
+        for point in self.points[1:]:
+            point.pop((device, name), None)
+
     def columns(self) -> dict[str, Any]:
         found: dict[str, Any] = {"t": [round(at, 3) for at in self.times]}
         for device, name in sorted({key for point in self.points for key in point}):
