@@ -105,7 +105,7 @@ def _on_hosts(
     runtime: str | None,
     work: Callable[..., Any],
 ) -> None:
-    from ..environments import Provisioner, ahead, cache_folder
+    from ..environments import Provisioner, ahead
     from ..environments.provisioner import RUNTIMES
     from ..run.fleet import visit
 
@@ -113,7 +113,7 @@ def _on_hosts(
         raise BadInput(f"There is no runtime {runtime!r}. Choose from auto, {', '.join(RUNTIMES)}.")
     selected = ahead.standing_hosts(workspace.inventory(), hosts)
     chosen = ahead.named_workloads(workspace.inventory(), workloads)
-    with Provisioner(cache_folder()) as provisioner:
+    with Provisioner(workspace.store_dir / "cache") as provisioner:
         answers = visit(
             selected, workspace.ssh_config, lambda link, host: work(provisioner, link, host, chosen)
         )

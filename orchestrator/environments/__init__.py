@@ -1,6 +1,6 @@
 """Which environment a workload needs on a host, and getting it there."""
 
 from .environment import Environment
-from .provisioner import Provisioner, cache_folder
+from .provisioner import Provisioner
 
-__all__ = ["Environment", "Provisioner", "cache_folder"]
+__all__ = ["Environment", "Provisioner"]

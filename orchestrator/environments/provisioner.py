@@ -1,6 +1,5 @@
 """Chooses a runtime and an environment for a workload on a host, then makes it ready."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -37,11 +36,6 @@ HOST_ONLY = (
     "XDG_",
     "ORCH_",
 )
-
-
-def cache_folder() -> Path:
-    """The controller's wheels and compressed layers. Apart from a local host's workdir, which is cleaned."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "orch-controller"
 
 
 class Provisioner:

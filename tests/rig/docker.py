@@ -13,6 +13,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,12 +22,19 @@ from pathlib import Path
 import pytest
 
 from . import needs, wait
+from .sshd import Sshd
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "orch-tests"
 BASE = "localhost/orch-test-base:1"  # Debian with python3, and no pip
 TINY = "localhost/orch-test-tiny:1"  # a shell and a few tools, with no Python
 # In a host's `env:`, these hide the machine's own Docker and Podman, and so any registry that they reach.
 NO_ENGINES = {"DOCKER_HOST": "unix:///nonexistent", "CONTAINERS_CONF": "/nonexistent"}
+NOBODY = 65534
+_PODMAN_SETTINGS = (
+    '[containers]\nnetns="none"\ndefault_ulimits=["nofile=4096:4096","nproc=4096:4096"]\n'
+    '[engine]\nruntime="runc"\ncgroup_manager="cgroupfs"\nevents_logger="none"\n'
+)
+_NO_REGISTRY = '[[registry]]\nlocation="docker.io"\nblocked=true\n'
 
 
 @contextlib.contextmanager
@@ -169,15 +177,14 @@ class Podman(Engine):
         folder = self.folder = Path(tempfile.mkdtemp(prefix="orch-podman-"))
         files = {
             "CONTAINERS_CONF": (
-                '[containers]\nnetns="none"\ndefault_ulimits=["nofile=4096:4096","nproc=4096:4096"]\n'
-                f'[engine]\nruntime="runc"\ncgroup_manager="cgroupfs"\nevents_logger="none"\ntmp_dir="{folder}/tmp"\n'
+                f'{_PODMAN_SETTINGS}tmp_dir="{folder}/tmp"\n'
                 f'[network]\nnetwork_config_dir="{folder}/networks"\n'
             ),
             "CONTAINERS_STORAGE_CONF": (
                 f'[storage]\ndriver="overlay"\ngraphroot="{folder}/data"\nrunroot="{folder}/run"\n'
                 '[storage.options.overlay]\nskip_mount_home="true"\n'
             ),
-            "CONTAINERS_REGISTRIES_CONF": '[[registry]]\nlocation="docker.io"\nblocked=true\n',
+            "CONTAINERS_REGISTRIES_CONF": _NO_REGISTRY,
         }
         self.env = {"DOCKER_HOST": NO_ENGINES["DOCKER_HOST"]}
         for variable, text in files.items():
@@ -188,6 +195,36 @@ class Podman(Engine):
     def __exit__(self, *error):
         self("rm", "--all", "--force", "--time", "0", check=False)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def ordinary_account():
+    """An sshd whose logins end up as `nobody`, with rootless Podman set up in its home."""
+    needs.root()
+    needs.program("sshd")
+    folder = Path(tempfile.mkdtemp(prefix="orch-nobody-"))
+    folder.chmod(0o755)
+    home = folder / "home"
+    (home / ".config/containers").mkdir(parents=True)
+    (home / ".config/containers/containers.conf").write_text(_PODMAN_SETTINGS.replace("4096", "1024"))
+    (home / ".config/containers/registries.conf").write_text(_NO_REGISTRY)
+    # This account has no range of subordinate ids, and no /dev/fuse.
+    storage = '[storage]\ndriver="vfs"\n[storage.options.vfs]\nignore_chown_errors="true"\n'
+    (home / ".config/containers/storage.conf").write_text(storage)
+    subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", home], check=True)
+    become = (
+        f"setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups env -C {home} USER=nobody LOGNAME=nobody"
+    )
+    try:
+        with Sshd(
+            folder, [f'ForceCommand {become} sh -c "$SSH_ORIGINAL_COMMAND"'], {"XDG_RUNTIME_DIR": home}
+        ) as sshd:
+            yield sshd
+    finally:
+        for pid_file in home.glob("libpod/tmp/pause.pid"):  # rootless Podman leaves it running
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(pid_file.read_text()), signal.SIGKILL)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -148,7 +148,9 @@ def _write_note(note: dict[str, Any]) -> None:
     write_atomically(str(path), json.dumps(note).encode())
 
 
-def _file_digest(path: str) -> str:
+def _file_digest(path: str) -> str | None:
+    if not Path(path).is_file():  # an unpacked image
+        return None
     digest = hashlib.sha256()
     for chunk in disk.file_chunks(path):
         digest.update(chunk)

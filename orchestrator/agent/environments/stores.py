@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import shutil
 import tempfile
 from pathlib import Path
 from typing import Any, Iterable
@@ -82,7 +81,7 @@ class SifStore:
     def inspect(self, reference: str) -> dict[str, Any] | None:
         own = Path(os.path.expanduser(reference))
         path = own if reference.endswith(".sif") and own.is_absolute() else self._path(reference)
-        if not path.is_file():
+        if not path.exists():
             return None
         status = path.stat()
         described = self._path(reference).with_suffix(".description")
@@ -128,8 +127,11 @@ class SifStore:
     def _convert(self, source: str, reference: str, scratch: str) -> None:
         built = os.path.join(scratch, "image.sif")
         env = {"APPTAINER_TMPDIR": scratch, **os.environ, "APPTAINER_CACHEDIR": scratch}
-        run(["apptainer", "--quiet", "build", built, source], LONGEST_S, env=env)
-        shutil.move(built, str(self._path(reference)))
+        # An ordinary user mounts a SIF file through FUSE. Without that, the image is kept unpacked.
+        unpacked = [] if os.access("/dev/fuse", os.W_OK) else ["--sandbox", "--fix-perms"]
+        run(["apptainer", "--quiet", "build", *unpacked, built, source], LONGEST_S, env=env)
+        self.remove(reference)
+        os.replace(built, self._path(reference))
 
 
 def store_of(runtime: str) -> EngineStore | SifStore:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import tempfile
 
 from . import devices
 from .base import Launch, Runtime
@@ -21,7 +22,7 @@ class Apptainer(Runtime):
         if not shutil.which("apptainer"):
             return "not installed. Install Apptainer 1.1 or newer, or put it on PATH with `env:`"
         try:
-            run([*EXEC, "--pwd", "/", "/", "true"], timeout=15)  # the host's own root serves as an image
+            _start_a_container()
         except ToolFailed as error:
             return f"cannot start a container ({error}). Allow user namespaces, or install apptainer-suid"
         return None
@@ -36,3 +37,12 @@ class Apptainer(Runtime):
         inside = {**launch.container_env(), **devices.visible_devices(launch, sees_all_cards=True)}
         env = {**os.environ, **{f"APPTAINERENV_{name}": value for name, value in inside.items()}}
         return [*argv, launch.environment["image"], *launch.resolved_argv()], env
+
+
+def _start_a_container() -> None:
+    """An empty folder serves as the image, with the host's own programs mounted into it."""
+    with tempfile.TemporaryDirectory() as image:
+        programs = [path for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.isdir(path)]
+        for path in programs:
+            os.mkdir(image + path)
+        run([*EXEC, "--pwd", "/", "--bind", ",".join(programs), image, "/bin/true"], timeout=15)
