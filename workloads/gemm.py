@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Callable
 
 import numpy
@@ -36,7 +37,8 @@ def _by_fastest_blas(trial: Trial, n: int) -> Result:
         library for library in blas.candidates(trial) if library.is_64_bit or n <= blas.LARGEST_32_BIT_N
     ]
     if "tried" not in trial.carry:
-        seconds = blas.race(libraries, lambda library: timing.once(lambda: library.multiply(b, a, c)))
+        runs = {library.name: partial(library.multiply, b, a, c) for library in libraries}
+        seconds = blas.race({name: partial(timing.once, run) for name, run in runs.items()})
         trial.carry["tried"] = {name: round(2 * n**3 / took / 1e9, 1) for name, took in seconds.items()}
         libraries.sort(key=lambda library: seconds[library.name])
     blas.record(trial, libraries[0])

@@ -5,14 +5,16 @@ from __future__ import annotations
 import importlib
 import math
 import time
+from functools import partial
 from typing import Callable
 
 from orch_harness import blas, events, memory
-from orch_harness.dense_cpu import CpuSystem
+from orch_harness.dense_cpu import CpuSystem, Solver, solvers
 from orch_harness.trial import Fail, Result, Skip, Trial
 
 EPSILON = 2.0**-53
 THRESHOLD = 16.0
+OWN_BYTES = 200 * 2**20  # Python and its libraries
 CPU_MEMORY_SHARE = 0.8
 GPU_MEMORY_SHARE = 0.45  # some of torch's solvers copy the factors
 
@@ -35,27 +37,33 @@ def measure(trial: Trial, n: int | str = "auto", engine: str = "blas") -> Result
 
 
 def _on_cpu(trial: Trial, n: int | None) -> Result:
-    libraries = blas.candidates(trial)
-    free = memory.free_bytes(trial)
+    choices = {solver.name: solver for solver in solvers(blas.candidates(trial))}
     if "n" not in trial.carry:
-        _refuse_beyond_memory(n, free - 200e6)
-        room = int(math.sqrt(CPU_MEMORY_SHARE * max(free - 200e6, free / 10) / 8))
-        size, _ = _size_to_sample(
-            trial, lambda n: CpuSystem(trial, n).solve(libraries[0]), min(room, n or room)
-        )
-        seconds = blas.race(libraries, CpuSystem(trial, size).solve)
-        rates = {name: operations(size) / took for name, took in seconds.items()}
-        wide = [library for library in libraries if library.is_64_bit]
-        _choose_n(trial, n, max(rates.values()), room, None if wide else blas.LARGEST_32_BIT_N)
-        able = wide if trial.carry["n"] > blas.LARGEST_32_BIT_N else libraries
-        libraries = [max(able, key=lambda library: rates[library.name])]
-        trial.carry["tried"] = {name: round(rate / 1e9, 1) for name, rate in rates.items()}
-    library = libraries[0]
-    blas.record(trial, library)
-    trial.details["blas_tried_gflops"] = trial.carry["tried"]
-    CpuSystem(trial, min(1000, trial.carry["n"])).solve(library)  # starts its threads
+        _plan_for_cpu(trial, n, list(choices.values()))
+    solver = choices[trial.carry["solver"]]
+    blas.record(trial, solver.blas)
+    trial.details.update(lu=solver.method, blas_tried_gflops=trial.carry["tried"])
+    CpuSystem(trial, min(1000, trial.carry["n"])).solve(solver)  # warm-up
     system = CpuSystem(trial, trial.carry["n"])
-    return _solve(trial, lambda: system.solve(library), system.norms)
+    return _solve(trial, partial(system.solve, solver), system.norms)
+
+
+def _plan_for_cpu(trial: Trial, n: int | None, choices: list[Solver]) -> None:
+    """No one BLAS wins everywhere, and the wrong one can halve a score: race them, then choose N."""
+    free = memory.free_bytes(trial)
+    free = max(free - OWN_BYTES, free // 10)
+    _refuse_beyond_memory(n, free)
+    room = int(math.sqrt(CPU_MEMORY_SHARE * free / 8))
+    most = min(room, n or room, blas.LARGEST_32_BIT_N)
+    size, _ = _size_to_sample(trial, lambda n: CpuSystem(trial, n).solve(choices[0]), most)
+    system = CpuSystem(trial, size)
+    seconds = blas.race({solver.name: partial(system.solve, solver) for solver in choices})
+    rates = {name: operations(size) / took for name, took in seconds.items()}
+    wide = [solver for solver in choices if solver.blas.is_64_bit]
+    _choose_n(trial, n, max(rates.values()), room, None if wide else blas.LARGEST_32_BIT_N)
+    able = wide if trial.carry["n"] > blas.LARGEST_32_BIT_N else choices
+    trial.carry["solver"] = max((solver.name for solver in able), key=rates.__getitem__)
+    trial.carry["tried"] = {name: round(rate / 1e9, 1) for name, rate in rates.items()}
 
 
 def _on_gpu(trial: Trial, n: int | None) -> Result:
@@ -79,8 +87,8 @@ def _on_gpu(trial: Trial, n: int | None) -> Result:
 
 
 def _refuse_beyond_memory(n: int | None, free: float) -> None:
-    if n and 8 * n * n > max(free, 50e6):
-        needs = f"n={n} needs {memory.gib(8 * n * n)}, and {memory.gib(max(free, 0))} are free"
+    if n and 8 * n * n > free:
+        needs = f"n={n} needs {memory.gib(8 * n * n)}, and {memory.gib(free)} are free"
         raise Fail(f"out of memory: {needs}. Use a smaller n, or n=auto")
 
 
@@ -88,7 +96,7 @@ def _size_to_sample(trial: Trial, seconds_at: Callable[[int], float], most: int)
     """A size that is brief, yet long enough to show the machine's speed; and its time."""
     size = min(1000, most)
     seconds_at(size)
-    while (seconds := seconds_at(size)) < (0.03 if trial.quick else 0.25) and size < most:
+    while (seconds := seconds_at(size)) < (0.03 if trial.quick else 0.4) and size < most:
         size = min(most, size * 3 // 2)
     return size, seconds
 
@@ -116,23 +124,29 @@ def _solve(
         trial.warn(
             "memory", f"memory, not speed, limited N to {n}; with more memory this machine may score higher"
         )
-    deadline = time.perf_counter() + trial.seconds(5 if limit else 1, quick=0.5)
-    laps, worst = [], 0.0
+    duration = trial.seconds(5 if limit else 1, quick=0.5)
+    deadline = time.perf_counter() + duration
+    laps: list[events.Lap] = []
+    worst = 0.0
     while True:
-        seconds = solve()
-        laps.append(events.Lap(time.time(), seconds, 1))
+        seconds, solves = solve(), 1
+        if laps and laps[-1].seconds < duration / events.MOST_STEPS:
+            _, earlier_seconds, earlier_solves = laps.pop()
+            seconds, solves = seconds + earlier_seconds, solves + earlier_solves
+        laps.append(events.Lap(time.time(), seconds, solves))
         residual = scaled_residual(n, *norms())
         passed = residual < THRESHOLD  # false for NaN
         worst = max(worst, residual) if passed else residual
         if not passed or time.perf_counter() >= deadline:
             break
     events.emit_laps(laps, operations(n) / 1e9)
-    seconds = sum(lap.seconds for lap in laps) / len(laps)
+    solves = sum(lap.steps for lap in laps)
+    seconds = sum(lap.seconds for lap in laps) / solves
     details = {
         "n": n,
         "n_limited_by": limit,
         "residual": worst,
-        "solves": len(laps),
+        "solves": solves,
         "solve_seconds": seconds,
     }
     wrong = f"the answer is wrong: the scaled residual is {worst:.3g}, and must be below {THRESHOLD:g}"

@@ -16,7 +16,6 @@ HIDDEN = 100
 LAYERS = 2
 EPOCH_ROWS = 100_000
 RECURRENT = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
-OPTIMIZERS = {"adam": partial(torch.optim.Adam, lr=1e-3), "sgd": partial(torch.optim.SGD, lr=0.02)}
 
 
 class Recurrent(nn.Module):
@@ -51,11 +50,13 @@ def labelled_rows(batch: int) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def build(model: str = "lstm", optimizer: str = "adam", batch: int = 1000) -> Training:
+    if optimizer not in ("adam", "sgd"):
+        raise ValueError(f"optimizer={optimizer} is neither adam nor sgd")
     return Training(
         model=convolutional() if model == "cnn" else Recurrent(model),
         batches=labelled_rows(batch),
         loss=nn.functional.cross_entropy,
         items_per_batch=batch,
-        optimizer=OPTIMIZERS[optimizer],
+        optimizer=partial(torch.optim.SGD, lr=0.02) if optimizer == "sgd" else None,
         items_per_epoch=EPOCH_ROWS,
     )

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import importlib.util
-import os
 import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import numpy
 
@@ -29,6 +28,7 @@ class Blas:
     threads: int | None
     is_64_bit: bool
     find: Callable[[str], Any]  # a routine by its Fortran name
+    set_threads: Callable[[int], None] | None = None
 
     @property
     def integer(self) -> Any:
@@ -49,6 +49,15 @@ class Blas:
                 )
         self.find(routine)(*passed)
 
+    @contextlib.contextmanager
+    def single_threaded(self) -> Iterator[None]:
+        assert self.set_threads and self.threads
+        self.set_threads(1)
+        try:
+            yield
+        finally:
+            self.set_threads(self.threads)
+
     def multiply(self, a: numpy.ndarray, b: numpy.ndarray, out: numpy.ndarray) -> None:
         """Square, column-major matrices."""
         n = len(a)
@@ -59,11 +68,13 @@ def candidates(trial: Trial) -> list[Blas]:
     """Those that obey the trial's `isa`; in a later trial, only the one that the first chose."""
     loaders = {"numpy": _of_numpy, "scipy": _of_scipy, "torch": _of_torch}
     chosen = trial.carry.get("blas")
-    found = []
+    by_maker: dict[str, Blas] = {}  # the wheels of numpy and scipy each hold the same OpenBLAS
     for package, load in loaders.items():
         if chosen is None or chosen.endswith(f"({package})"):
             with contextlib.suppress(ImportError, OSError, AttributeError, StopIteration):
-                found.append(load())
+                blas = load()
+                by_maker.setdefault(blas.name.split()[0], blas)
+    found = list(by_maker.values())
     if not found:
         raise Fail("this Python has no BLAS that can be called. Install scipy in it")
     asked = trial.axis("isa")
@@ -73,13 +84,13 @@ def candidates(trial: Trial) -> list[Blas]:
     return obedient
 
 
-def race(libraries: list[Blas], seconds_of: Callable[[Blas], float]) -> dict[str, float]:
-    """Each one's best time of three. They take turns, so that a passing disturbance decides nothing."""
-    best = {blas.name: float("inf") for blas in libraries}
+def race(entrants: dict[str, Callable[[], float]]) -> dict[str, float]:
+    """Each one's best seconds of three. They take turns, so that a passing disturbance decides nothing."""
+    best = dict.fromkeys(entrants, float("inf"))
     for _ in range(3):
-        for blas in libraries:
+        for name, run in entrants.items():
             time.sleep(0.05)  # the last library's threads spin for a while after their work
-            best[blas.name] = min(best[blas.name], seconds_of(blas))
+            best[name] = min(best[name], run())
     return best
 
 
@@ -129,6 +140,7 @@ def _bundled_openblas(package: str, suffix: str) -> Blas:
         threads=ask("num_threads", ctypes.c_int),
         is_64_bit=bool(suffix),
         find=lambda routine: getattr(library, f"{prefix}{routine}_{suffix}"),
+        set_threads=getattr(library, f"{prefix}openblas_set_num_threads{suffix}"),
     )
 
 
@@ -162,7 +174,6 @@ def _linked_to_scipy() -> Blas:
 
 def _of_torch() -> Blas:
     """The MKL inside torch, without the seconds and the memory that importing torch takes."""
-    os.environ["MKL_VERBOSE"] = "0"
     library = ctypes.CDLL(str(_folder("torch") / "lib" / "libtorch_cpu.so"))
     threads = library.MKL_Get_Max_Threads()
     suffix = "_64" if hasattr(library, "dgetrf_64") else "_"

@@ -56,7 +56,6 @@ class Device:
 
     def forget_peak(self) -> None:
         if self.is_gpu:
-            torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(self.torch)
         else:
             memory.forget_peak()

@@ -36,6 +36,7 @@ def find(trial: Trial, device: Device, build: Callable[[int], Training]) -> tupl
         else:
             peaks[batch] = device.peak_bytes()
         gc.collect()
+        torch.cuda.empty_cache()
         device.forget_peak()
         return seconds
 

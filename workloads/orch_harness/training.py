@@ -53,6 +53,7 @@ def _train(trial: Trial, trainer: Trainer, ranks: Ranks) -> Result:
     # Up to here the number of steps is fixed, so `last_loss` is the same on a busy host as on an idle one.
     took = [timing.once(trainer.step, device.wait) for _ in range(training.warmup_steps)]
     last_loss = trainer.loss()
+    device.forget_peak()  # cuDNN's search for kernels takes memory that training does not need
     warmup_steps = len(took)
     if ranks.slowest(min(took, default=0.0)) < settle / 2:  # short steps: let clocks and caches settle too
         more = timing.repeat(trainer.step, settle, wait=device.wait, slowest=ranks.slowest)
