@@ -1,29 +1,36 @@
 """The parts of renting that need no run: the wire, the matching, the budget and the proof of a destroy."""
 
 import json
+import os
+import re
 import shutil
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, Unreachable
 from orchestrator.inventory import Host, Rent
-from orchestrator.providers import gpueater, ledger, teardown
+from orchestrator.providers import gpueater, ledger, rental, teardown
 from orchestrator.providers import vast as vast_module
 from orchestrator.providers.budget import Budget, CapReached, cost_of
 from orchestrator.providers.interface import AccountError, Offer, Order, ProviderError, Refused
 from orchestrator.providers.matching import same_card, shortfall
 from orchestrator.providers.quoting import quote
+from orchestrator.providers.renting import Renter
 from orchestrator.providers.vast import Vast, image_for, onstart
 from orchestrator.providers.vast_api import read_key
+from orchestrator.records import Run
 from orchestrator.store import Store
+from orchestrator.transport import Connector
 
 from .rig import needs
 from .rig.cli import NOBODY_LISTENS
 from .rig.gpueater import EXPIRED, LOGIN, FakeGpuEater
+from .rig.hardware import Nvidia
 from .rig.market import HANG_UP, lose_the_reply
 from .rig.vast import BAD_KEY, KEY, NO_INSTANCE, TOO_FAST, FakeVast
 from .rig.wait import until
@@ -131,7 +138,7 @@ def test_the_price_ceiling_does_not_depend_on_the_server(vast):
 
 @pytest.mark.parametrize(
     ("capability", "cuda", "build"),
-    [(610, 13.0, "cu126"), (860, 12.2, "cu126"), (860, 13.0, "cu130"), (1200, 13.0, "cu130")],
+    [(610, 13.0, "cu126"), (860, 12.2, "cu126"), (860, 13.0, "cu126"), (1200, 13.0, "cu130")],
 )
 def test_the_image_suits_the_card_and_the_driver(capability, cuda, build):
     assert f"-{build}-" in image_for(capability, cuda)
@@ -353,6 +360,37 @@ def test_a_box_that_is_listed_late_is_waited_for(vast, store, monkeypatch):
         teardown.destroy(Vast(), store, entry, stopped)
     teardown.destroy(Vast(), store, entry, threading.Event())
     assert not vast.instances
+
+
+def renter_for(host, store, connector):
+    return Renter(store, Run(1, "uid", time.time()), quote([host], 2, None), connector, threading.Event())
+
+
+def test_after_a_lost_create_the_label_is_looked_up_before_the_next_offer(vast, store, monkeypatch):
+    monkeypatch.setattr(rental, "LATE_SECONDS", 0.1)
+    vast.offer(0.1), vast.offer(0.2)
+    vast.plays["create"] = [(502, "Bad Gateway"), (410, {"error": "no_such_ask"})]
+    host = Host(name="box", rent=A_3090)
+    renter = renter_for(host, store, None)
+    with pytest.raises(Unreachable, match=r"never appeared.*502.*no_such_ask"), renter.lease(host, print):
+        pass
+    assert re.fullmatch("search create (list )+create", " ".join(step for step, _ in vast.requests))
+    assert (renter.bill_usd, renter.leaks, ledger.alive_warning(store)) == (0, [], None)
+
+
+def test_a_stuck_run_loses_its_box_before_the_deadline(vast, store, tmp_path, monkeypatch):
+    vast.offer(0.2)
+    env = Nvidia(tmp_path / "nvidia").env
+    host = Host(name="box", rent=A_3090, env=env, python="/not/on/the/box", workdir=str(tmp_path / "work"))
+    with Connector(Path(os.devnull)) as connector:
+        renter = renter_for(host, store, connector)
+        with renter.lease(host, print) as lease:
+            assert lease.must_stop() is None and lease.host.python != host.python
+            (entry,) = ledger.entries(store)
+            monkeypatch.setattr(time, "time", lambda: entry.deadline - 15)
+            assert "cost cap" in lease.must_stop()
+            until(lambda: not vast.instances)
+    assert not renter.leaks and 1.8 < renter.bill_usd <= 2
 
 
 @pytest.mark.parametrize("client", ["curl", "python3"])

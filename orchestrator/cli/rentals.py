@@ -31,7 +31,7 @@ def rentals(ctx: typer.Context) -> None:
     from ..providers.survey import survey
 
     sightings = survey(ctx.obj.store(), Accounts())
-    rows = []
+    rows: list[list[str | None]] = []
     for sighting in sightings:
         entry = sighting.entry
         if entry.ended:

@@ -57,9 +57,9 @@ def log_in(connector: Connector, host: Host, box: Box, options: dict[str, str]) 
 
 
 def _find_python(connector: Connector, host: Host, options: dict[str, str]) -> str | None:
-    """The host's own `python` if the box has it, else the first with torch."""
-    tests = [(host.python, "pass")] if host.python else []
-    tests += [(python, HAS_TORCH) for python in INTERPRETERS]
+    """The first that has torch. The host's own `python` may come from `defaults`, and not be on the box."""
+    own = [host.python.removeprefix("~/")] if host.python else []  # a login starts at home
+    tests = [(python, HAS_TORCH) for python in own + INTERPRETERS] + [(python, "pass") for python in own]
     report = f"; import sys; print('{MARKER}' + sys.executable)"
     tries = [f"{shlex.quote(python)} -c {shlex.quote(test + report)} 2>/dev/null" for python, test in tests]
     output, deadline = b"", time.monotonic() + ANSWER_SECONDS

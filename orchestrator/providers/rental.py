@@ -12,6 +12,7 @@ from pathlib import Path
 from ..errors import HostError, OrchError, Unreachable
 from ..inventory import Host
 from ..records import Run
+from ..run import link, probing
 from ..store import Store
 from ..transport import Connector
 from . import ledger, login, teardown
@@ -162,7 +163,7 @@ class Rental:
                 waiting_for = str(error)
             slept_from = time.monotonic()
             if slept_from >= give_up:
-                raise BadBox(f"it did not come up in time: {waiting_for}")
+                raise BadBox(f"it did not come up in time: {waiting_for.rstrip('.')}")
             # Ever more slowly: sshd bans an address that fails to log in too often.
             context.stop.wait(min(pause, give_up - slept_from))
             pause = min(pause * 1.6, 15)
@@ -180,6 +181,10 @@ class Rental:
                     ledger.erase(self._context.store, self.entry)
             except teardown.Leak as leak:
                 self.leak = str(leak)
+            except Exception as error:  # no fault of ours may hide a box that is billing
+                if not self._asked or self.entry.ended:
+                    raise
+                self.leak = str(teardown.Leak(self._provider, self.entry, repr(error)))
             finally:
                 self._attendance.close()
                 shutil.rmtree(self._folder, ignore_errors=True)
@@ -210,8 +215,6 @@ class Rental:
                 raise BadBox(f"it was offered at {usd(offered)} an hour, but costs {usd(box.usd_per_hour)}")
 
     def _enter(self, box: Box) -> Host:
-        from ..run import link, probing  # the run package imports this one
-
         assert self._host.rent
         connector = self._context.connector
         host = login.log_in(connector, self._host, box, self.ssh_options)

@@ -3,6 +3,7 @@
 import json
 import shlex
 from typing import Any
+from urllib.parse import quote
 
 from ..inventory import Rent
 from ..paths import TEMPLATES
@@ -48,7 +49,7 @@ class Vast:
         return shortlist([offer for offer in offers if offer], rent)
 
     def create(self, order: Order) -> str | None:
-        request = {
+        request: Json = {
             "client_id": "me",
             "image": order.offer.image,
             "disk": order.offer.disk_gb,
@@ -83,7 +84,9 @@ class Vast:
 
     def box(self, instance: str) -> Box | None:
         try:
-            reply = self._api.call("GET", f"/api/v0/instances/{instance}/", params={"owner": "me"})
+            reply = self._api.call(
+                "GET", f"/api/v0/instances/{quote(instance, safe='')}/", params={"owner": "me"}
+            )
         except AccountError:
             raise
         except Refused:
@@ -110,10 +113,11 @@ def image_for(compute_cap: float | None, cuda: float | None) -> str | None:
     """The image whose torch runs on this card (capability x 100) and driver (its newest CUDA)."""
     if compute_cap is None or cuda is None:
         return None
-    if compute_cap >= 750 and cuda >= 13:
-        return IMAGE.format(build="cu130-cuda-13.2")
+    # In the order of environments/flavours.yaml, so that a rented card and an owned one run the same build.
     if 500 <= compute_cap < 1000 and cuda >= 12:
         return IMAGE.format(build="cu126-cuda-12.9")
+    if compute_cap >= 750 and cuda >= 13:
+        return IMAGE.format(build="cu130-cuda-13.2")
     return None
 
 

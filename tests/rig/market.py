@@ -33,7 +33,7 @@ class Container:
         (folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {self.host_key}\nAuthorizedKeysFile {self.keys}\n"
             f"Banner {folder}/banner\nSetEnv HOME={self.home}\nPidFile none\nStrictModes no\nUsePAM no\n"
-            "PasswordAuthentication no\nKexAlgorithms curve25519-sha256\n"
+            "PasswordAuthentication no\nKexAlgorithms curve25519-sha256@libssh.org\n"
         )
         os.makedirs("/run/sshd", exist_ok=True)
         log = folder / "log"
