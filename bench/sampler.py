@@ -1,4 +1,4 @@
-"""What watching costs: the sampler's share of a core, a workload's score under orch, and judging 5,000 cells."""
+"""What watching costs: the sampler's share of a core, a score under orch, and judging 5,000 cells."""
 
 import argparse
 import os

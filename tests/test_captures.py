@@ -93,13 +93,14 @@ def read_dmidecode(path):
 
 RX6700 = "Navi 22 [Radeon RX 6700/6700 XT / 6800M]"
 H100 = "H100 80GB HBM3"
+RTX2080, RTX4080 = "GeForce RTX 2080 SUPER", "GeForce RTX 4080 SUPER"
 # fmt: off
 TRUTH = {
     ("nvidia-smi-csv/*.csv", read_csv): {
-        "geforce-rtx-2080-super_610.57.04_idle": (1, "GeForce RTX 2080 SUPER", "7.5", 8192, 33, 765, 39.17, 38, 0, 0),
-        "geforce-rtx-2080-super_610.57.04_load": (1, "GeForce RTX 2080 SUPER", "7.5", 8192, 38, 2070, 98.14, 38, 8, 0),
-        "geforce-rtx-4080-super_595.71.05_idle": (1, "GeForce RTX 4080 SUPER", "8.9", 16376, 43, 210, 26.2, 0, 0, 0),
-        "geforce-rtx-4080-super_595.71.05_load": (1, "GeForce RTX 4080 SUPER", "8.9", 16376, 46, 2805, 84.24, 0, 7, 0),
+        "geforce-rtx-2080-super_610.57.04_idle": (1, RTX2080, "7.5", 8192, 33, 765, 39.17, 38, 0, 0),
+        "geforce-rtx-2080-super_610.57.04_load": (1, RTX2080, "7.5", 8192, 38, 2070, 98.14, 38, 8, 0),
+        "geforce-rtx-4080-super_595.71.05_idle": (1, RTX4080, "8.9", 16376, 43, 210, 26.2, 0, 0, 0),
+        "geforce-rtx-4080-super_595.71.05_load": (1, RTX4080, "8.9", 16376, 46, 2805, 84.24, 0, 7, 0),
         "h100-80gb-hbm3_590.48.01_idle": (1, H100, "9.0", 81559, 41, 345, 69.85, None, 0, 0),
         "h100-80gb-hbm3_590.48.01_load": (1, H100, "9.0", 81559, 59, 1980, 631.95, None, 100, 0),
         "h100-mig_590.48.01_idle": (1, H100, "9.0", 81559, 42, 345, 71.15, None, None, 0),

@@ -19,6 +19,7 @@ from orchestrator.doctor import describe_cpu, describe_gpu, describe_memory
 from .rig import needs
 from .rig.hardware import GIB, Nvidia, Tree, program
 
+V1_IN_A_CONTAINER = "9 1 0:9 /docker/x /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct"
 V2 = "30 1 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw"
 
 
@@ -61,7 +62,7 @@ def names(found):
         (
             {
                 "proc/self/cgroup": "3:cpu,cpuacct:/docker/x",
-                "proc/self/mountinfo": "9 1 0:9 /docker/x /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct",
+                "proc/self/mountinfo": V1_IN_A_CONTAINER,
                 "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": 200000,
                 "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": 100000,
             },
@@ -125,7 +126,8 @@ def test_real_affinity_and_rlimit():
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         resource.setrlimit(resource.RLIMIT_AS, (GIB, GIB))
 
-    code = "from orchestrator.agent.probe import cpu, memory as m; print(cpu.describe()['usable_threads'], m.describe()['usable_bytes'])"
+    code = "from orchestrator.agent.probe import cpu, memory as m\n"
+    code += "print(cpu.describe()['usable_threads'], m.describe()['usable_bytes'])"
     said = subprocess.check_output([sys.executable, "-c", code], preexec_fn=confine, text=True)
     assert said.split() == ["1", str(GIB)]
 

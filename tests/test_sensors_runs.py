@@ -51,7 +51,8 @@ NEIGHBOURS = """
             card = next(card for card in cards if card["uuid"] == ours)
             card.update({"utilization.gpu": percent, "power.draw": 30 + 3 * percent})
             hot = all(card["utilization.gpu"] for card in cards)
-            cards[1].update({"temperature.gpu": 91 if hot else 60, "clocks_throttle_reasons.active": hex(0x20 * hot)})
+            cards[1]["temperature.gpu"] = 91 if hot else 60
+            cards[1]["clocks_throttle_reasons.active"] = hex(0x20 * hot)
             replace(state, json.dumps({"cards": cards}))
 
     load(100)
@@ -109,7 +110,9 @@ def test_a_cpu_command_that_uses_a_card_is_warned_of(orch, sshd, tmp_path):
 def test_a_host_that_is_a_container_with_a_cpu_quota(orch, tmp_path):
     needs.program("sshd")
     with Dockerd() as docker:
-        limits = ["--cpus", "0.5", "--memory", "512m"]
+        # With a high weight at the top, it reaches its quota on a loaded machine too.
+        top = "-.slice" if docker("info", "-f", "{{.CgroupDriver}}") == "systemd" else "/"
+        limits = ["--cpus=0.5", "--memory=512m", "--cpu-shares=100000", f"--cgroup-parent={top}"]
         box = docker("run", "-d", "--init", "--network", "none", *limits, docker.need(BASE), "sleep", "600")
         inside = f'ForceCommand docker exec -i {box} sh -c "$SSH_ORIGINAL_COMMAND"'
         with Sshd(tmp_path / "sshd", options=[inside], env=docker.env) as sshd:

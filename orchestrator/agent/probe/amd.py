@@ -78,7 +78,7 @@ def _compute_nodes() -> dict[str, dict[str, int]]:
     for path in sysfs.find("/sys/class/kfd/kfd/topology/nodes/*/properties"):
         said = sysfs.fields(sysfs.read(path), None)
         node = {name: sysfs.to_integer(text) or 0 for name, text in said.items()}
-        if node.get("simd_count") and "location_id" in node:
+        if node.get("simd_count") and "location_id" in node and node.get("vendor_id", 0x1002) == 0x1002:
             place = node["location_id"]
             nodes[f"{node.get('domain', 0):04x}:{place >> 8:02x}:{place >> 3 & 31:02x}.{place & 7}"] = node
     return nodes

@@ -18,8 +18,6 @@ SPARE_TASKS = 8  # for the agent's threads and a workload's helpers
 
 def describe() -> dict[str, Any]:
     entries = cpuinfo()
-    info = entries[min(entries)] if entries else {}
-    vendor, design, flops = identify(info)
     packages = topology(entries)
     cores = sorted(core for package in packages for core in package)
     online = {cpu for core in cores for cpu in core}
@@ -28,6 +26,8 @@ def describe() -> dict[str, Any]:
 
     allowed = _allowed(online)
     cores.sort(key=lambda core: core[0] in small)
+    info = entries.get(cores[0][0]) or entries[min(entries)]  # on Arm, CPU 0 is often a small core
+    vendor, design, flops = identify(info)
     usable = [part for part in ([cpu for cpu in core if cpu in allowed] for core in cores) if part]
     quota = cgroups.cpu_quota()
     limits = {"affinity or cpuset": len(allowed), "CPU quota": quota, "process limit": _task_room()}

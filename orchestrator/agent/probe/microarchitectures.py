@@ -86,7 +86,8 @@ def identify(info: dict[str, str]) -> tuple[str | None, str | None, int | None]:
     implementer = to_integer(info.get("CPU implementer"), 16)
     if implementer is not None:
         part = to_integer(info.get("CPU part"), 16) or 0
-        return (ARM_VENDORS.get(implementer), *ARM.get((implementer, part), (None, None)))
+        design, operations = ARM.get((implementer, part), (None, None))
+        return ARM_VENDORS.get(implementer), design, operations
     vendor = info.get("vendor_id")
     family, model = to_integer(info.get("cpu family")), to_integer(info.get("model"))
     if vendor == "GenuineIntel":

@@ -167,7 +167,7 @@ class Feeds:
                 pass
 
     def _stream(self, fields: list[str], only: list[str] | None, cards: list[Latest]) -> tuple[int, str]:
-        """Follows one nvidia-smi until it ends, hangs or loses a card. Gives its row count and other lines."""
+        """Follows one nvidia-smi until it ends, hangs or loses a card. Gives its row count and the rest."""
         argv = [*nvidia_smi.command(fields, only), "-lms", str(round(self.period * 1000))]
         with self.launching:
             if self.stopped.is_set():
