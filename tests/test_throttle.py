@@ -187,6 +187,13 @@ def test_what_makes_a_number_unfair():
     )
 
 
+def test_a_result_on_the_cpu_of_a_host_whose_cards_are_down_says_so():
+    broken = {"gpus": [], "warnings": [{"kind": "gpu-fault", "message": "nvidia-smi hung\x1b[2J"}]}
+    assert fairness.warnings(cell("cpu", facts=broken)) == [
+        {"kind": "gpu-fault", "message": "nvidia-smi hung"}
+    ]
+
+
 def test_a_narrow_link_counts_only_under_load():
     facts = {"gpus": [{"pcie": {"max_width": 16}}]}
     assert kinds(cell(gpu0={"pcie_width": 4, "load_pct": 99}, facts=facts)) == ["pcie"]

@@ -17,13 +17,11 @@ Found = Iterator[tuple[str, str]]
 
 
 def warnings(cell: Cell) -> list[Json]:
-    if not cell.trials:
-        return []
     windows, devices = sampled.windows(cell), sampled.devices(cell)
-    found = [*_from_sampler(cell, devices), *_company(cell, windows)]
+    found = [*_from_probe(cell), *_from_sampler(cell, devices), *_company(cell, windows)]
     if cell.gpu_indexes:
         found += _narrow_links(cell, windows, devices)
-    else:
+    elif cell.trials:
         found += [*settings(mapping(cell.machine.probe)), *_stray_gpu_use(cell, windows)]
     return [{"kind": kind, "message": clean(message)} for kind, message in dict.fromkeys(found)]
 
@@ -43,6 +41,13 @@ def settings(probe: Json) -> Found:
     if used and (used == 1 or (most and used < most)):
         filled = f"{used:g} of {most:g} memory channels" if most and used < most else "one memory channel"
         yield "memory-channels", f"The host uses only {filled}, which slows memory-bound work."
+
+
+def _from_probe(cell: Cell) -> Found:
+    """A broken driver must not pass for a host without cards. Hidden ones explain a cell that never ran."""
+    for said in map(mapping, listing(mapping(cell.machine.probe).get("warnings"))):
+        if said.get("kind") == "gpu-fault" or (said.get("kind") == "gpu-hidden" and not cell.trials):
+            yield said["kind"], str(said.get("message"))[:500]
 
 
 def _from_sampler(cell: Cell, devices: list[str]) -> Found:
