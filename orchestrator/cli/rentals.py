@@ -6,7 +6,6 @@ import time
 from typing import Annotated
 
 import typer
-from rich.table import Table
 
 from ..errors import BadInput, OrchError
 from ..providers import ledger
@@ -179,9 +178,8 @@ def _title(entry: Entry) -> str:
 
 
 def _print_table(columns: list[str], rows: list[list[str | None]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for column in columns:
-        table.add_column(column, overflow="fold", no_wrap=column == columns[0])  # the id gets copied
-    for row in rows:
-        table.add_row(*(cell or "-" for cell in row))
-    out.print(table)
+    """One line a row, however narrow the terminal: ids get copied from it."""
+    lines = [columns, *([cell or "-" for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        out.print("  ".join(map(str.ljust, line, widths)).rstrip())
