@@ -55,7 +55,7 @@ def test_the_summary_gives_the_answer_and_what_not_to_trust(orch):
     summary = words(written(lab(orch.store())), "summary")
     assert re.search(r"rtx-3090:gpu0 is fastest on bert precision=fp32: 2\.6\d", summary)
     assert "rtx-3090:gpu0 does the most work per dollar of rent" in summary
-    assert "attic could not be reached. Connection refused." in summary
+    assert "attic could not be reached: Connection refused." in summary
     assert "vega gave no result on bert precision=bf16: out of GPU memory." in summary
     assert re.search(r"vega was throttled on bert precision=fp32: .*87", summary)
 
@@ -104,6 +104,21 @@ def test_quick_runs_and_other_versions_are_never_ranked_together(history):
     assert [len(column.scored) for column in columns] == [1, 1, 1]
 
 
+def test_a_title_names_what_is_not_the_default(history):
+    history.add(A, "bert", 100, params={"batch": 8, "precision": "bf16"})
+    history.save()
+    assert matrix_of(history).columns[0].title == "bert precision=bf16"
+
+
+def test_odd_values_and_details_from_a_workload(history):
+    odd = {"phases": "none", "libraries": [1], "epoch_seconds": "soon", "peak_memory_bytes": [], "n": 10**400}
+    for host, values in ((A, [0, 0, 0]), (B, [-5, -4, -6]), (machine("c", usd=1), [1e-9, 1e9])):
+        for threads in (1, 2):
+            history.add(host, "odd", values, params={"threads": threads}, details=odd)
+    history.save()
+    assert [entry["value"] for entry in embedded(written(history))["entries"]] == [0, 0, -5, -5, 1, 1]
+
+
 def test_a_version_that_every_host_has_replaced_is_dropped(history):
     history.add(A, "parser", 100, version="old")
     history.save(1)
@@ -122,10 +137,20 @@ def test_ties_share_a_place_and_too_little_evidence_is_no_tie(history):
     assert [(s.entry.row.name, s.place, s.shared) for s in standings] == [
         ("b", 1, "tie"),
         ("a", 1, "tie"),
-        ("c", 3, "too close to call"),
-        ("d", 3, "too close to call"),
+        ("c", 3, "cannot tell"),
+        ("d", 3, "cannot tell"),
     ]
-    assert "b and a tie for first place on linpack" in words(written(history), "summary")
+    assert "a and b tie for first place on linpack" in words(written(history), "summary")
+
+
+def test_a_noisy_leader_does_not_hide_a_proven_gap(history):
+    history.add(A, "linpack", [600, 1000, 2000])
+    history.add(B, "linpack", [900, 901, 899])
+    history.add(C, "linpack", [500, 501, 499])
+    history.save()
+    matrix = matrix_of(history)
+    assert [standing.place for standing in ranking.rank(matrix.columns[0]).standings] == [1, 1, 3]
+    assert re.fullmatch(r"[\d.]+ to [\d,]+", matrix.entries[0].margin)
 
 
 def test_scaling_efficiency_and_effective_batch(orch):
@@ -174,7 +199,7 @@ def test_work_per_joule_and_a_time_per_dollar(history):
 def test_labels_history_fleet_and_hardware(orch):
     page = written(lab(orch.store()))
     assert re.search(rf"vega .* no label .* 90% fans .* 1\.29{TIMES} .* faster", words(page, "history"))
-    assert re.search(r"cpu-2 cpu regression linpack", words(page, "fleet"))
+    assert re.search(r"cpu-2 regression cpu linpack", words(page, "fleet"))
     (heat,) = embedded(page)["fleet"]
     slowed = [percent for percent in heat["percent"][heat["hosts"].index("cpu-2")] if percent]
     assert (slowed[0], slowed[-1]) == (100, 85)

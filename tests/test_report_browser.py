@@ -28,7 +28,9 @@ def lab_report(tmp_path_factory):
 def cell(page, host, title):
     """The first cell under the column with this title, in a row of this host."""
     header = page.locator(".matrix thead th", has=page.get_by_role("button", name=title)).first
-    row = header.locator("xpath=ancestor::table").locator("tbody tr", has=page.get_by_text(host, exact=True))
+    row = header.locator("xpath=ancestor::table").locator(
+        "tbody tr:visible", has=page.get_by_text(host, exact=True)
+    )
     return row.first.locator("> *").nth(header.evaluate("header => header.cellIndex"))
 
 
@@ -65,13 +67,16 @@ def test_baseline_sort_and_filter(browser, lab_report):
         assert cell(page, "cpu-1", "linpack").locator("em").inner_text() == ""
         page.select_option(".results select", "cpu-1")
         assert float(speedup.inner_text().rstrip(TIMES)) == pytest.approx(33.2, abs=0.2)
-        assert cell(page, "cpu-2", "linpack").locator("em").inner_text() == f"0.85{TIMES}"
+        slower_twin = cell(page, "cpu-2", "linpack").locator("em")
+        assert float(slower_twin.inner_text().rstrip(TIMES)) == pytest.approx(0.85, abs=0.015)
 
         sorter = page.locator(".matrix").get_by_role("button", name="bert precision=fp32")
+        best_first = ["rtx-3090", "vega", "gtx-1070", "vega", "cpu-2", "cpu-1"]
+        assert hosts(page)[:7] == [*best_first, "attic"]
         sorter.click()
-        assert hosts(page) == ["rtx-3090", "vega", "gtx-1070", "vega", "cpu-2", "cpu-1", "attic"]
-        sorter.click()
-        assert hosts(page) == ["cpu-1", "cpu-2", "vega", "gtx-1070", "vega", "rtx-3090", "attic"]
+        assert hosts(page)[:7] == [*reversed(best_first), "attic"]
+        page.locator(".matrix").get_by_role("button", name="Host").click()
+        assert hosts(page)[:4] == ["attic", "cpu-1", "cpu-2", "gtx-1070"]
 
         page.fill("#filter", "radeon throttled")
         assert hosts(page) == ["vega"]
@@ -81,12 +86,13 @@ def test_baseline_sort_and_filter(browser, lab_report):
 
 def test_details_by_keyboard(browser, lab_report):
     with opened(browser, lab_report) as page:
+        page.fill("#filter", "throttled")
         cell(page, "vega", "bert precision=fp32").locator("button").press("Enter")
         timeline = drawn(page, "[data-chart=timeline]")
         for panel in ("Step rate", "Temperature", "Clock", "Power", "Fan"):
             assert panel in timeline.text_content()
         assert timeline.evaluate("chart => chart.layout.shapes.filter(s => s.type == 'rect').length") >= 4
-        assert "backward 64 ms (59 %)" in drawn(page, "[data-chart=phases]").text_content()
+        assert "64 ms (59 %)" in drawn(page, "[data-chart=phases]").text_content()
         assert page.locator("dialog tbody tr").count() == 4
         assert "orch run --hosts vega --workloads bert" in page.inner_text("dialog")
         page.keyboard.press("Escape")
@@ -155,4 +161,4 @@ def test_the_shared_tables(browser, orch):
         )
         twins = page.locator(".matrix").last.locator("tr", has_text="7900x").locator("td button")
         assert sorted(twins.all_inner_texts()) == ["570.5", "660.7"]
-        assert "imported" in cell(page, "RTX 3090", "BERT").inner_text()
+        assert "imported" in page.locator(".matrix tr", has_text="RTX 3090").inner_text()

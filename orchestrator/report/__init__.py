@@ -1,8 +1,10 @@
 """One offline HTML report from the store."""
 
+import gc
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,19 @@ if TYPE_CHECKING:
     from ..inventory import Inventory
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Nearly all that a report loads stays in use, and searching it over and over is slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def write(
     store: Store,
     out: Path,
@@ -29,11 +44,11 @@ def write(
     anonymize: bool = False,
 ) -> int:
     """Replaces `out` in one step, so that no reader gets half a page. Returns how many cells it shows."""
+    # Findings are about the fleet today, which a report of one run is not.
+    findings = fleet.findings(store, inventory, hosts) if run is None else None
     cells = store.cells(run=run, hosts=hosts, since=since)
     matrix = layout.build(cells)
     store.load_traces(list({entry.cell.id: entry.cell for entry in matrix.entries}.values()))
-    # Findings are about the fleet today, which a report of one run is not.
-    findings = fleet.findings(store, inventory, hosts) if cells and run is None else None
     limits = [
         run and f"run {run.name}",
         hosts is not None and f"hosts {wording.listing(hosts)}",

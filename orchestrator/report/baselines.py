@@ -38,12 +38,16 @@ def resolve_target(matrix: Matrix, target: str | None) -> Baseline | None:
 
 def choices(table: Table, target: Baseline | None) -> Choices:
     """Every row with a result; chosen is the user's target, else the slowest of the fullest rows."""
-    options = [option for row in table.rows if (option := _of_row(row, table)).entries]
+    options = [
+        option
+        for row in sorted(table.rows, key=lambda row: row.id)
+        if (option := _of_row(row, table)).entries
+    ]
     if all(len(column.scored) < 2 for column in table.columns):
         return Choices([], None)
     wanted = {c: entry for c, entry in target.entries.items() if c in table.columns} if target else {}
     if not target or not wanted:
-        return Choices(options, min(options, key=lambda option: (-len(option.entries), _pace(option))))
+        return Choices(options, min(options, key=_merit))
     for option in options:
         if option.entries == wanted:
             return Choices(options, option)
@@ -56,5 +60,7 @@ def _of_row(row: Row, table: Table) -> Baseline:
     return Baseline(row.name, {e.column: e for e in entries if e and e.result.value is not None})
 
 
-def _pace(option: Baseline) -> float:
-    return sum(math.log(c.speedup(e.value, c.scored[0].value) or 1) for c, e in option.entries.items())
+def _merit(option: Baseline) -> tuple[int, float]:
+    contested = {column: entry for column, entry in option.entries.items() if len(column.scored) > 1}
+    pace = sum(math.log(c.speedup(entry.value, c.scored[0].value) or 1) for c, entry in contested.items())
+    return -len(contested), pace

@@ -1,21 +1,19 @@
 """Everything known about one entry, for the panel that opens when it is selected."""
 
-import json
 from collections.abc import Callable
 from pathlib import PurePath
 
 from ..analysis import peak
 from ..records import FAILURES, Cell, Json, format_params
-from . import timeline
 from .matrix import Entry
 from .ranking import software
-from .wording import dollars, duration, is_number, moment, number, percent, size
+from .wording import dollars, duration, is_number, moment, number, percent, rounded, size
 
 LOG_LINES, MOST_CHARACTERS = 30, 4000
 SHOWN_ELSEWHERE = {"phases", "libraries", "blas", "epoch_seconds", "device", "gpu_uuids"}
 
 
-def of(entry: Entry, entries_in_all: int, scrub: Callable[[str], str]) -> Json:
+def of(entry: Entry, scrub: Callable[[str], str]) -> Json:
     cell, phases = entry.cell, entry.cell.details.get("phases")
     last_failure = next((t for t in reversed(cell.trials) if t.status in FAILURES), None)
     # Scrubbed before it is cut, or the cut could leave half a secret that no rule knows.
@@ -26,13 +24,11 @@ def of(entry: Entry, entries_in_all: int, scrub: Callable[[str], str]) -> Json:
         "notes": _notes(entry),
         "facts": _facts(entry) + [[name, scrub(text)[:300]] for name, text in _reported(cell)],
         "trials": [
-            [t.number, t.status.value, timeline.rounded(t.value, 5), timeline.rounded(t.seconds), t.reason]
-            for t in cell.trials
+            [t.number, t.status.value, rounded(t.value, 5), rounded(t.seconds), t.reason] for t in cell.trials
         ],
-        "phases": [[name, timeline.rounded(s)] for name, s in phases.items() if is_number(s)]
+        "phases": [[name, rounded(s)] for name, s in phases.items() if is_number(s)]
         if isinstance(phases, dict)
         else [],
-        "timeline": timeline.of(entry, entries_in_all),
         "log": "\n".join(log.splitlines()[-LOG_LINES:])[-MOST_CHARACTERS:],
         "reproduce": cell.reproduce,
     }
@@ -42,7 +38,7 @@ def _notes(entry: Entry) -> list[list[str]]:
     throttle, notes = entry.result.throttle, []
     if throttle.kind not in ("none", "unknown"):
         share = f" for {percent(throttle.share)} of the timed span" if throttle.share else ""
-        notes.append([f"Throttle: {throttle.kind}{share}", throttle.evidence or ""])
+        notes.append([f"{throttle.kind} throttle{share}", throttle.evidence or ""])
     return notes + [[str(warning["kind"]), str(warning["message"])] for warning in entry.result.warnings]
 
 
@@ -64,7 +60,7 @@ def _facts(entry: Entry) -> list[list[str]]:
         "Cost": result.cost_usd and dollars(result.cost_usd),
         "Run": f"{cell.run.name}, {moment(cell.run.started)}",
         "Imported from": cell.run.source and PurePath(cell.run.source).name,
-        "Parameters": format_params(cell.params),
+        "Settings": format_params(cell.params),
         "Workload version": cell.version,
         "Image": cell.environment.get("image"),
         **software(entry),
@@ -75,17 +71,20 @@ def _facts(entry: Entry) -> list[list[str]]:
 def _reported(cell: Cell) -> list[tuple[str, str]]:
     reported = []
     for name, value in cell.details.items():
-        if name in SHOWN_ELSEWHERE or value is None:
+        if name in SHOWN_ELSEWHERE or value in (None, [], {}):
             continue
-        if is_number(value):
-            text = (
-                size(value)
-                if name.endswith("_bytes")
-                else f"{value:,}"
-                if isinstance(value, int)
-                else number(value)
-            )
-        else:
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = size(value) if name.endswith("_bytes") and is_number(value) else _text(value)
         reported.append((name.removesuffix("_bytes").replace("_", " "), text))
     return reported
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {_text(item)}" for name, item in value.items() if item is not None)
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return number(value) if is_number(value) else str(value)

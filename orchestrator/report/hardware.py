@@ -77,7 +77,9 @@ def _machine(machine: Machine) -> dict[str, str]:
             memory.get("channels") and f"{memory['channels']} channels",
             memory.get("speed_mts") and f"{memory['speed_mts']} MT/s",
         ),
-        "GPUs": _join(*(f"{n} x {card}" for card, n in Counter(map(_card, gpus)).items())),
+        "GPUs": _join(
+            *(card if n == 1 else f"{n} x {card}" for card, n in Counter(map(_card, gpus)).items())
+        ),
         "GPU driver": _join(*(gpu.get("driver") for gpu in gpus)),
         "GPU power limit": _join(
             *(f"{number(g['power_limit_w'])} W" for g in gpus if g.get("power_limit_w"))

@@ -10,8 +10,8 @@ from ..analysis.compare import Comparison, compare
 from ..analysis.results import Result
 from ..records import FAILURES, Json, Status
 from .matrix import Entry, Matrix, is_dated
-from .timeline import extremes, rounded
-from .wording import day
+from .timeline import extremes
+from .wording import day, rounded
 
 POINTS_IN_ALL = 100_000
 REFERENCE_RUNS = 5

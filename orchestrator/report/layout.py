@@ -1,10 +1,13 @@
 """Finds each cell's place in the matrix, and names the rows and columns."""
 
 from collections import defaultdict
+from operator import attrgetter
 
 from ..analysis.targets import Case
-from ..records import Cell, Status
-from .matrix import Column, Entry, Matrix, Place, Row, Table, natural
+from ..inventory import Workload, catalog
+from ..records import Cell, Status, format_value
+from .matrix import DAY, Column, Entry, Matrix, Place, Row, Table, is_dated
+from .wording import natural
 
 
 def build(cells: list[Cell]) -> Matrix:
@@ -39,7 +42,7 @@ def _attempts(cells: list[Cell]) -> dict[tuple[Place, Case], list[Cell]]:
         if cell.device and None in by_device and all(map(_never_seen, by_device[None])):
             by_device[cell.device] = by_device.pop(None)
         by_device.setdefault(cell.device, []).append(cell)
-    known = defaultdict(set)
+    known: dict[tuple[str, str | None], set[str]] = defaultdict(set)
     for (host, label, _), by_device in by_case.items():
         known[host, label].update(filter(None, by_device))
     attempts = {}
@@ -68,19 +71,33 @@ def _without_replaced_versions(
 
 def _order_and_name(columns: list[Column], cells: list[Cell]) -> list[Column]:
     first_seen = {workload: i for i, workload in enumerate(dict.fromkeys(cell.workload for cell in cells))}
-    columns.sort(key=lambda c: (c.quick, first_seen[c.workload], [natural(v) for _, v in c.case[2]]))
-    siblings = defaultdict(list)
+    for_order = {c: [(value != "fp32", natural(value)) for _, value in c.case[2]] for c in columns}
+    columns.sort(key=lambda c: (c.quick, first_seen[c.workload], for_order[c]))
+    built_in, siblings = catalog(), defaultdict(list)
     for column in columns:
         siblings[column.workload, column.quick].append(column)
     for i, column in enumerate(columns):
         column.id = i
         others = siblings[column.workload, column.quick]
         same_version = [other.params for other in others if other.case[1] == column.case[1]]
-        words = [f"{k}={v}" for k, v in column.case[2] if any(params.get(k) != v for params in same_version)]
+        defaults = _defaults(built_in.get(column.workload), column.quick)
+        words = [
+            f"{name}={value}"
+            for name, value in column.case[2]
+            if any(params.get(name) != value for params in [defaults, *same_version])
+        ]
         if len(same_version) < len(others):
             words.append(f"version {column.case[1][:8]}")
         column.variant = " ".join(words)
     return columns
+
+
+def _defaults(workload: Workload | None, quick: bool) -> dict[str, str]:
+    """The parameters that go without saying."""
+    if workload is None:
+        return {}
+    single = {name: values[0] for name, values in workload.params.items() if len(values) == 1}
+    return {name: format_value(value) for name, value in (single | (workload.quick if quick else {})).items()}
 
 
 def _name_rows(rows: list[Row], cells: list[Cell]) -> None:
@@ -88,26 +105,27 @@ def _name_rows(rows: list[Row], cells: list[Cell]) -> None:
     devices = defaultdict(set)
     for row in rows:
         devices[row.host, row.label].add(row.device)
+    newest = max((row.newest.run.started for row in rows if is_dated(row.newest)), default=0)
     for row in rows:
+        row.is_older = is_dated(row.newest) and newest - row.newest.run.started > DAY
         device = f":{row.device}" if row.device and len(devices[row.host, row.label]) > 1 else ""
         row.name = row.host + device + (f" ({row.label})" if row.label else "")
         row.down = last_status[row.host] is Status.UNREACHABLE
 
 
 def _tables(columns: list[Column]) -> list[Table]:
-    """Columns share a table if a row links them, so that unrelated results leave no field of blanks."""
-    groups: list[tuple[set[Row], list[Column]]] = []
+    """Columns share a table if a host links them, so that unrelated results leave no field of blanks."""
+    groups: list[tuple[set[tuple[str, bool, bool]], list[Column]]] = []
     for column in columns:
-        rows, joined = {entry.row for entry in column.entries}, [column]
-        for group in [g for g in groups if g[1][0].quick == column.quick and g[0] & rows]:
-            groups.remove(group)
-            rows |= group[0]
-            joined += group[1]
-        groups.append((rows, joined))
-    tables = [
-        Table(sorted(rows, key=lambda row: row.id), sorted(joined, key=lambda column: column.id))
-        for rows, joined in groups
-    ]
-    return sorted(
-        tables, key=lambda table: (all(row.newest.run.source for row in table.rows), table.columns[0].id)
-    )
+        hosts = {(entry.row.host, column.quick, is_dated(entry.cell)) for entry in column.entries}
+        linked = [group for group in groups if group[0] & hosts]
+        groups = [group for group in groups if not group[0] & hosts]
+        groups.append((hosts.union(*(g[0] for g in linked)), [column, *(c for g in linked for c in g[1])]))
+    tables = []
+    for _, joined in groups:
+        rows = {entry.row for column in joined for entry in column.entries}
+        joined.sort(key=attrgetter("id"))
+        fullest = max(joined, key=lambda column: len(column.scored))
+        best_first = [entry.row for entry in fullest.scored] + sorted(rows, key=attrgetter("id"))
+        tables.append(Table(list(dict.fromkeys(best_first)), joined, fullest))
+    return sorted(tables, key=lambda t: (all(row.is_imported for row in t.rows), t.columns[0].id))

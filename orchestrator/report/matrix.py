@@ -25,15 +25,16 @@ class Row:
     device: str | None
     name: str = ""  # tells it from every other row
     down: bool = False  # the host's newest attempt did not reach it
+    is_older: bool = False  # measured well before the newest row
     entries: dict["Column", "Entry"] = field(default_factory=dict)
 
     @cached_property
     def newest(self) -> Cell:
         return max((entry.cell for entry in self.entries.values()), key=lambda cell: cell.run.started)
 
-    @property
-    def date(self) -> str | None:
-        return wording.day(self.newest.run.started) if is_dated(self.newest) else None
+    @cached_property
+    def is_imported(self) -> bool:
+        return all(entry.cell.run.source for entry in self.entries.values())
 
     @cached_property
     def machine(self) -> Machine:
@@ -117,13 +118,16 @@ class Entry:
         value, low, high = self.result.value, self.result.ci_low, self.result.ci_high
         if not value or low is None or high is None:
             return ""
-        return "±" + wording.percent(max(high - value, value - low) / abs(value))
+        share = max(high - value, value - low) / abs(value)
+        if share > 0.25:  # too lopsided for one figure
+            return f"{wording.number(low, 3)} to {wording.number(high, 3)}"
+        return "±" + wording.percent(share)
 
     @property
     def epoch_seconds(self) -> float | None:
         """The median trial's."""
         seen = [trial.details.get("epoch_seconds") for trial in self.cell.trials]
-        seconds = [s for s in seen if s is not None and wording.is_number(s)]
+        seconds = [s for s in seen if wording.is_number(s)]
         return statistics.median(seconds) if seconds and self.cell.values else None
 
     @property
@@ -135,17 +139,17 @@ class Entry:
 
     @property
     def is_older(self) -> bool:
-        """Measured well before the date that its row shows."""
+        """Measured well before the rest of its row."""
         return is_dated(self.cell) and self.row.newest.run.started - self.cell.run.started > DAY
 
     @cached_property
     def badges(self) -> list[tuple[str, str]]:
         """Each a word and its tone."""
-        badges = [("imported", "note")] if self.cell.run.source else []
+        badges = [("imported", "note")] if self.cell.run.source and not self.row.is_imported else []
         if not self.cell.values:
             return badges
         throttle = self.result.throttle
-        if is_throttled(self.result):
+        if throttle.fault:
             badges.append(("throttled", "bad"))
         elif throttle.kind == "power":
             badges.append(("power cap", "note"))
@@ -159,6 +163,7 @@ class Table:
 
     rows: list[Row]
     columns: list[Column]
+    sorted_by: Column  # best first
 
     @property
     def title(self) -> str:
@@ -183,11 +188,6 @@ def is_dated(cell: Cell) -> bool:
     return not cell.run.source or cell.machine.probe is not None
 
 
-def is_throttled(result: Result) -> bool:
-    """An ordinary power cap is a note, not a throttled result."""
-    return result.throttle.kind in ("thermal", "quota") or result.throttle.fault
-
-
 def device_name(machine: Machine, device: str | None) -> str:
     probe = machine.probe or {}
     if device == "cpu":
@@ -195,11 +195,3 @@ def device_name(machine: Machine, device: str | None) -> str:
     indexes = re.findall(r"\d+", device or "")
     names = [gpu.get("name") or "GPU" for gpu in probe.get("gpus") or [] if str(gpu.get("index")) in indexes]
     return " + ".join(name if n == 1 else f"{n} x {name}" for name, n in Counter(names).items())
-
-
-def natural(text: str | None) -> list[str | int]:
-    """A sort key that puts gpu-2 before gpu-10."""
-    return [
-        int(part) if i % 2 else part.casefold()
-        for i, part in enumerate(re.split(r"([0-9]{1,18})", text or ""))
-    ]

@@ -5,6 +5,7 @@ import gzip
 import json
 import time
 from importlib import metadata
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -13,10 +14,10 @@ from markupsafe import Markup
 from ..paths import TEMPLATES
 from ..records import Cell, Json, format_params
 from ..text import count
-from . import baselines, detail, hardware, history, ranking, summary, sweeps, value, wording
+from . import baselines, detail, hardware, history, ranking, summary, sweeps, timeline, value, wording
 from .matrix import Matrix
 from .privacy import Scrubber
-from .timeline import rounded
+from .wording import rounded
 
 if TYPE_CHECKING:
     from ..fleet import Finding
@@ -39,10 +40,12 @@ def render(
         return _environment(scrubber).get_template("empty.html").render(view)
     target = baselines.resolve_target(matrix, baseline)
     rankings = [ranking.rank(column) for column in matrix.columns]
-    bargains = [group for column in matrix.columns for group in value.bargains(column)]
+    fullest_first = sorted(matrix.columns, key=lambda column: -len(column.scored))
+    bargains = [group for column in fullest_first for group in value.bargains(column)]
     curves, past = sweeps.find(matrix), history.Past(matrix)
     swept = {point.entry.column for sweep in curves for point in sweep.points}
     runs = {cell.run.id: cell.run for cell in cells}.values()
+    troubled = [finding.host for finding in findings or []]
     view |= {
         "runs": list(runs),
         "bills": [run for run in runs if run.bill_usd is not None],
@@ -57,10 +60,14 @@ def render(
         "changes": history.changes(matrix),
         "history": past.lines(),
         "findings": findings,
-        "heat_map": None if findings is None else past.heat_map([finding.host for finding in findings]),
+        "heat_map": None if findings is None else past.heat_map(troubled),
         "specs": hardware.compare(matrix),
     }
-    data = json.dumps(scrubber.data(_data(view, scrubber)), separators=(",", ":"), allow_nan=False)
+    content = scrubber.data(_data(view, scrubber))
+    content["timeline"] = [
+        timeline.of(entry, len(matrix.entries)) for entry in matrix.entries
+    ]  # only numbers
+    data = json.dumps(content, separators=(",", ":"), allow_nan=False)
     packed = {"data": _pack(data.encode()), "library": _pack(_chart_library()), "scripts": _files(SCRIPTS)}
     return _environment(scrubber).get_template("index.html").render(view | packed)
 
@@ -82,7 +89,7 @@ def _data(view: Json, scrubber: Scrubber) -> Json:
                 "low": rounded(entry.result.ci_low, 5),
                 "high": rounded(entry.result.ci_high, 5),
                 "throttled": ("throttled", "bad") in entry.badges,
-                **detail.of(entry, len(matrix.entries), scrubber.text),
+                **detail.of(entry, scrubber.text),
             }
             for entry in matrix.entries
         ],
@@ -123,9 +130,11 @@ def _files(names: tuple[str, ...]) -> Markup:
 
 
 def _chart_library() -> bytes:
-    return metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_bytes()
+    """Found without importing plotly, which takes a while."""
+    package = metadata.distribution("plotly")
+    return Path(str(package.locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
 
 
 def _pack(content: bytes) -> Markup:
     """Base64 is a third of the size after gzip, and nothing in it can end its <script> element."""
-    return Markup(base64.b64encode(gzip.compress(content, compresslevel=5, mtime=0)).decode())
+    return Markup(base64.b64encode(gzip.compress(content, compresslevel=4, mtime=0)).decode())

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 
-from ..analysis.compare import compare
+from ..analysis.compare import Verdict, compare
 from ..records import Json
 from .matrix import Column, Entry
+
+UNDECIDED = "cannot tell"  # the trials show neither a tie nor a difference
 
 
 @dataclass
 class Standing:
     entry: Entry
     place: int
-    shared: str = ""  # "tie", or "too close to call" when the trials show neither a tie nor a difference
+    shared: str = ""  # why it shares its place: "tie", "same figure" or UNDECIDED
 
 
 @dataclass
@@ -60,20 +62,34 @@ def software(entry: Entry) -> dict[str, str]:
 
 def rank(column: Column) -> Ranking:
     standings: list[Standing] = []
+    surest = None  # of the present group, the one whose interval's worse end is best
     for place, entry in enumerate(column.scored, start=1):
-        # Against the first of the group, so that a chain of small steps does not become one long tie.
+        # Against the first of the group, so that a chain of small steps does not become one long tie;
+        # and against its surest, so that a noisy first does not hide a proven gap between the others.
         head = standings[standings[-1].place - 1] if standings else None
         shared = _closeness(entry, head.entry) if head else ""
-        if head and shared:
-            if head.shared != "too close to call":
-                head.shared = shared
-            place = head.place
-        standings.append(Standing(entry, place, shared))
+        if head and shared and surest and (surest is head.entry or _closeness(entry, surest)):
+            head.shared = UNDECIDED if head.shared == UNDECIDED else shared
+            standings.append(Standing(entry, head.place, shared))
+            surest = max(surest, entry, key=_at_worst)
+        else:
+            standings.append(Standing(entry, place))
+            surest = entry
     return Ranking(column, standings)
 
 
-def _closeness(entry: Entry, head: Entry) -> str:
-    if entry.result.ci_low is None or head.result.ci_low is None:
-        return "same figure" if entry.value == head.value else ""
-    verdict = compare(entry.result, head.result).verdict
-    return {"tie": "tie", "unknown": "too close to call"}.get(verdict, "")
+def _at_worst(entry: Entry) -> float:
+    low, high = entry.result.ci_low or entry.value, entry.result.ci_high or entry.value
+    return low if entry.column.higher_is_better else -high
+
+
+def _closeness(entry: Entry, other: Entry) -> str:
+    if entry.result.ci_low is None or other.result.ci_low is None:
+        return "same figure" if entry.value == other.value else ""
+    found = compare(entry.result, other.result)
+    if found.verdict is Verdict.TIE:
+        return "tie"
+    if found.ci_low is None:  # values that are not above zero have no ratio
+        ends = [sorted((e.result.ci_low or 0, e.result.ci_high or 0)) for e in (entry, other)]
+        return UNDECIDED if max(low for low, _ in ends) <= min(high for _, high in ends) else ""
+    return UNDECIDED if found.verdict is Verdict.UNKNOWN else ""

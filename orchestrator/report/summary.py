@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from ..analysis import peak
 from ..records import FAILURES, Status
 from ..text import count
-from .matrix import Entry, Matrix, Table, is_throttled
+from .matrix import Entry, Matrix, Table
 from .ranking import Ranking
 from .value import Bargains
 from .wording import listing, number, percent, sentence, times
 
 MOST = 3  # statements of one kind; the tables hold the rest
 MISSING_WORDS = {
-    Status.UNREACHABLE: "could not be reached.",
-    Status.BUSY: "could not be measured: busy.",
-    Status.CANCELLED: "did not finish: cancelled.",
-    Status.PENDING: "still running or not collected; `orch attach` fetches the results.",
+    Status.UNREACHABLE: "could not be reached",
+    Status.BUSY: "could not be measured",
+    Status.CANCELLED: "had results cancelled",
+    Status.PENDING: "may have results on the way: `orch attach` collects them",
 }
 
 
@@ -34,20 +34,25 @@ def fastest(matrix: Matrix, rankings: list[Ranking]) -> list[Statement]:
     for table in matrix.tables:
         contests = [rankings[column.id] for column in table.columns if len(column.scored) > 1]
         statements += _winners(contests) if contests else _alone(table)
+    if statements and len(matrix.rows) == 1:
+        statements.append(Statement("", "To compare, measure a second host, or this one again with --label."))
     return statements[: 2 * MOST]
 
 
 def _winners(contests: list[Ranking]) -> list[Statement]:
     wins = defaultdict(list)
     for ranking in contests:
-        wins[tuple(standing.entry.row for standing in ranking.leaders)].append(ranking)
+        rows = tuple(sorted((leader.entry.row for leader in ranking.leaders), key=lambda row: row.id))
+        wins[rows].append(ranking)
     statements = []
     for rows, won in sorted(wins.items(), key=lambda item: (-len(item[1]), len(item[0])))[:MOST]:
         titles = [ranking.column.title for ranking in won]
         where = f"all {len(won)} workloads" if len(won) == len(contests) > 2 else listing(titles)
         if len(rows) > 1:
-            tie = all(leader.shared != "too close to call" for r in won for leader in r.leaders)
-            text = f"{'tie' if tie else 'are too close to call'} for first place on {where}."
+            if all(leader.shared == "tie" for ranking in won for leader in ranking.leaders):
+                text = f"tie for first place on {where}."
+            else:
+                text = f"share first place on {where}: there is too little evidence to tell them apart."
         else:
             verb = "is fastest" if all(ranking.column.is_speed for ranking in won) else "scores best"
             text = f"{verb} on {where}{_lead(won)}."
@@ -64,7 +69,7 @@ def _lead(won: list[Ranking]) -> str:
     span = " to ".join(dict.fromkeys([times(known[0]), times(known[-1])]))
     rival = f"the runner-up, {runners_up.pop()}" if len(runners_up) == 1 else "the runner-up"
     untested = any(entry.result.ci_low is None for r in won for entry in r.column.scored[:2])
-    return f": {span} {rival}{' (single figures, no interval)' if untested else ''}"
+    return f": {span} {rival}{' (no interval)' if untested else ''}"
 
 
 def _alone(table: Table) -> list[Statement]:
@@ -93,14 +98,12 @@ def best_value(bargains: list[Bargains]) -> list[Statement]:
         won = [group for group in contests if group.offers[0].entry.row is row]
         first, second = won[0].offers[:2]
         close = ", which is within the noise" if won[0].is_close else ""
-        statements.append(
-            Statement(
-                row.name,
-                f"does the most work per {basis} on {len(won)} of {count(len(contests), 'workload')}. "
-                f"On {won[0].column.title} it gives {times(first.worth / second.worth)} "
-                f"what {second.entry.row.name} does{close}.",
-            )
+        tally = f" It leads on {len(won)} of {len(contests)} workloads." if len(contests) > 1 else ""
+        text = (
+            f"does the most work per {basis} on {won[0].column.title}: {times(first.worth / second.worth)} "
+            f"the runner-up, {second.entry.row.name}{close}.{tally}"
         )
+        statements.append(Statement(row.name, text))
     return statements
 
 
@@ -110,13 +113,11 @@ def cautions(matrix: Matrix) -> list[Statement]:
     statements = []
     for status in MISSING_WORDS:
         if missing := [entry for entry in matrix.entries if entry.cell.status is status]:
-            text = MISSING_WORDS[status]
-            if status is not Status.PENDING:
-                text += " " + _example(missing, missing[0].cell.reason)
+            text = MISSING_WORDS[status] + _reason(missing)
             statements.append(Statement(listing([e.row.host for e in missing]), text, "bad", missing[0]))
     if failed := [entry for entry in matrix.entries if entry.cell.status in FAILURES]:
         statements += _per_row(failed, "gave no result on", lambda entry: entry.cell.reason)
-    if throttled := [entry for entry in good if is_throttled(entry.result)]:
+    if throttled := [entry for entry in good if entry.result.throttle.fault]:
         statements += _per_row(throttled, "was throttled on", lambda entry: entry.result.throttle.evidence)
     warned: dict[str, dict[Entry, str]] = defaultdict(dict)
     for entry in good:
@@ -125,9 +126,10 @@ def cautions(matrix: Matrix) -> list[Statement]:
     for kind, messages in warned.items():
         entries = list(messages)
         subject = f"{count(len(entries), 'result')} marked {kind.replace('_', ' ').replace('-', ' ')}"
-        example = f"{entries[0].row.name}, {entries[0].column.title}: {sentence(messages[entries[0]])}"
-        hosts = f"on {listing([entry.row.name for entry in entries])}. For example, " * (len(entries) > 1)
-        statements.append(Statement(subject, (hosts or "on ") + example, "warn", entries[0]))
+        first, names = entries[0], [entry.row.name for entry in entries]
+        which = first.column.title if len(set(names)) == 1 else f"{first.column.title} on {first.row.name}"
+        text = f"on {listing(names)}. For {which}: {sentence(messages[first])}"
+        statements.append(Statement(subject, text, "warn", first))
     if any(entry.column.quick for entry in good):
         statements.append(Statement("Quick runs", "use small sizes. Run without --quick before you decide."))
     if any(entry.cell.run.source and entry.result.ci_low is None for entry in good):
@@ -135,9 +137,12 @@ def cautions(matrix: Matrix) -> list[Statement]:
     return statements
 
 
-def _example(entries: list[Entry], message: str | None) -> str:
-    several = len({entry.row.host for entry in entries}) > 1
-    return (f"{entries[0].row.host}: " if several and message else "") + sentence(message)
+def _reason(missing: list[Entry]) -> str:
+    cell = missing[0].cell
+    if cell.status is Status.PENDING or not cell.reason:
+        return "."
+    several = len({entry.row.host for entry in missing}) > 1
+    return (f". For {cell.host}: " if several else ": ") + sentence(cell.reason)
 
 
 def _per_row(entries: list[Entry], verb: str, why: Callable[[Entry], str | None]) -> list[Statement]:

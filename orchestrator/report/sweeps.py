@@ -108,7 +108,7 @@ def _curve_name(entry: Entry, axis: str) -> str:
 def _position(entry: Entry, axis: str) -> float | None:
     """The setting as a number; for a word such as `all` or `max`, what it came to on this host."""
     for value in (entry.cell.params[axis], entry.cell.details.get(axis)):
-        if value is not None and is_number(value):
+        if is_number(value):
             return float(value)
     return None
 

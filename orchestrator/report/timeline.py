@@ -2,22 +2,16 @@
 
 from collections.abc import Sequence
 
+from ..analysis import sampled
 from ..records import Cell, Json, Status, Trial
 from .matrix import Entry
-from .wording import is_number
+from .wording import rounded
 
 SENSORS = ("temperature_c", "clock_mhz", "power_w", "fan_pct", "load_pct")
-POINTS_IN_ALL = 450_000
+POINTS_IN_ALL = 360_000
 MOST_PER_LINE, ENOUGH_PER_LINE, LEAST_PER_LINE = 300, 30, 6
 
 Line = tuple[str, str, Sequence[float], Sequence[float | None]]  # panel, device, times, readings
-
-
-def rounded(value: float | None, digits: int = 3) -> float | None:
-    if value is None or not is_number(value):
-        return None
-    short = float(f"{value:.{digits}g}")
-    return int(short) if short.is_integer() else short
 
 
 def extremes(values: Sequence[float | None], most: int) -> list[int]:
@@ -38,15 +32,17 @@ def extremes(values: Sequence[float | None], most: int) -> list[int]:
 
 def of(entry: Entry, entries_in_all: int) -> list[Json]:
     """Every trial if the page has room, else the one that tells most."""
-    spans = entry.result.throttle.spans
-    traced = [(trial, lines) for trial in entry.cell.trials if (lines := _lines(entry.cell, trial))]
-    if not traced:
+    cell, spans = entry.cell, entry.result.throttle.spans
+    trials = [trial for trial in cell.trials if trial.steps or trial.samples]
+    if not trials:
         return []
-    room = POINTS_IN_ALL // entries_in_all
-    if room < ENOUGH_PER_LINE * sum(len(lines) for _, lines in traced):
-        traced = [max(traced, key=lambda pair: _interest(pair[0], spans.get(pair[0].number, [])))]
-    most = min(MOST_PER_LINE, max(LEAST_PER_LINE, room // sum(len(lines) for _, lines in traced)))
-    return [_trace(trial, lines, spans.get(trial.number, []), most) for trial, lines in traced]
+    telling = max(trials, key=lambda trial: _interest(trial, spans.get(trial.number, [])))
+    traced = [(telling, _lines(cell, telling))]
+    room = POINTS_IN_ALL // entries_in_all // max(1, len(traced[0][1]))  # for one line of all trials
+    if room >= ENOUGH_PER_LINE * len(trials):
+        traced = [(trial, _lines(cell, trial)) for trial in trials]
+    most = min(MOST_PER_LINE, max(LEAST_PER_LINE, room // len(traced)))
+    return [_trace(trial, lines, spans.get(trial.number, []), most) for trial, lines in traced if lines]
 
 
 def _interest(trial: Trial, throttled: Sequence[Sequence[float]]) -> tuple[bool, float, int]:
@@ -55,31 +51,32 @@ def _interest(trial: Trial, throttled: Sequence[Sequence[float]]) -> tuple[bool,
 
 def _lines(cell: Cell, trial: Trial) -> list[Line]:
     lines: list[Line] = []
-    if steps := [step for step in trial.steps if step[1] and step[1] > 0]:
-        rates = [(items or 1) / seconds for _, seconds, items in steps]
+    if steps := [step for step in trial.steps if step[1] > 0]:
+        rates = [min(items / seconds, 1e300) for _, seconds, items in steps]
         lines.append(("rate", "", [step[0] for step in steps], rates))
-    cards = [f"gpu{index}" for index in cell.gpu_indexes]
-    for device in ["cpu", *cards]:
+    working, times = sampled.devices(cell), trial.samples.get("t") or []
+    for device in dict.fromkeys([*working, "cpu"]):
         series = trial.samples.get(device) or {}
-        for sensor in ("load_pct",) if cards and device == "cpu" else SENSORS:
+        for sensor in SENSORS if device in working else ("load_pct",):
             readings = series.get(sensor) or []
-            if readings.count(None) < len(readings):
-                lines.append((sensor, device, trial.samples["t"], readings))
+            if readings.count(None) < len(readings) == len(times):
+                lines.append((sensor, device, times, readings))
     return lines
 
 
 def _trace(trial: Trial, lines: list[Line], throttled: Sequence[Sequence[float]], most: int) -> Json:
+    """Times are whole milliseconds from the trial's start, which are short and quick to write."""
     start = min(times[0] for _, _, times, _ in lines)
-    seconds = max(times[-1] for _, _, times, _ in lines) - start
-    places = 3 if seconds < 2 else 2 if seconds < 20 else 1
     thinned = []
     for panel, device, times, readings in lines:
         kept = extremes(readings, most)
-        offsets = [round(times[i] - start, places) for i in kept]
-        thinned.append([panel, device, offsets, [rounded(readings[i], 4) for i in kept]])
+        values = [readings[i] for i in kept]
+        if panel == "rate":  # sensors come rounded
+            values = [rounded(value, 4) for value in values]
+        thinned.append([panel, device, [int((times[i] - start) * 1000) for i in kept], values])
     return {
         "trial": trial.number,
-        "seconds": round(seconds, places),
+        "ms": max(offsets[-1] for _, _, offsets, _ in thinned),
         "lines": thinned,
-        "throttled": [[round(edge - start, places) for edge in span] for span in throttled],
+        "throttled": [[int((edge - start) * 1000) for edge in span] for span in throttled],
     }

@@ -21,7 +21,7 @@ class Offer:
     best_trade: bool = False  # nothing else is both cheaper and faster
 
 
-@dataclass
+@dataclass(eq=False)
 class Bargains:
     column: Column
     basis: str

@@ -1,15 +1,21 @@
 """Numbers, dates and lists as a reader wants to see them."""
 
-import math
+import re
 import time
 from collections.abc import Sequence
+from typing import TypeGuard
 
 SECONDS_PER = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 
 
-def is_number(value: object) -> bool:
+def is_number(value: object) -> TypeGuard[float]:
     """Details come from any workload, so nothing in them is known to be a number."""
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
+
+
+def rounded(value: float | None, digits: int = 3) -> float | None:
+    """To significant digits, which keeps the embedded data short."""
+    return float(f"{value:.{digits}g}") if is_number(value) else None
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -23,7 +29,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def times(ratio: float) -> str:
-    return (f"{ratio:.2f}" if 0.1 <= ratio < 100 else number(ratio, 3)) + "\N{MULTIPLICATION SIGN}"
+    return (f"{ratio:.2f}" if 0.1 <= ratio < 10 else number(ratio, 3)) + "\N{MULTIPLICATION SIGN}"
 
 
 def percent(share: float) -> str:
@@ -67,3 +73,11 @@ def sentence(text: str | None) -> str:
     """The first line of a message, with a full stop."""
     line = (text or "").strip().partition("\n")[0]
     return line if not line or line[-1] in ".!?" else line + "."
+
+
+def natural(text: str | None) -> list[str | int]:
+    """A sort key that puts gpu-2 before gpu-10."""
+    return [
+        int(part) if i % 2 else part.casefold()
+        for i, part in enumerate(re.split(r"([0-9]{1,18})", text or ""))
+    ]

@@ -9,7 +9,8 @@ function rankingChart(box, { bars }) {
   const shown = box.dataset.everyBar ? matching : matching.slice(0, MOST_BARS);
   const entries = shown.map(([id]) => data.entries[id]);
   const y = shown.map((_, i) => i);
-  const ends = entries.flatMap((entry) => [entry.value, Math.min(entry.high ?? 0, entry.value * 1.5)]);
+  const trials = bars.length === 1 ? entries.flatMap((entry) => entry.trials.map((trial) => trial[2])) : [];
+  const ends = [...trials, ...entries.flatMap((entry) => [entry.value, Math.min(entry.high ?? 0, entry.value * 1.5)])];
   const [left, right] = [Math.min(0, ...ends), Math.max(0, ...ends) * 1.02 || 1];
   // Names stand above their bars, where a phone has room for them.
   const above = (x, textposition, text) => ({
@@ -18,7 +19,7 @@ function rankingChart(box, { bars }) {
   });
   const names = shown.map(([, place, shared], i) => {
     const { name, hardware } = data.rows[entries[i].row];
-    const start = `${shared ? "=" : ""}${place}. ${name}${shared && ` (${shared})`}`;
+    const start = bars.length === 1 ? name : `${shared ? "=" : ""}${place}. ${name}${shared && ` (${shared})`}`;
     return label(shorten(hardware ? `${start} · ${hardware}` : start, box.clientWidth / 7 - 9));
   });
   const [best, rest] = [colour("accent"), colour("bar")];
@@ -28,9 +29,13 @@ function rankingChart(box, { bars }) {
       error_x: whiskers(entries), customdata: shown.map(([id]) => id),
       hovertext: entries.map(hoverText), hoverinfo: "text",
       marker: {
-        color: shown.map(([, place]) => (place === 1 ? best : rest)), cornerradius: 2,
+        color: shown.map(([, place]) => (place === 1 && bars.length > 1 ? best : rest)), cornerradius: 2,
         pattern: { shape: entries.map((entry) => (entry.throttled ? "/" : "")), solidity: 0.55, size: 6 },
       },
+    },
+    {
+      mode: "markers", x: trials, y: trials.map(() => 0), hoverinfo: "x",
+      marker: { color: colour("card"), size: 7, line: { color: colour("ink"), width: 1.2 } },
     },
     above(left, "middle right", names),
     above(right, "middle left", entries.map((entry) => `<b>${number(entry.value)}</b>`)),
@@ -59,6 +64,16 @@ function sweepTrace(curve, i) {
   };
 }
 
+// A very wide interval runs off the chart instead of flattening it.
+function valueRange(curves, type) {
+  const entries = curves.flatMap((curve) => curve.entries.map((id) => data.entries[id]));
+  const values = [...entries.map((entry) => entry.value), ...curves.flatMap((curve) => curve.ideal).filter(Boolean)];
+  const [least, most] = [Math.min(...values), Math.max(...values)];
+  if (least <= 0) return { type: "linear" };
+  const top = Math.min(Math.max(most, ...entries.map((entry) => entry.high ?? 0)), 1.5 * most) * 1.05;
+  return { range: type === "log" ? [Math.log10(least / 1.5), Math.log10(top * 1.3)] : [0, top] };
+}
+
 function curvesChart(box, { axis: name, curves, ideal }, column) {
   const x = [...new Set(curves.flatMap((curve) => curve.x))];
   const type = Math.min(...x) > 0 && Math.max(...x) / Math.min(...x) > 16 ? "log" : "linear";
@@ -75,7 +90,7 @@ function curvesChart(box, { axis: name, curves, ideal }, column) {
   plot(box, traces, {
     showlegend: true,
     xaxis: axis(name, { type, tickvals: x, ticktext: x.map((value) => number(value)) }),
-    yaxis: axis(column.unit, { type, rangemode: "tozero" }),
+    yaxis: axis(column.unit, { type, ...valueRange(curves, type) }),
   });
 }
 
@@ -91,7 +106,7 @@ function settingsChart(box, { curves }, column) {
   plot(box, [...curves.map(bars), ...(withMemory ? curves.map(memory) : [])], {
     showlegend: true, bargap: 0.3,
     xaxis: axis("", { type: "category", domain: [0, withMemory ? 0.42 : 1] }),
-    yaxis: axis(column.unit),
+    yaxis: axis(column.unit, valueRange(curves, "linear")),
     xaxis2: axis("", { type: "category", domain: [0.58, 1], anchor: "y2" }),
     yaxis2: axis("peak memory, GiB", { anchor: "x2" }),
   });

@@ -4,14 +4,15 @@ function openDetail(id) {
   const entry = data.entries[id];
   const [row, column] = [data.rows[entry.row], data.columns[entry.column]];
   const part = (title, ...content) => element("div", {}, element("h3", {}, title), ...content);
-  const remark = (tone, name, text) => element("p", { className: `remark ${tone}` }, element("b", {}, name), ". ", text);
+  const remark = (tone, name, text) => element("p", { className: `remark ${tone}` }, element("b", {}, name), text && `: ${text}`);
   const chart = (kind) => {
     const box = element("div");
     Object.assign(box.dataset, { chart: kind, index: id });
     return box;
   };
-  const fact = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text));
-  const shaded = entry.timeline.some((trial) => trial.throttled.length) && " Shaded spans were throttled.";
+  const fact = ([name, text]) => element("div", { className: text.length > 36 ? "long" : "" },
+    element("dt", {}, name), element("dd", {}, text));
+  const shaded = data.timeline[id].some((trial) => trial.throttled.length) && " Shaded spans were throttled.";
   const [dialog, body] = [document.getElementById("detail"), document.getElementById("detail-body")];
   for (const old of all(".js-plotly-plot", body)) Plotly.purge(old);
   body.replaceChildren(element("div", {},
@@ -22,7 +23,7 @@ function openDetail(id) {
       : element("p", { className: "score" }, valueText(entry)),
     ...entry.notes.map(([name, text]) => remark("warn", name, text)),
     entry.log && part("End of the log", element("pre", {}, entry.log)),
-    entry.timeline.length && part("Timeline", element("small", {}, "Trials are laid end to end.", shaded), chart("timeline")),
+    data.timeline[id].length && part("Timeline", element("small", {}, "Trials are laid end to end.", shaded), chart("timeline")),
     entry.phases.length && part("Where a step's time goes", chart("phases")),
     entry.trials.length && part("Trials", trialsTable(entry.trials, column)),
     part("Facts", element("dl", { className: "facts" }, ...entry.facts.map(fact))),

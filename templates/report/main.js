@@ -4,7 +4,7 @@ const CHARTS = {
   ranking: rankingChart, sweep: sweepChart, value: valueChart, history: historyChart, fleet: fleetChart,
   timeline: timelineChart, phases: phasesChart,
 };
-data.timeline = data.phases = data.entries;
+data.phases = data.entries;
 
 const root = document.documentElement;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");

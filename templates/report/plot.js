@@ -34,7 +34,7 @@ function plot(box, traces, layout) {
     font, width: box.clientWidth, height: 300, margin: { l: 4, r: 4, t: 12, b: 4 },
     paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)", hovermode: "closest", dragmode: false,
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("muted"), font: { ...font, color: colour("ink") } },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
+    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1.02, yanchor: "bottom" },
   };
   Plotly.newPlot(box, traces, { ...common, ...layout }, { displayModeBar: false, showTips: false });
   box.on("plotly_click", ({ points }) => points[0].customdata !== undefined && openDetail(points[0].customdata));

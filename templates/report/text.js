@@ -24,7 +24,7 @@ function number(value, digits = 4) {
   return (value / size).toLocaleString("en-US", format) + suffix;
 }
 
-const times = (ratio) => (ratio >= 0.1 && ratio < 100 ? ratio.toFixed(2) : number(ratio, 3)) + "×";
+const times = (ratio) => (ratio >= 0.1 && ratio < 10 ? ratio.toFixed(2) : number(ratio, 3)) + "×";
 
 function speedup(column, value, baseline) {
   if (!(value > 0 && baseline > 0)) return null;

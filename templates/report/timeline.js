@@ -9,7 +9,7 @@ const PANELS = {
   load_pct: "Load, %",
 };
 
-function timelineChart(box, { timeline }) {
+function timelineChart(box, timeline) {
   const lines = new Map();
   const [shapes, annotations] = [[], []];
   const heading = (text, more) => annotations.push({ text, showarrow: false, xanchor: "left", yanchor: "bottom", ...more });
@@ -19,16 +19,16 @@ function timelineChart(box, { timeline }) {
     for (const [panel, device, offsets, readings] of trial.lines) {
       const key = `${panel} ${device}`;
       if (!lines.has(key)) lines.set(key, { panel, device, x: [], y: [] });
-      lines.get(key).x.push(...offsets.map((offset) => start + offset), null);
+      lines.get(key).x.push(...offsets.map((offset) => start + offset / 1000), null);
       lines.get(key).y.push(...readings, null);
     }
     for (const [from, to] of trial.throttled) {
       const shade = { fillcolor: colour("series-4"), opacity: 0.16, line: { width: 0 } };
-      shapes.push({ type: "rect", x0: start + from, x1: start + to, ...upright, ...shade });
+      shapes.push({ type: "rect", x0: start + from / 1000, x1: start + to / 1000, ...upright, ...shade });
     }
     if (start) shapes.push({ type: "line", x0: start, x1: start, ...upright, line: { color: colour("muted"), width: 1, dash: "dot" } });
     heading(`${start ? "" : "trial "}${trial.trial}`, { x: start, yref: "paper", y: 1 });
-    start += trial.seconds || 1;
+    start += trial.ms / 1000 || 1;
   }
   const panels = Object.keys(PANELS).filter((panel) => [...lines.values()].some((line) => line.panel === panel));
   const devices = [...new Set([...lines.values()].map((line) => line.device))].filter(Boolean);
@@ -41,7 +41,7 @@ function timelineChart(box, { timeline }) {
   panels.forEach((panel, i) => {
     const top = 1 - (i + 0.24) / panels.length;
     const rangemode = panel === "temperature_c" ? "normal" : "tozero";
-    layout[`yaxis${yAxis(panel)}`] = axis("", { domain: [Math.max(0, 1 - (i + 0.96) / panels.length), top], nticks: 4, rangemode });
+    layout[`yaxis${yAxis(panel)}`] = axis("", { domain: [Math.max(0, 1 - (i + 0.96) / panels.length), top], nticks: 4, rangemode, ...(panel.endsWith("_pct") && { range: [0, 105] }) });
     heading(`<b>${PANELS[panel]}</b>`, { xref: "paper", x: 0, yref: "paper", y: top, font: { color: colour("ink") } });
   });
   const inLegend = new Set([""]);
@@ -58,12 +58,12 @@ function timelineChart(box, { timeline }) {
 
 function phasesChart(box, { phases }) {
   const total = phases.reduce((sum, [, seconds]) => sum + seconds, 0) || 1;
-  plot(box, phases.map(([name, seconds], i) => ({
-    type: "bar", orientation: "h", x: [seconds], y: [0], marker: { color: seriesColour(i) }, hoverinfo: "skip",
-    name: label(`${name} ${number(seconds * 1000, 3)} ms (${Math.round((100 * seconds) / total)} %)`),
-  })), {
-    height: box.clientWidth < 720 ? 125 : 70, barmode: "stack", showlegend: true,
-    legend: { orientation: "h", traceorder: "normal", x: 0, y: 0, yanchor: "top" },
-    xaxis: { visible: false, range: [0, total] }, yaxis: { visible: false },
+  plot(box, [{
+    type: "bar", orientation: "h", x: phases.map(([, seconds]) => seconds), y: phases.map(([name]) => label(name)),
+    text: phases.map(([, seconds]) => `${number(seconds * 1000, 3)} ms (${Math.round((100 * seconds) / total)} %)`),
+    textposition: "outside", cliponaxis: false, marker: { color: colour("accent") }, hoverinfo: "skip",
+  }], {
+    height: 20 + 24 * phases.length, margin: { l: 4, r: 110, t: 8, b: 4 }, bargap: 0.4, xaxis: { visible: false },
+    yaxis: axis("", { type: "category", autorange: "reversed", ticklabelstandoff: 6, showgrid: false }),
   });
 }
