@@ -75,8 +75,9 @@ def test_a_failed_pass_is_resolved_only_by_its_own_suite(orch, hook):
     tell(alerts.pass_failure("nightly", "No such workload."))
     tell(suite="weekly")
     assert len(hook.texts) == 1
+    tell(alerts.pass_failure("nightly", "A box is still alive."))
     tell()
-    assert "RESOLVED suite nightly" in hook.texts[1]
+    assert "still alive" in hook.texts[1] and "RESOLVED suite nightly" in hook.texts[2]
 
 
 def test_chat_text_is_bounded_and_rings_nobody():

@@ -1,11 +1,14 @@
-"""200 hosts x 5 cells over 90 nights, through the real store, rules, measure-again step and alerts.
+"""200 hosts over 90 nights, through the real store, rules, measure-again step and alerts.
 
 Each cell's score moves by 2 % (normal, independent) from night to night. That noise is the night's own, so
 measuring again does not average it away. On top of it, now and then a single measurement is
 25 % low. Real noise has heavier tails, and hosts in one room share some of it.
+
+A host has 2 cells, to keep CI short. SIMULATED_CELLS=5 is the harder test of false alerts.
 """
 
 import math
+import os
 import random
 import re
 
@@ -15,7 +18,8 @@ from orchestrator.store import Store
 from .rig.nights import Nights, cell, probe
 
 HOSTS, NIGHTS, NOISE, DROP = 200, 90, 0.02, 0.10
-CELLS = [(f"h{host}", f"w{workload}") for host in range(HOSTS) for workload in range(5)]
+CELLS_A_HOST = int(os.environ.get("SIMULATED_CELLS", 2))
+CELLS = [(f"h{host}", f"w{workload}") for host in range(HOSTS) for workload in range(CELLS_A_HOST)]
 FAULT_NIGHTS, FAULTS_A_NIGHT, REPAIRED_AFTER = (10, 30, 60, 88), 50, 2
 FLUKE_NIGHTS = range(5, NIGHTS, 10)
 

@@ -45,7 +45,8 @@ def key(finding: Finding) -> str:
         finding.workload,
         sorted((finding.params or {}).items()),
     ]
-    return rows.dump([kind, *where, finding.topic])
+    # A pass that fails in a new way is news: this time it may have left a rented box alive.
+    return rows.dump([kind, *where, finding.message if finding.topic == "pass" else finding.topic])
 
 
 def untold(store: Store, channels: Iterable[str], findings: list[Finding]) -> list[Finding]:
