@@ -28,6 +28,10 @@ def scaled_residual(n: int, error: float, a: float, x: float, b: float) -> float
 
 
 def measure(trial: Trial, n: int | str = "auto", engine: str = "blas") -> Result:
+    if engine not in ("blas", "hpl") or not (n == "auto" or (isinstance(n, int) and n > 0)):
+        raise Fail(
+            f"n={n} engine={engine} is not valid. Use auto or a positive whole number, and blas or hpl"
+        )
     if engine == "hpl":
         return importlib.import_module("hpl").measure(trial, n)
     if trial.axis("nodes") > 1:
