@@ -188,6 +188,13 @@ def test_rent_and_purchase_price_are_ranked_apart(history):
     assert "An estimated $1.25 for 1 run" in words(written(history), "value")
 
 
+def test_no_best_value_is_named_within_the_noise(history):
+    history.add(machine("a", usd=100), "linpack", [100, 104, 98])
+    history.add(machine("b", usd=100), "linpack", [101, 97, 99])
+    history.save()
+    assert re.search(r"a and b do the most work .* within the noise", words(written(history), "summary"))
+
+
 def test_work_per_joule_and_a_time_per_dollar(history):
     timed = {"unit": "ms", "higher_is_better": False}
     history.add(machine("a", "Tesla M40", usd_per_hour=2), "job", [500] * 3, seconds=20, watts=100, **timed)

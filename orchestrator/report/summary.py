@@ -97,13 +97,14 @@ def best_value(bargains: list[Bargains]) -> list[Statement]:
         row, _ = Counter(group.offers[0].entry.row for group in contests).most_common(1)[0]
         won = [group for group in contests if group.offers[0].entry.row is row]
         first, second = won[0].offers[:2]
-        close = ", which is within the noise" if won[0].is_close else ""
+        claim = f"the most work per {basis} on {won[0].column.title}"
+        if won[0].is_close:
+            both = listing([row.name, second.entry.row.name])
+            statements.append(Statement(both, f"do {claim}; the gap between them is within the noise."))
+            continue
+        lead = f"{times(first.worth / second.worth)} the runner-up, {second.entry.row.name}"
         tally = f" It leads on {len(won)} of {len(contests)} workloads." if len(contests) > 1 else ""
-        text = (
-            f"does the most work per {basis} on {won[0].column.title}: {times(first.worth / second.worth)} "
-            f"the runner-up, {second.entry.row.name}{close}.{tally}"
-        )
-        statements.append(Statement(row.name, text))
+        statements.append(Statement(row.name, f"does {claim}: {lead}.{tally}"))
     return statements
 
 

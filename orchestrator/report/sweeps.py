@@ -123,7 +123,7 @@ def _with_scaling(points: list[Point], axis: str) -> list[Point]:
         if not (point.x and first.x and point.speedup and column.is_speed):
             continue
         growth = point.x / first.x
-        if axis in WORKERS:
+        if axis in WORKERS and point.entry.cell.workload != "allreduce":  # whose ideal is to stay level
             point.efficiency = point.speedup / growth
             point.ideal = first.entry.value * (growth if column.higher_is_better else 1 / growth)
         elif axis == "size" and column.unit in SECONDS_PER:

@@ -1,6 +1,7 @@
 """A cell's steps and sensor readings, thinned to fit the page without losing their extremes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..analysis import sampled
 from ..records import Cell, Json, Status, Trial
@@ -67,7 +68,7 @@ def _lines(cell: Cell, trial: Trial) -> list[Line]:
 def _trace(trial: Trial, lines: list[Line], throttled: Sequence[Sequence[float]], most: int) -> Json:
     """Times are whole milliseconds from the trial's start, which are short and quick to write."""
     start = min(times[0] for _, _, times, _ in lines)
-    thinned = []
+    thinned: list[list[Any]] = []
     for panel, device, times, readings in lines:
         kept = extremes(readings, most)
         values = [readings[i] for i in kept]

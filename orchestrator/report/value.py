@@ -49,11 +49,11 @@ def bargains(column: Column) -> list[Bargains]:
         if entry.value <= 0:
             continue
         rate = entry.value if column.higher_is_better else 1 / (entry.value * SECONDS_PER[column.unit])
-        machine, energy = entry.cell.machine, entry.result.energy
-        if hourly := machine.usd_per_hour:
+        (usd, hourly), energy = entry.result.prices, entry.result.energy
+        if hourly:
             offer = Offer(entry, hourly, f"{dollars(hourly)}/h", rate, rate * 3600 / hourly)
             found[HOURLY, "$ per hour", f"{work} per $"].append(offer)
-        if usd := machine.usd:
+        if usd:
             offer = Offer(entry, usd, dollars(usd), rate, rate / usd * 1000)
             found[PURCHASE, "purchase price, $", f"{work}/s per $1,000"].append(offer)
         if energy and energy.watts:

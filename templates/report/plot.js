@@ -1,10 +1,11 @@
 // The look that all charts share, and drawing each only when it comes into view.
 
+// A variable's value is light-dark(...), which Plotly cannot read; an element's colour is the real one.
+const swatch = document.body.appendChild(element("i", { hidden: true }));
+
 function colour(name) {
-  const probe = document.body.appendChild(element("i", { style: `color: var(--${name})` }));
-  const resolved = getComputedStyle(probe).color;
-  probe.remove();
-  return resolved;
+  swatch.style.color = `var(--${name})`;
+  return getComputedStyle(swatch).color;
 }
 
 const seriesColour = (i) => colour(`series-${i % 6}`);
