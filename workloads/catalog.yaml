@@ -234,3 +234,22 @@ stream:
   accepts:
     threads: [auto, all, int]
     seconds: [auto, number]
+
+allreduce:
+  description: A sum across cards or nodes, the interconnect's bandwidth and latency
+  version: "1"
+  command: python -m orch_harness allreduce.py
+  device: any
+  requirements: []
+  metric: {name: bus bandwidth, unit: GB/s, higher_is_better: true}
+  params:
+    mib: 64
+    gpus: 1
+    seconds: auto
+    nodes: 1
+  quick: {mib: 8}
+  accepts:
+    mib: [int]
+    gpus: [int]
+    seconds: [auto, number]
+    nodes: [int]

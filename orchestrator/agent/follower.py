@@ -7,7 +7,10 @@ import json
 import os
 import socket
 import sys
-from typing import Any
+import time
+from collections import Counter
+from functools import partial
+from typing import Any, Iterator
 
 from .errors import AgentError, describe
 from .folder import JobFolder
@@ -15,9 +18,10 @@ from .node import Node
 from .peer import Lost, Peer
 
 MEETING_VARIABLE = "ORCH_MEETING"  # in an allocation; a group's members find it in their job
+_LOOKS = 3  # at a new process, whose environment changes when it starts its program
 
 
-def follow(node: Node, meeting: dict[str, Any], rank: int) -> None:
+def follow(folder: JobFolder, node: Node, meeting: dict[str, Any], rank: int) -> None:
     peer = _join(meeting)
     address = peer.socket.getpeername()[0]
     with contextlib.suppress(Lost), contextlib.closing(node):
@@ -28,15 +32,27 @@ def follow(node: Node, meeting: dict[str, Any], rank: int) -> None:
                 if order["do"] == "try_lock":
                     peer.send(answer=node.try_lock(order["us"]))
                 elif order["do"] == "open":
-                    peer.send(answer=node.open(), probe=node.probe)
+                    peer.send(answer=node.open(), probe=node.probe, time=time.time())
                 elif order["do"] == "observe":
-                    peer.send(answer=node.observe(peer.has_news))
+                    peer.send(answer=node.observe(peer.has_news, partial(_newcomers, folder, Counter())))
                 elif order["do"] == "trial":
                     order["facts"]["nodes"].update(rank=rank, address=address)
                     peer.send(answer=node.trial(order["cell"], order["facts"], peer.has_news))
                 # A "stop" has done its work by arriving.
             except Exception as error:
                 peer.send(error=describe(error))
+
+
+def _newcomers(folder: JobFolder, looks: Counter[str]) -> Iterator[int]:
+    """The processes of this job that have just started here. Slurm starts MPI's ranks, yet they are ours."""
+    mark = os.fsencode(f"ORCH_RESULT={folder.path}{os.sep}")
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        looks[pid] += 1
+        if looks[pid] <= _LOOKS:
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environment:
+                if mark in environment.read():
+                    looks[pid] = _LOOKS
+                    yield int(pid)
 
 
 def _join(meeting: dict[str, Any]) -> Peer:
@@ -56,10 +72,9 @@ def main() -> None:
     plan = folder.read_job()
     if plan["slurm"]:
         plan["name"] = os.environ["SLURMD_NODENAME"]
-        plan["meeting"], plan["rank"] = (
-            json.loads(os.environ.pop(MEETING_VARIABLE)),
-            int(os.environ["SLURM_PROCID"]) + 1,
-        )
-    follow(
-        Node(folder, plan, [int(descriptor) for descriptor in sys.argv[2:]]), plan["meeting"], plan["rank"]
-    )
+        plan["rank"] = int(os.environ["SLURM_PROCID"]) + 1
+        plan["meeting"] = json.loads(os.environ.pop(MEETING_VARIABLE))
+        # The address by which srun reached this node is surer than the leader's name for itself.
+        plan["meeting"]["addresses"][:0] = os.environ.get("SLURM_LAUNCH_NODE_IPADDR", "").split()
+    node = Node(folder, plan, [int(descriptor) for descriptor in sys.argv[2:]])
+    follow(folder, node, plan["meeting"], plan["rank"])

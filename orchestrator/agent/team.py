@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import socket
 import subprocess
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
 from . import home
 from .errors import AgentError
-from .events import is_number
 from .folder import JobFolder
 from .follower import MEETING_VARIABLE
 from .journal import Journal
 from .node import Node, ShouldStop
 from .peer import Lost, Peer
+from .team_record import Part, merge
 
 _GATHER_SECONDS = 180
 _STOP_SECONDS = 120
-_SLOWER_BY = 1.1  # than the fastest node, to be worth a warning
+_LAST_WORDS_SECONDS = 3
 
 
 class Follower:
@@ -33,6 +33,7 @@ class Follower:
         self.peer = peer
         self.name, self.identity = str(hello["name"]), str(hello["identity"])
         self.probe: dict[str, Any] = {}
+        self.clock_ahead = 0.0  # of ours, in seconds
         self.reached_us_at = peer.socket.getsockname()[0].replace("::ffff:", "")
 
     def try_lock(self, us: dict[str, Any]) -> dict[str, Any] | None:
@@ -40,7 +41,7 @@ class Follower:
 
     def open(self) -> str | None:
         reply = self._ask(do="open")
-        self.probe = reply["probe"]
+        self.probe, self.clock_ahead = reply["probe"], reply["time"] - time.time()
         return reply["answer"]
 
     def run(self, order: dict[str, Any], should_stop: ShouldStop) -> dict[str, Any]:
@@ -94,12 +95,14 @@ def gather(
         try:
             while len(joined) < wanted:
                 pause(0)
-                if time.monotonic() > deadline or (step and step.poll() is not None):
+                if step and step.poll() is not None:
+                    raise AgentError(f"srun could not start the other nodes' agents: {folder.last_words()}")
+                if time.monotonic() > deadline:
                     raise AgentError(
                         f"only {len(joined)} of the {wanted} other hosts reached {' or '.join(addresses)} "
                         f"on port {meeting['port']}. Let them reach each other on any TCP port"
                     )
-                with contextlib.suppress(OSError, Lost):  # a stranger's connection is simply dropped
+                with contextlib.suppress(OSError, Lost):  # a stranger's connection is dropped
                     peer = Peer(listener.accept()[0])
                     peer.shake_hands(meeting["token"], "leader", "follower")
                     hello = peer.receive(10)
@@ -113,15 +116,19 @@ def _start_in_allocation(folder: JobFolder, count: int, meeting: dict[str, Any])
     here = os.environ["SLURMD_NODENAME"]
     shape = [f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", f"--exclude={here}"]
     # --overlap leaves the nodes free for MPI's own step.
-    command = [
-        "srun",
-        *shape,
+    options = [
         "--overlap",
         "--cpu-bind=none",
+        "--mpi=none",
         "--export=ALL",
-        *home.command_for("follower", folder.name),
+        "--kill-on-bad-exit=0",
+        "--wait=0",
     ]
-    return subprocess.Popen(command, env={**os.environ, MEETING_VARIABLE: json.dumps(meeting)})
+    return subprocess.Popen(
+        ["srun", *shape, *options, *home.command_for("follower", folder.name)],
+        env={**os.environ, MEETING_VARIABLE: json.dumps(meeting)},
+        stdin=subprocess.DEVNULL,
+    )
 
 
 def trial(
@@ -132,72 +139,47 @@ def trial(
     should_stop: ShouldStop,
 ) -> dict[str, Any]:
     """The leader's record, with the followers' samples. The first node to fail stops the rest."""
-    names = [leader.name, *(follower.name for follower in followers)]
-    nodes = {"count": len(names), "names": names, "port": _free_port()}
+    team: list[Node | Follower] = [leader, *followers]
+    nodes = {
+        "count": len(team),
+        "names": [node.name for node in team],
+        "port": _free_port(),
+        "least_cores": min(node.probe["cpu"]["usable_cores"] or 1 for node in team),
+        "least_free_bytes": min(node.probe["memory"]["available_bytes"] or 0 for node in team),
+    }
     through_mpi = "engine" in cell["params"]
     order = {
         "do": "observe" if through_mpi else "trial",
         "cell": cell["id"],
         "facts": {**facts, "nodes": nodes},
     }
-    over = threading.Event()
-    faults: list[dict[str, Any]] = []
+    by_ending: list[str] = []
+    deadlines: list[float] = []
 
     def ended(name: str, record: dict[str, Any]) -> dict[str, Any]:
-        if record["status"] != "ok":
-            reason = record["reason"] if record.get("lost") else f"on {name}: {record['reason']}"
-            faults.append({"status": record["status"], "reason": reason})
-            over.set()
+        by_ending.append(name)
+        if record["status"] != "ok":  # the true cause may be elsewhere, and needs a moment to be told
+            deadlines.append(time.monotonic() + _LAST_WORDS_SECONDS)
         return record
 
     def stopping() -> object:
-        return over.is_set() or should_stop()
+        return should_stop() or time.monotonic() >= min(deadlines, default=math.inf)
 
     with ThreadPoolExecutor(len(followers)) as pool:
-        others = [
-            pool.submit(lambda f: ended(f.name, f.run(order, stopping)), follower) for follower in followers
-        ]
+        others = [pool.submit(lambda f: ended(f.name, f.run(order, stopping)), f) for f in followers]
+        patience = 0
         try:
             ours = {**facts, "nodes": {**nodes, "rank": 0, "address": followers[0].reached_us_at}}
             record = ended(leader.name, leader.trial(cell["id"], ours, stopping))
             # The others end within moments of the leader; one that does not is stuck.
-            deadline = time.monotonic() + (0 if through_mpi else _STOP_SECONDS)
-            while time.monotonic() < deadline and not all(other.done() for other in others):
-                time.sleep(0.05)
+            patience = 0 if through_mpi else _STOP_SECONDS
         finally:
-            over.set()
-    _merge(record, leader.name, [(follower, other.result()) for follower, other in zip(followers, others)])
-    if faults:
-        cause = next((fault for fault in faults if fault["status"] != "cancelled"), faults[0])
-        record.update(cause, value=None)
-    return record
-
-
-def _merge(record: dict[str, Any], leader: str, others: list[tuple[Follower, dict[str, Any]]]) -> None:
-    trace, details = record.setdefault("trace", {}), record.setdefault("details", {})
-    step_seconds = {leader: details.get("node_step_seconds")}
-    for follower, theirs in others:
-        their_trace = theirs.get("trace", {})
-        trace.setdefault("samples", {}).setdefault("nodes", {})[follower.name] = {
-            "probe": follower.probe,
-            "span": theirs.get("span"),
-            "samples": their_trace.get("samples", {}),
-        }
-        if their_trace.get("log"):
-            trace["log"] = f"{trace.get('log', '')}\n== {follower.name}\n{their_trace['log'][-4000:]}"
-        record.setdefault("warnings", []).extend(
-            {**warning, "message": f"{follower.name}: {warning['message']}"}
-            for warning in theirs.get("warnings", [])
-        )
-        step_seconds[follower.name] = theirs.get("details", {}).get("node_step_seconds")
-    details["node_names"] = list(step_seconds)
-    if all(is_number(seconds) and seconds > 0 for seconds in step_seconds.values()):
-        slowest = max(step_seconds, key=step_seconds.__getitem__)
-        details.update(node_step_seconds=step_seconds, slowest_node=slowest)
-        factor = step_seconds[slowest] / min(step_seconds.values())
-        if factor > _SLOWER_BY:
-            message = f"{slowest} takes {factor:.2f} times as long for a step as the fastest node."
-            record["warnings"].append({"kind": "slow-node", "message": message})
+            deadlines.append(time.monotonic() + patience)
+    records = [record, *(other.result() for other in others)]
+    for follower, theirs in zip(followers, records[1:]):
+        if through_mpi:
+            theirs["span"] = record.get("span") and [at + follower.clock_ahead for at in record["span"]]
+    return merge([Part(node.name, node.probe, theirs) for node, theirs in zip(team, records)], by_ending)
 
 
 def _free_port() -> int:

@@ -1,7 +1,7 @@
 """Linpack as a share of what the processor could do in theory."""
 
 from ..records import Cell
-from . import sampled
+from . import nodes, sampled
 from .results import Result
 
 
@@ -18,4 +18,7 @@ def share(cell: Cell) -> float | None:
         if cpu.get("efficiency_cores"):
             return None  # its cores are unequal
         peak *= threads / cores
+    if any(warning["kind"] == "unlike-nodes" for trial in cell.trials for warning in trial.warnings):
+        return None
+    peak *= nodes.count(cell)
     return value / peak if 0 < value <= peak else None  # above it, the peak is wrong

@@ -37,24 +37,24 @@ class Result:
 
     @cached_property
     def throttle(self) -> "Throttle":
-        from .throttle import judge
+        from .nodes import judge
 
         return judge(self.cell)
 
     @cached_property
     def energy(self) -> "Energy | None":
-        from .energy import measure
+        from .nodes import measure_energy
 
-        return measure(self.cell)
+        return measure_energy(self.cell)
 
     @cached_property
     def warnings(self) -> list[Json]:
         """At most one of each kind from the trials, which tend to repeat themselves."""
-        from . import fairness
+        from . import nodes
 
         cell = self.cell
         from_trials = {w["kind"]: w for trial in cell.trials for w in trial.warnings}
-        found = [*self._noise(), *cell.warnings, *from_trials.values(), *fairness.warnings(cell)]
+        found = [*self._noise(), *cell.warnings, *from_trials.values(), *nodes.warnings(cell)]
         return list({(w["kind"], w["message"]): w for w in found}.values())
 
     def _noise(self) -> list[Json]:
@@ -68,9 +68,17 @@ class Result:
         return [{"kind": "noisy", "message": message}]
 
     @property
+    def prices(self) -> tuple[float | None, float | None]:
+        """The purchase price and the rent an hour of all its nodes. A cluster's prices are those of one."""
+        from .nodes import count
+
+        machine, nodes = self.cell.machine, count(self.cell)
+        return machine.usd and machine.usd * nodes, machine.usd_per_hour and machine.usd_per_hour * nodes
+
+    @property
     def cost_usd(self) -> float | None:
         """The rent for the time that its trials took."""
-        price = self.cell.machine.usd_per_hour
+        price = self.prices[1]
         seconds = [trial.seconds for trial in self.cell.trials if trial.seconds is not None]
         return price * sum(seconds) / 3600 if price is not None and seconds else None
 

@@ -28,7 +28,7 @@ def probe(
     as_json: Annotated[bool, typer.Option("--json", help="Print all that is known, as JSON.")] = False,
 ) -> None:
     """Show each host's hardware. Nothing is measured, stored or rented."""
-    answers = probe_hosts(ctx.obj, hosts)
+    answers = probe_hosts(ctx.obj, hosts, compute_nodes=True)
     if as_json:
         print_json({"hosts": [_entry(host.name, answer) for host, answer in answers]})
     else:
@@ -38,9 +38,11 @@ def probe(
         raise typer.Exit(Unreachable.exit_code)
 
 
-def probe_hosts(workspace: Workspace, pattern: str | None) -> "list[tuple[Host, Json | OrchError]]":
+def probe_hosts(
+    workspace: Workspace, pattern: str | None, compute_nodes: bool = False
+) -> "list[tuple[Host, Json | OrchError]]":
     """Each host's probe, or why there is none. A group stands for its members."""
-    from ..run import probing
+    from ..run import cluster, probing
     from ..run.fleet import visit
 
     inventory = workspace.inventory()
@@ -49,7 +51,8 @@ def probe_hosts(workspace: Workspace, pattern: str | None) -> "list[tuple[Host, 
     if not hosts:
         err.print("The inventory has no host to look at: `rent:` hosts exist only during a run.")
     standing = [host for host in hosts if not host.rent]
-    answers = visit(standing, workspace.ssh_config, lambda link, _: probing.probe(link))
+    look = cluster.probe_to_show if compute_nodes else lambda link, _: probing.probe(link)
+    answers = visit(standing, workspace.ssh_config, look)
     return [(host, answers.get(host.name, Unreachable(NOT_RENTED))) for host in hosts]
 
 
@@ -77,7 +80,10 @@ def _finite(value: Any) -> Any:
 def _show(host: "Host", answer: Json | OrchError) -> None:
     from .. import doctor
 
-    out.print(host.name + (" (its login node)" if host.slurm else ""), style="bold")
+    which = " (its login node; a compute node is shown once a run has seen one)" if host.slurm else ""
+    if not isinstance(answer, OrchError) and answer.get("slurm_node") == "compute":
+        which = f" (compute node {answer.get('hostname')}, as the last job saw it)"
+    print_line(host.name + which, style="bold")
     if isinstance(answer, OrchError):
         print_line("  unreachable: ", str(answer), style="red")
         return

@@ -37,6 +37,13 @@ class _Samples(_Checked):
 
     t: list[float] = []
     warnings: list[_Warning] = []
+    nodes: dict[str, "_OtherNode"] = {}
+
+
+class _OtherNode(_Checked):
+    probe: Json
+    span: Annotated[list[float], Field(min_length=2, max_length=2)] | None
+    samples: _Samples
 
 
 class _Trace(_Checked):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from ..errors import HostError, OrchError
+from ..errors import BadInput, HostError, OrchError
 from ..inventory import Host, Slurm
 from ..plan import Plan
 from ..records import Json
@@ -26,31 +26,38 @@ def with_each_node(plan: Plan, ssh_config: Path | None) -> Plan:
     entries = [host for host in plan.hosts.values() if host.slurm and host.slurm.each_node]
     if not entries:
         return plan
-
-    def list_nodes(link: Link, host: Host) -> dict[str, str | None]:
-        return _NODES.validate_python(
-            link.call("slurm.nodes", settings=_settings(host).model_dump(), within=120)
-        )
-
     plan = plan.model_copy(deep=True)
-    for entry, nodes in visit(entries, ssh_config, list_nodes).items():
+    for entry, nodes in visit(entries, ssh_config, _list_nodes).items():
         if isinstance(nodes, OrchError):
             plan.unavailable[entry] = str(nodes)
             continue
         host, tasks = plan.hosts.pop(entry), plan.targets.pop(entry)
         for node, problem in nodes.items():
-            name = f"{entry}-{node}"
-            slurm = _settings(host).model_copy(update={"nodelist": node, "nodes": 1, "each_node": False})
-            plan.hosts[name] = host.model_copy(update={"name": name, "slurm": slurm})
-            plan.targets[name], plan.entries[name] = tasks, entry
+            alone = _node_as_host(host, node)
+            name = alone.name
+            if name in plan.hosts or name in plan.groups:
+                raise BadInput(f"{name} names both a host and a node of {entry}. Rename the host.")
+            plan.hosts[name], plan.targets[name], plan.entries[name] = alone, tasks, entry
             if problem:
                 plan.unavailable[name] = problem
     return plan
 
 
 def known_probe(link: Link, host: Host) -> Json | None:
-    found = link.call("slurm.known_probe", settings=_settings(host).model_dump(), within=120)
+    found = link.call("slurm.known_probe", host=host.name, settings=_settings(host).model_dump(), within=120)
     return found and probing.checked(found)
+
+
+def probe_to_show(link: Link, host: Host) -> Json:
+    """Submits nothing. On a cluster, `slurm_node` says whether it is of a "compute" or the "login" node."""
+    if not host.slurm:
+        return probing.probe(link)
+    if host.slurm.each_node:
+        hosts = (_node_as_host(host, node) for node in _list_nodes(link, host))
+        known = next(filter(None, (known_probe(link, node) for node in hosts)), None)
+    else:
+        known = known_probe(link, host)
+    return {**(known or probing.probe(link)), "slurm_node": "compute" if known else "login"}
 
 
 def await_probe(
@@ -65,17 +72,32 @@ def await_probe(
     folder, started = f"{folder}-probe", time.monotonic()
     while True:
         reply = link.call(
-            "slurm.await_probe", name=folder, settings=_settings(host).model_dump(), wait=2, within=300
+            "slurm.await_probe",
+            name=folder,
+            host=host.name,
+            settings=_settings(host).model_dump(),
+            wait=2,
+            within=300,
         )
         if not isinstance(reply, dict):
             raise HostError("the login node's answer makes no sense")
         if "probe" in reply:
             return probing.checked(reply["probe"])
         say(str(reply.get("state"))[:300])
-        if stop() or (patience is not None and time.monotonic() > started + patience):
+        overdue = reply.get("held_back") and patience is not None and time.monotonic() > started + patience
+        if stop() or overdue:
             link.call("slurm.cancel", name=folder, reason="", within=60)
             link.call("jobs.discard", name=folder, within=60)
             raise NotStarted(f"still {reply.get('state')} after {patience or 0:g} s. Allow more with --wait")
+
+
+def _list_nodes(link: Link, host: Host) -> dict[str, str | None]:
+    return _NODES.validate_python(link.call("slurm.nodes", settings=_settings(host).model_dump(), within=120))
+
+
+def _node_as_host(host: Host, node: str) -> Host:
+    slurm = _settings(host).model_copy(update={"nodelist": node, "nodes": 1, "each_node": False})
+    return host.model_copy(update={"name": f"{host.name}-{node}", "slurm": slurm})
 
 
 def _settings(host: Host) -> Slurm:

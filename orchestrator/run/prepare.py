@@ -27,15 +27,12 @@ def choose_environments(
         if item.cell.status is not Status.PENDING:
             continue
         workload = plan.workloads[item.task.workload]
-        wants_hpl = workload.version and item.task.params.get("engine") == "hpl" and not host.hpl
-        packages = ("hpcc", "openmpi-bin", "libopenblas0-pthread") if wants_hpl else ()
-        key = (workload.name, item.cards, packages)
+        runtime, packages = _runtime_and_packages(plan, host, probe, item)
+        key = (workload.name, item.cards, runtime, packages)
         if key not in known:
             gpus = [probe["gpus"][index] for index in item.cards]
             try:
-                known[key] = provisioner.describe(
-                    link, host, probe, workload, gpus, plan.request.runtime, packages
-                )
+                known[key] = provisioner.describe(link, host, probe, workload, gpus, runtime, packages)
             except HostError as error:
                 known[key] = error
         if isinstance(environment := known[key], HostError):
@@ -44,6 +41,18 @@ def choose_environments(
             item.cell.runtime = environment.runtime
             chosen.setdefault(environment, []).append(item)
     return chosen
+
+
+def _runtime_and_packages(
+    plan: Plan, host: Host, probe: Json, item: Planned
+) -> tuple[str | None, tuple[str, ...]]:
+    """HPL is the host's own if it has one, which no container can see. Nor can MPI leave a container."""
+    runtime, params = plan.request.runtime, item.task.params
+    if not plan.workloads[item.task.workload].version or params.get("engine") != "hpl":
+        return runtime, ()
+    if (runtime or host.runtime) == "auto" and (host.hpl or probe.get("hpl") or params["nodes"] != 1):
+        return "native", ()
+    return runtime, () if host.hpl else ("hpcc", "openmpi-bin", "libopenblas0-pthread")
 
 
 def deliver_environments(

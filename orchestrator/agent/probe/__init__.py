@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from typing import Any
 
@@ -24,6 +25,7 @@ def collect() -> dict[str, Any]:
         "gpus": cards,
         "runtimes": working,
         "runtime_problems": problems,
+        "hpl": shutil.which("xhpl") or shutil.which("hpcc"),
         "warnings": warnings,
     }
     if sys.platform == "darwin":

@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from ...records import FAILURES, Status
-from .. import throttle
+from .. import nodes
 from .finding import Finding
 from .history import CellById, Series, Visit
 
@@ -33,11 +33,11 @@ def failed(series: Series, cell: CellById) -> Finding | None:
 def throttled(series: Series, cell: CellById) -> Finding | None:
     """An ordinary power cap is no fault, and so no finding."""
     recent = [point for point in series.points[-_THROTTLE_LOOKBACK:] if point.status == Status.OK]
-    streak = list(takewhile(lambda point: throttle.judge(cell(point.cell)).fault, reversed(recent)))
+    streak = list(takewhile(lambda point: nodes.judge(cell(point.cell)).fault, reversed(recent)))
     if not streak or streak[0].run <= series.accepted_run:
         return None
     now = cell(streak[0].cell)
-    verdict = throttle.judge(now)
+    verdict = nodes.judge(now)
     longer = len(streak) == len(recent) and len(series.points) > _THROTTLE_LOOKBACK
     message = f"{verdict.kind.capitalize()} throttling: {_sentence(verdict.evidence)}"
     return Finding.about(now, "throttled", message + _repeats(len(streak), longer), streak[-1].time)
