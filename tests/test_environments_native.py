@@ -121,7 +121,7 @@ def test_a_python_too_old_for_torch_still_runs_linpack(site, source, monkeypatch
     host = site.host(wheels=str(source))
     with pytest.raises(HostError, match=r"needs CPython 3.98 to 3.99. Put a newer .* `python:`"):
         site.deliver(host, name="bert", requirements=[])
-    _, ready = site.deliver(host, name="linpack", requirements=[])
+    _, ready = site.deliver(host, name="linpack", version="1", requirements=[])
     assert (ready["flavour"], list(ready["packages"])) == ("no-torch", ["arrays"])
 
 

@@ -120,7 +120,7 @@ def test_captured_amd_cards(tmp_path, monkeypatch):
 def test_each_python_gets_one_pin_of_each_package(version):
     for flavour in flavours.table().flavours:
         recipe = Recipe.of(flavour)
-        recipe = recipe.without_torch() if torch_problem(python(version)) else recipe
+        recipe = Recipe.without_torch() if torch_problem(python(version)) else recipe
         pins = [pin for layer in recipe.order(python(version))["layers"] for pin in layer]
         assert all(re.fullmatch(r"[a-z0-9-]+==[\w.+]+", pin) for pin in pins)
         names = [pin.split("==")[0] for pin in pins]

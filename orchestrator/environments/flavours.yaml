@@ -19,8 +19,6 @@ numeric:
   - scipy==1.15.3; python_version == "3.10"
   - scipy==1.13.1; python_version == "3.9"
   - scipy==1.10.1; python_version == "3.8"
-  - threadpoolctl==3.7.0; python_version >= "3.10"
-  - threadpoolctl==3.5.0; python_version < "3.10"
 
 torch_needs:
   - filelock==3.20.3

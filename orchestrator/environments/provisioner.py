@@ -73,19 +73,29 @@ class Provisioner:
         if host.python and not own_image and (asked == "native" or (asked == "auto" and not host.image)):
             return Environment("native", python=host.python, summary=f"native, the host's own {host.python}")
         arch = flavours.processor(probe["system"]["arch"])
+        torch_optional = (
+            not gpus and bool(workload.version) and workload.name in flavours.table().without_torch
+        )
         recipe = None
         if not own_image and (not host.image or asked == "native"):
-            system = "Darwin" if probe["system"]["arch"] == "arm64" else "Linux"
-            flavour = flavours.choose(arch, gpus, system, host.env)
-            recipe = Recipe.of(flavour, workload.requirements or (), system_packages)
+            system = "Darwin" if probe["system"]["os"] == "macOS" else "Linux"
+            try:
+                flavour = flavours.choose(arch, gpus, system, host.env)
+            except HostError:
+                if not torch_optional:
+                    raise
+                recipe = Recipe.without_torch()
+            else:
+                recipe = Recipe.of(flavour, workload.requirements or (), system_packages)
 
         def plan(name: str, last_resort: bool) -> Environment:
             if name == "native":
                 if not recipe:
                     raise HostError("it cannot run an image. Use Docker, Podman or Apptainer")
-                optional = not gpus and workload.name in flavours.table().without_torch
                 packages_only = replace(recipe, system_packages=())
-                return virtualenvs.plan(link, host, packages_only, self._wheelhouse, torch_optional=optional)
+                return virtualenvs.plan(
+                    link, host, packages_only, self._wheelhouse, torch_optional=torch_optional
+                )
             if host.slurm and name != "apptainer":
                 raise HostError("Slurm's nodes do not see the login node's images. Use native or apptainer")
             if name not in probe["runtimes"]:

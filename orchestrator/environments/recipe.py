@@ -1,7 +1,7 @@
 """The contents of one of our environments, and the wheels that this comes to for one Python."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -10,6 +10,8 @@ from ..errors import HostError
 from ..records import Json
 from . import flavours
 from .flavours import Flavour, numbers, processor
+
+NO_TORCH = "no-torch"
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,11 @@ class Recipe:
             system_packages=tuple(system_packages),
         )
 
-    def without_torch(self) -> Self:
-        numeric = flavours.table().numeric
-        changes: Json = {"index": None, "from_index": (), "download_bytes": 60 * 10**6}
-        return replace(
-            self, flavour="no-torch", layers=(tuple(numeric),), imports=_modules(numeric), **changes
+    @classmethod
+    def without_torch(cls) -> Self:
+        numeric = tuple(flavours.table().numeric)
+        return cls(
+            NO_TORCH, (numeric,), _modules(numeric), index=None, from_index=(), download_bytes=60 * 10**6
         )
 
     def order(self, python: Json) -> Json:

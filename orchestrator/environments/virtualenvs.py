@@ -27,7 +27,7 @@ def plan(
             f"or {flavours.OWN_BUILD}"
         )
     if problem:
-        recipe = recipe.without_torch()
+        recipe = Recipe.without_torch()
     size = size_text(recipe.download_bytes)
     if link.call("environments.venvs.find", name=_name(recipe, python)):
         route, how = Route.PRESENT, "already there, 0 bytes to send"
