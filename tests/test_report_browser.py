@@ -161,4 +161,5 @@ def test_the_shared_tables(browser, orch):
         )
         twins = page.locator(".matrix").last.locator("tr", has_text="7900x").locator("td button")
         assert sorted(twins.all_inner_texts()) == ["570.5", "660.7"]
+        assert "7980xe is fastest on linpack, among imported figures" in page.inner_text("#summary")
         assert "imported" in page.locator(".matrix tr", has_text="RTX 3090").inner_text()

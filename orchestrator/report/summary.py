@@ -33,13 +33,13 @@ def fastest(matrix: Matrix, rankings: list[Ranking]) -> list[Statement]:
     statements = []
     for table in matrix.tables:
         contests = [rankings[column.id] for column in table.columns if len(column.scored) > 1]
-        statements += _winners(contests) if contests else _alone(table)
+        statements += _winners(contests, len(matrix.columns)) if contests else _alone(table)
     if statements and len(matrix.rows) == 1:
         statements.append(Statement("", "To compare, measure a second host, or this one again with --label."))
     return statements[: 2 * MOST]
 
 
-def _winners(contests: list[Ranking]) -> list[Statement]:
+def _winners(contests: list[Ranking], columns_in_all: int) -> list[Statement]:
     wins = defaultdict(list)
     for ranking in contests:
         rows = tuple(sorted((leader.entry.row for leader in ranking.leaders), key=lambda row: row.id))
@@ -47,7 +47,9 @@ def _winners(contests: list[Ranking]) -> list[Statement]:
     statements = []
     for rows, won in sorted(wins.items(), key=lambda item: (-len(item[1]), len(item[0])))[:MOST]:
         titles = [ranking.column.title for ranking in won]
-        where = f"all {len(won)} workloads" if len(won) == len(contests) > 2 else listing(titles)
+        where = f"all {len(won)} workloads" if len(won) == columns_in_all > 2 else listing(titles)
+        if all(entry.row.is_imported for ranking in won for entry in ranking.column.scored):
+            where += ", among imported figures"
         if len(rows) > 1:
             if all(leader.shared == "tie" for ranking in won for leader in ranking.leaders):
                 text = f"tie for first place on {where}."
@@ -68,8 +70,10 @@ def _lead(won: list[Ranking]) -> str:
     runners_up = {ranking.column.scored[1].row.name for ranking in won}
     span = " to ".join(dict.fromkeys([times(known[0]), times(known[-1])]))
     rival = f"the runner-up, {runners_up.pop()}" if len(runners_up) == 1 else "the runner-up"
-    untested = any(entry.result.ci_low is None for r in won for entry in r.column.scored[:2])
-    return f": {span} {rival}{' (no interval)' if untested else ''}"
+    untested = any(
+        e.result.ci_low is None and not e.row.is_imported for r in won for e in r.column.scored[:2]
+    )
+    return f": {span} {rival}{' (from a single trial)' if untested else ''}"
 
 
 def _alone(table: Table) -> list[Statement]:
