@@ -19,7 +19,8 @@ def number(value: float) -> str:
     """Four significant digits, with thousands separators."""
     if value == 0 or not 1e-4 <= abs(value) < 1e15:
         return f"{value:.4g}"
-    return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+    rounded = float(f"{value:.4g}")
+    return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(rounded))))}f}"
 
 
 def duration(seconds: float) -> str:

@@ -24,7 +24,7 @@ def measure(rng, noise, deviation, trial_seconds):
 
 
 @pytest.mark.parametrize("noise", NOISES)
-@pytest.mark.parametrize("deviation", [0.003, 0.01, 0.02, 0.05])
+@pytest.mark.parametrize("deviation", [0.003, 0.01, 0.02, 0.03, 0.05, 0.2])
 @pytest.mark.parametrize("trial_seconds", [5, 45])
 def test_interval_holds_under_the_real_stop_rule(noise, deviation, trial_seconds):
     rng = random.Random(1)
@@ -39,7 +39,7 @@ def test_interval_holds_under_the_real_stop_rule(noise, deviation, trial_seconds
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 4, 9, 30, 199])
 def test_critical_values_match_scipy(freedom):
-    assert stats._student(freedom) == pytest.approx(reference.t.ppf(0.9975, freedom))
+    assert stats._student(freedom, 0.95) == pytest.approx(reference.t.ppf(0.975, freedom))
 
 
 def test_one_trial_has_no_interval_and_equal_trials_are_exact():

@@ -92,6 +92,7 @@ def execute(
         if "pid" in ending:
             processes.signal_group(ending["pid"], 9)
         remove_leftovers(runtime.name, launch.name, launch.env["ORCH_RESULT"])
+        processes.kill_children_without(home.WORKDIR_VARIABLE)
     for descriptor in scanners:
         os.set_blocking(descriptor, False)
         with contextlib.suppress(BlockingIOError):

@@ -7,9 +7,12 @@ import fcntl
 import json
 import os
 import shutil
+import time
 from typing import Any
 
 from .home import workdir
+
+PULSE_SECONDS = 2
 
 
 def runs_folder() -> str:
@@ -64,6 +67,13 @@ class JobFolder:
             os.close(descriptor)
             return None
         return descriptor
+
+    def pulse(self) -> None:
+        """Shows, for ever, that the agent is more than alive."""
+        while True:
+            with contextlib.suppress(OSError):
+                os.utime(self.alive)
+            time.sleep(PULSE_SECONDS)
 
     def is_alive(self) -> bool:
         descriptor = self.lock(fcntl.LOCK_SH)

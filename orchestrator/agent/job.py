@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -47,10 +48,14 @@ class Job:
         self._turns = [[CellState(cell) for cell in turn] for turn in plan["turns"]]
         self._deadline: float | None = None
         self._signal: int | None = None
+        self._resumed = False  # after Slurm had suspended the job for another
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: setattr(self, "_signal", number))
+        threading.Thread(target=self._folder.pulse, daemon=True).start()
+        if self._plan["slurm"]:
+            signal.signal(signal.SIGCONT, lambda *_: setattr(self, "_resumed", True))
         self._journal.append("begin", pid=os.getpid(), boot=boot_id())
         try:
             self._take_machines()
@@ -112,6 +117,7 @@ class Job:
         self._pause(self._plan["cool_down"] or 0)
         self._journal.check_space()
         self._journal.append("running", cell=turn[0].cell["id"], number=len(turn[0].values) + 1)
+        self._resumed = False
         with ThreadPoolExecutor(len(turn)) as pool:
             running = [pool.submit(self._trial, state, [i, len(turn)]) for i, state in enumerate(turn)]
             for state, trial in zip(turn, running):
@@ -141,8 +147,11 @@ class Job:
 
     def _record(self, state: CellState, trial: dict[str, Any]) -> None:
         state.carry = trial.pop("carry", None) or state.carry
-        if trial["status"] == "failed" and self._plan["slurm"]:
-            time.sleep(1)  # Slurm signals a job's processes one by one, and perhaps the trial first
+        if trial["status"] in ("failed", "cancelled") and self._plan["slurm"] and not self._why_stop():
+            time.sleep(2)  # Slurm signals a job's processes one by one, and perhaps the trial first
+        if self._resumed and not self._signal:
+            self._journal.append("state", text="repeating the trial during which Slurm suspended the job")
+            return
         interrupted = trial["status"] == "cancelled" or (trial["status"] == "failed" and self._signal)
         stop = self._why_stop() if interrupted else None
         if stop:

@@ -6,13 +6,14 @@ import contextlib
 import fcntl
 import json
 import os
+import signal
 import subprocess
 import time
 from typing import IO, Any
 
-from . import home, journal
+from . import home, journal, processes
 from .errors import AgentError
-from .folder import JobFolder, remove_tree, runs_folder
+from .folder import PULSE_SECONDS, JobFolder, remove_tree, runs_folder
 from .lock import boot_id
 
 
@@ -71,6 +72,8 @@ def follow(name: str, offset: int, wait: float) -> dict[str, Any]:
         if not alive and not journal.read(folder.journal, after)[0]:
             return {"records": records, "offset": after, "over": True, "death": _post_mortem(folder)}
         if records or time.monotonic() > deadline:
+            if not records:
+                _kill_if_hung(folder)
             return {"records": records, "offset": after, "over": False}
         time.sleep(pause)
         pause = min(0.25, pause * 1.5)
@@ -107,6 +110,20 @@ def existing(name: str) -> JobFolder:
     return folder
 
 
+def _kill_if_hung(folder: JobFolder) -> None:
+    """An agent without a pulse for longer than any of its trials may take."""
+    pulse = os.path.getmtime(folder.alive)
+    silence = time.time() - pulse - 5 * PULSE_SECONDS
+    if silence < 0 or silence < max(cell["timeout"] for turn in folder.read_job()["turns"] for cell in turn):
+        return
+    time.sleep(2 * PULSE_SECONDS)  # the host may just have woken from sleep, or set its clock
+    agent = journal.ends(folder.journal)[0].get("pid")
+    if agent and os.path.getmtime(folder.alive) == pulse and processes.has_argument(agent, folder.name):
+        with open(folder.log, "a") as log:
+            log.write("it stopped responding, and was killed\n")
+        os.kill(agent, signal.SIGKILL)
+
+
 def _post_mortem(folder: JobFolder) -> str | None:
     """None if the job came to its end. Otherwise the cause, after removing what it left running."""
     first, last = journal.ends(folder.journal)
@@ -116,7 +133,7 @@ def _post_mortem(folder: JobFolder) -> str | None:
     if first.get("boot", boot_id()) != boot_id():
         return "the host restarted during the run"
     if words := folder.last_words():
-        return f"the agent ended with: {words}"
+        return f"the agent ended early: {words}"
     return (
         "the agent was killed: by a person, for lack of memory, or at logout "
         "(`loginctl enable-linger` prevents that)"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
-from . import launching, outcome
+from . import launching, outcome, processes
 from .errors import AgentError, describe
 from .execution import Execution, execute
 from .folder import JobFolder, remove_tree
@@ -26,6 +26,7 @@ class Node:
         self._setups: dict[str, str | None] = {}
         self._sampler: Sampler | None = None
         self._waited = False
+        processes.adopt_orphans()  # those of a shepherd that is killed
 
     def try_lock(self, us: dict[str, Any]) -> dict[str, Any] | None:
         """Who holds the machine, or None once we do."""
@@ -83,13 +84,15 @@ class Node:
             "carry": execution.events.last_word.get("carry"),
         }
 
-    def observe(self, should_stop: ShouldStop) -> dict[str, Any]:
+    def observe(self, should_stop: ShouldStop, new_ranks: Callable[[], Iterable[int]]) -> dict[str, Any]:
         """Only samples, while the first node's MPI has ranks here."""
         assert self._sampler
-        recording, started = self._sampler.begin(), time.time()
+        recording = self._sampler.begin()
         while not should_stop():
+            for pid in new_ranks():
+                recording.watch(pid)
             time.sleep(0.2)
-        return {"status": "ok", "span": [started, time.time()], "trace": {"samples": recording.end()}}
+        return {"status": "ok", "trace": {"samples": recording.end()}}
 
     def _execute(
         self,

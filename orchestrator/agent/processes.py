@@ -30,6 +30,25 @@ def kill_marked(variable: str, prefix: str) -> None:
     _kill_until_gone(lambda: [pid for pid, environ in _each("environ") if mark in b"\0" + environ])
 
 
+def kill_children_without(variable: str) -> None:
+    """Adopted processes that cleared their environment; all that we start ourselves have this variable."""
+
+    def strays() -> list[int]:
+        living = {pid for pid, state in _children_by_state() if state != b"Z"}
+        return [
+            pid for pid, environ in _each("environ") if pid in living and variable.encode() not in environ
+        ]
+
+    _kill_until_gone(strays)
+
+
+def has_argument(pid: int, word: str) -> bool:
+    """Whether a process id still means the process that we have in mind."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+        return os.fsencode(word) in file.read().split(b"\0")
+    return False
+
+
 def signal_group(leader: int, number: int) -> None:
     with contextlib.suppress(OSError):
         os.killpg(leader, number)
@@ -41,8 +60,12 @@ def _children() -> list[int]:
             pass
     except ChildProcessError:
         return []
-    us = [b"%d" % os.getpid()]
-    return [pid for pid, stat in _each("stat") if stat.rpartition(b")")[2].split()[1:2] == us]
+    return [pid for pid, _ in _children_by_state()]
+
+
+def _children_by_state() -> list[tuple[int, bytes]]:
+    fields = ((pid, stat.rpartition(b")")[2].split()) for pid, stat in _each("stat"))
+    return [(pid, stat[0]) for pid, stat in fields if stat[1:2] == [b"%d" % os.getpid()]]
 
 
 def _kill_until_gone(find: Callable[[], list[int]]) -> None:

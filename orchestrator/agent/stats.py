@@ -11,9 +11,12 @@ MAX_TRIALS = 10
 ENOUGH_SECONDS = 120.0
 PRECISION = 0.02
 
-# Student's interval at a nominal 95 % covers as little as 85 % here: noise is skewed, and stopping
-# at the first narrow interval favours lucky ones. This level gives about 95 % at worst.
-_NOMINAL_LEVEL = 0.995
+# Student's 95 % interval covers as little as 85 % here, so it is widened twice; tests/test_stats.py
+# holds the simulation. Noise is skewed, which calls for a factor. And stopping at the first narrow
+# interval favours lucky ones, so up to _NARROW an interval has a much higher nominal level.
+_SKEW_FACTOR = 1.7
+_NARROW = 0.05
+_NARROW_LEVEL = 0.997
 
 
 class Estimate(NamedTuple):
@@ -28,10 +31,10 @@ def estimate(values: Sequence[float]) -> Estimate:
         return Estimate(values[0], None, None)
     if min(values) <= 0:
         mean, variance = _mean_and_its_variance(values)
-        margin = _student(len(values) - 1) * math.sqrt(variance)
+        margin = _student(len(values) - 1, _NARROW_LEVEL) * math.sqrt(variance)
         return Estimate(mean, mean - margin, mean + margin)
     mean, variance = _mean_and_its_variance([math.log(value / values[0]) for value in values])
-    return _around(values[0] * math.exp(mean), _student(len(values) - 1) * math.sqrt(variance))
+    return _around(values[0] * math.exp(mean), len(values) - 1, variance)
 
 
 def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
@@ -43,7 +46,7 @@ def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
     spread = a * a / (len(above) - 1) + b * b / (len(below) - 1)
     if spread == 0:
         return Estimate(value, value, value)
-    return _around(value, _student(max(1, int((a + b) ** 2 / spread))) * math.sqrt(a + b))
+    return _around(value, max(1, int((a + b) ** 2 / spread)), a + b)
 
 
 def is_noisy(values: Sequence[float]) -> bool:
@@ -57,8 +60,10 @@ def has_enough(values: Sequence[float], seconds_spent: float, max_trials: int = 
     return len(values) >= max_trials or seconds_spent >= ENOUGH_SECONDS or not is_noisy(values)
 
 
-def _around(value: float, log_margin: float) -> Estimate:
-    factor = math.exp(min(log_margin, 50))  # two wild trials must not overflow
+def _around(value: float, freedom: int, log_variance: float) -> Estimate:
+    error = math.sqrt(log_variance)
+    wide, narrow = _SKEW_FACTOR * _student(freedom, 0.95) * error, _student(freedom, _NARROW_LEVEL) * error
+    factor = math.exp(min(max(wide, min(narrow, _NARROW)), 50))  # two wild trials must not overflow
     return Estimate(value, value / factor, value * factor)
 
 
@@ -69,12 +74,12 @@ def _mean_and_its_variance(values: Sequence[float]) -> tuple[float, float]:
 
 
 @lru_cache(maxsize=None)
-def _student(freedom: int) -> float:
+def _student(freedom: int, level: float) -> float:
     """The two-sided critical value, by bisection on the angle atan(t / sqrt(freedom))."""
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         angle = (low + high) / 2
-        low, high = (angle, high) if _student_mass(angle, freedom) < _NOMINAL_LEVEL else (low, angle)
+        low, high = (angle, high) if _student_mass(angle, freedom) < level else (low, angle)
     return math.sqrt(freedom) * math.tan(low)
 
 

@@ -101,8 +101,8 @@ def build(inventory: Inventory, request: Request, snapshots: Path | None) -> Pla
             by_shape[shape] = list(range(len(tasks), len(tasks) + len(asked)))
             for workload, combination in asked:
                 # Unless told otherwise, a group or an allocation works as a whole.
-                whole = nodes and workload.name not in sized and spans_hosts(workload, combination, slurm)
-                chosen = {**combination, "nodes": nodes} if whole else combination
+                whole = workload.name not in sized and spans_hosts(workload, combination, slurm)
+                chosen = {**combination, "nodes": nodes} if nodes and whole else combination
                 tasks.append(Task(workload=workload.name, params=chosen, device=request.device or "auto"))
         targets[name] = by_shape[shape]
     return _assemble(inventory, request, workloads, tasks, targets, snapshots)

@@ -1,5 +1,6 @@
 """Which devices of a host a task runs on. Pure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..inventory import Workload
@@ -10,18 +11,23 @@ from ..records import Json, Params
 class Placement:
     cards: tuple[int, ...] = ()  # none for the CPU
     skipped: str | None = None  # why it does not apply
+    failed: str | None = None  # why the card that it needs does not answer
 
     @property
     def device(self) -> str:
         return "gpu" + "+".join(map(str, self.cards)) if self.cards else "cpu"
 
 
-def place(workload: Workload, params: Params, device: str, gpus: list[Json]) -> list[Placement]:
-    """`device` is a value of --device, or a cell's own device, such as gpu0+1."""
+def place(
+    workload: Workload, params: Params, device: str, gpus: list[Json], warnings: Sequence[Json] = ()
+) -> list[Placement]:
+    """`device` is a value of --device, or a cell's own, such as gpu0+1. The rest is from the probe."""
+    said = {warning["kind"]: warning["message"] for warning in warnings}
     if device == "auto":
-        if workload.device == "cpu" or (workload.device == "any" and not gpus):
+        # A host whose driver is broken still has a GPU, and its CPU must not stand in for it.
+        if workload.device == "cpu" or (workload.device == "any" and not gpus and "gpu-fault" not in said):
             return [Placement()]
-        return [Placement()] * workload.also_cpu + place(workload, params, "gpu", gpus)
+        return [Placement()] * workload.also_cpu + place(workload, params, "gpu", gpus, warnings)
     if device == "cpu":
         return [Placement(skipped=f"{workload.name} needs a GPU" if workload.device == "gpu" else None)]
 
@@ -30,7 +36,10 @@ def place(workload: Workload, params: Params, device: str, gpus: list[Json]) -> 
     if workload.device == "cpu":
         return [Placement(stand_in, f"{workload.name} runs only on the CPU")]
     if max(stand_in) >= len(gpus):
-        return [Placement(stand_in, f"the host has no gpu{max(stand_in)}" if gpus else "the host has no GPU")]
+        if "gpu-fault" in said:
+            return [Placement(stand_in, failed=said["gpu-fault"])]
+        absent = f"the host has no gpu{max(stand_in)}" if gpus else "the host has no GPU"
+        return [Placement(stand_in, said.get("gpu-hidden", absent))]
     count = params.get("gpus", 1)
     count = count if isinstance(count, int) and count > 0 else 1
     if len(named) == count:

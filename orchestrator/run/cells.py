@@ -60,15 +60,17 @@ def stand_ins(plan: Plan, run: Run) -> Iterator[Cell]:
 
 def expand(plan: Plan, run: Run, machine: Machine) -> list[Planned]:
     """The cells of a probed host. Those that do not apply are skipped already."""
-    assert machine.probe
+    probe = machine.probe
+    assert probe
     planned = []
     for task in plan.tasks_of(machine.name):
-        for placement in place(
-            plan.workloads[task.workload], task.params, task.device, machine.probe["gpus"]
-        ):
+        workload = plan.workloads[task.workload]
+        for placement in place(workload, task.params, task.device, probe["gpus"], probe["warnings"]):
             cell = _cell(plan, run, machine, task, placement.device)
             if reason := placement.skipped or _cannot_span(plan, task, machine.name):
                 cell.status, cell.reason = Status.SKIPPED, reason
+            elif placement.failed:
+                cell.status, cell.reason = Status.FAILED, placement.failed
             planned.append(Planned(cell, task, placement.cards))
     return planned
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ..agent import stats
 from ..errors import HostError
+from ..probe_shape import Note
 from ..records import Cell, Json, Status, Trial, format_params
 from ..store.ongoing import Ongoing
 from ..text import number
@@ -34,7 +35,7 @@ class _Trial(BaseModel):
     reason: str | None = None
     span: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     details: dict[str, Any] = {}
-    warnings: list[probing.Note] = []
+    warnings: list[Note] = []
     trace: _Trace = _Trace()
 
 

@@ -1,6 +1,7 @@
 """Drives every unfinished host of a run at once, until they are done or the run is cancelled."""
 
 import contextlib
+import os
 import queue
 import signal
 import threading
@@ -102,7 +103,10 @@ class _Fanout:
                     context.stop.set()
         return fault
 
-    def _on_signal(self, *_: object) -> None:
+    def _on_signal(self, number: int, _: object) -> None:
+        if number == signal.SIGHUP:  # writing to the closed terminal would fail
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         self._signals += 1
 
     def _attend(self, name: str) -> None:

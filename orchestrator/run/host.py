@@ -196,7 +196,8 @@ class HostRun:
             self._ongoing.close_host(self._name, Status.UNREACHABLE, str(error))
             return
         lost = f"lost for {duration(time.monotonic() - (self._failing_since or 0))} during the run: {error}"
-        if self._host.rent and self._host.rent.instance is None:
+        rent = self._context.plan.members_of(self._name)[0].rent
+        if rent and rent.instance is None:  # the box is about to be destroyed
             self._ongoing.close_host(self._name, Status.UNREACHABLE, lost)
             return
         run = self._ongoing.run.name

@@ -8,6 +8,7 @@ import textwrap
 import uuid
 from pathlib import Path
 
+from orchestrator.agent.lock import MachineLock
 from orchestrator.store import Store
 
 ORCH = str(Path(sys.executable).with_name("orch"))
@@ -72,6 +73,9 @@ class Orch:
                     process.wait(30)
                 except subprocess.TimeoutExpired:
                     process.kill()
-        # The locks of made-up machines.
-        for lock in Path("/run/lock").glob(f"orch-test-{self.id}-*"):
+        for lock in self.locks():
             lock.unlink()
+
+    def locks(self):
+        """The lock files of its made-up machines."""
+        return list(Path(MachineLock().path).parent.glob(f"orch-test-{self.id}-*"))

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN = .venv/bin
+PIP = $(BIN)/python -m pip --quiet install
+# Each is a module of bench/; `make bench BENCHES=linpack` runs one.
+BENCHES = linpack training questions twins sampler shipping report check cluster scale chaos
+
+.PHONY: demo test lint bench
+
+# The report is written even if a cell failed, since it says why.
+demo: .venv/installed
+	$(BIN)/orch run --quick; status=$$?; $(BIN)/orch report && exit $$status
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed-dev
+	$(PIP) --editable '.[bench]'
+	status=0; for name in $(BENCHES); do $(BIN)/python -m bench.$$name || status=1; done; exit $$status
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	touch $@

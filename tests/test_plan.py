@@ -1,0 +1,69 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestrator.inventory import catalog
+from orchestrator.plan.command import compile_command
+from orchestrator.plan.devices import place
+
+MIXED = [
+    {"index": index, "vendor": "nvidia", "name": name, "memory_bytes": 1}
+    for index, name in enumerate(["3090", "3090", "1070", "3090", "3090"])
+]
+
+
+@pytest.mark.parametrize(
+    ("workload", "params", "device", "gpus", "expected"),
+    [
+        ("bert", {}, "auto", [], "cpu"),
+        ("bert", {}, "auto", MIXED, "gpu0 gpu2"),
+        ("linpack", {}, "auto", MIXED, "cpu gpu0 gpu2"),
+        ("bert", {}, "cpu", MIXED, "cpu"),
+        ("bert", {}, "gpu", [], "gpu0:skipped"),
+        ("bert", {}, "gpu3", MIXED, "gpu3"),
+        ("bert", {}, "gpu5", MIXED, "gpu5:skipped"),
+        ("bert", {}, "each", MIXED, "gpu0 gpu1 gpu3 gpu4 gpu2"),
+        ("bert", {"gpus": 2}, "auto", MIXED, "gpu0+1 gpu2:skipped"),
+        ("bert", {"gpus": 2}, "together", MIXED, "gpu0+1 gpu3+4 gpu2:skipped"),
+        ("bert", {"gpus": 2}, "gpu1", MIXED, "gpu1+3"),
+        ("bert", {"gpus": 2}, "gpu3+4", MIXED, "gpu3+4"),
+    ],
+)
+def test_devices(workload, params, device, gpus, expected):
+    placements = place(catalog()[workload], params, device, gpus)
+    assert " ".join(p.device + ":skipped" * bool(p.skipped) for p in placements) == expected
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "printf %s {v}",
+        "printf %s '{v}'",
+        "printf %s {v} | cat",
+        "true && printf %s '{v}'",
+        'true; printf %s "{v}"',
+        'printf %s "$(printf %s {v})"',
+        """printf %s "$(printf %s '{v}')" # it's {v}""",
+        "# it's\n(printf %s {v})",
+    ],
+)
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(value=st.text("a '\"\\$`(){}*;&|v-#~", min_size=1))
+def test_a_value_arrives_as_it_is(command, value):
+    argv, variables = compile_command(command, {"v": value})
+    assert subprocess.check_output(argv, env={**os.environ, **variables}, text=True) == value
+
+
+def test_the_shells_own_braces_are_left_alone():
+    argv, variables = compile_command("n=7; echo ${n} $(({n} * 2)) | awk '{print $1, $2}'", {"n": 3})
+    assert subprocess.check_output(argv, env={**os.environ, **variables}, text=True) == "7 6\n"
+
+
+@pytest.mark.parametrize(("workload", "devices"), [("bert", ["gpu0"]), ("linpack", ["cpu", "gpu0"])])
+def test_a_broken_driver_fails_the_gpu_cell(workload, devices):
+    placements = place(catalog()[workload], {}, "auto", [], [{"kind": "gpu-fault", "message": "it hung"}])
+    assert [placement.device for placement in placements] == devices
+    assert placements[-1].failed == "it hung"
