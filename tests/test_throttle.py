@@ -80,7 +80,29 @@ GPU_CASES = {
         "none",
         False,
     ),
-    "light work at a low clock": ({**HOT, "clock_mhz": 900, "load_pct": 30}, "none", False),
+    "light work at a low clock": ({**HOT, "clock_mhz": 900, "load_pct": 30}, "unknown", False),
+    "light work at the full clock": ({**HOT, "clock_mhz": 1600, "load_pct": 30}, "none", False),
+    "hot from the start, no load sensor": ({"temperature_c": 87, "clock_mhz": 1200}, "thermal", True),
+    "idle after the work, no load sensor": (
+        {"temperature_c": 87, "clock_mhz": halves(1600, 300), "power_w": halves(200, 15)},
+        "none",
+        False,
+    ),
+    "hot from the start, a little slow": ({**HOT, "clock_mhz": 1350}, "thermal", True),
+    "warm and short of its top clock": ({**HOT, "temperature_c": 81, "clock_mhz": 1350}, "none", False),
+    "warm and far down at the cap": (
+        {**HOT, "temperature_c": 81, "clock_mhz": 1100, "power_w": 220},
+        "power",
+        False,
+    ),
+    "hot and far down at the cap": ({**HOT, "clock_mhz": 1100, "power_w": 220}, "thermal", True),
+    "as slow when it was cool": ({**HOT, "temperature_c": halves(60, 87), "clock_mhz": 1200}, "none", False),
+    "cool only while idle": (
+        {"temperature_c": halves(40, 87), "clock_mhz": halves(300, 1200)},
+        "thermal",
+        True,
+    ),
+    "hot spot with no clock": ({"temperature_c": 70, "hotspot_c": 110}, "unknown", False),
     "hot from the start": ({**HOT, "clock_mhz": 1200}, "thermal", True),
     "hot spot only": ({**COOL, "hotspot_c": 110, "clock_mhz": halves(1600, 1300)}, "thermal", True),
     "at the cap, unreported": ({**COOL, "power_w": 219, "clock_mhz": halves(1600, 1400)}, "power", False),
@@ -141,6 +163,23 @@ CPU_CASES = {
 def test_a_processor(series, kind):
     facts = {"cpu": {"base_clock_mhz": 3000, "power_limit_w": 125}}
     assert judge(cell("cpu", cpu=series, facts=facts)).kind == kind
+
+
+def test_hot_from_the_start_is_not_cleared_without_a_clock_to_hold_it_against():
+    unrated = judge(cell("gpu1", gpu1={**HOT, "clock_mhz": 1200}))
+    assert unrated.kind == "unknown" and "87 C at 1200 MHz" in unrated.evidence
+    assert judge(cell(gpu0={**HOT, "clock_mhz": 1200}, span=(3.1, 3.6))).kind == "unknown"  # between samples
+    ryzen = {"cpu": {"max_clock_mhz": 5000}}
+    for mhz, facts, kind in ((2500, ryzen, "thermal"), (4400, ryzen, "none"), (2500, {}, "unknown")):
+        assert judge(cell("cpu", cpu={"temperature_c": 95, "clock_mhz": mhz}, facts=facts)).kind == kind
+
+
+def test_a_cpu_command_is_judged_by_the_card_that_it_used_too():
+    card = {"temperature_c": 90, "sw_thermal_pct": 100, "load_pct": [0] + [99] * 20}
+    verdict = judge(cell("cpu", cpu=COOL, gpu1=card))
+    assert verdict.kind == "thermal" and verdict.evidence.startswith("gpu1: ")
+    assert judge(cell("cpu", cpu=COOL, gpu1={**card, "load_pct": 99})).kind == "none"  # someone else's work
+    assert judge(cell("cpu", cpu=COOL, gpu1=card, details={"device": "cpu"})).kind == "none"
 
 
 def test_only_the_timed_span_counts():

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from ..records import Cell, Json
 from ..text import clean
 from . import sampled
-from .sampled import Window, known, listing, mapping, number
+from .sampled import BUSY_GPU_PCT, Window, known, listing, mapping, number
 
 STEAL_PCT = 3
 SWAP_MIB_PER_S = 1
-BUSY_GPU_PCT = 20
 SHORTEST_S = 1  # a shorter span is too easily filled by a container starting
-GPU_LAG_S = 2  # a card's load figure may still show the trial before
 
 Found = Iterator[tuple[str, str]]
 
@@ -109,18 +107,6 @@ def _was_busy(windows: list[Window], device: str) -> bool:
 
 
 def _stray_gpu_use(cell: Cell, windows: list[Window]) -> Found:
-    if mapping(cell.details).get("device") == "cpu":  # our harness checks where it ran
-        return
-    for card in sampled.cards(cell):
-        for window in windows:
-            loads = window.column(card, "load_pct")
-            if (window.before(card, "load_pct") or 0) >= BUSY_GPU_PCT:
-                times = window.times[window.first : window.end]
-                loads = [
-                    load for load, at in zip(loads, times, strict=False) if at > window.times[0] + GPU_LAG_S
-                ]
-            busy = [load for load in known(loads) if load >= BUSY_GPU_PCT]
-            if len(busy) >= 2 or (busy and len(loads) <= 3):
-                advice = "If the command uses it, this is not a CPU's result: run it with --device gpu."
-                yield "gpu-used", f"{card} was up to {max(busy):.0f} % busy during this CPU trial. {advice}"
-                return
+    for card, load in list(sampled.stray_cards(cell, windows).items())[:1]:
+        advice = "If the command uses it, this is not a CPU's result: run it with --device gpu."
+        yield "gpu-used", f"{card} was up to {load:.0f} % busy during this CPU trial. {advice}"

@@ -9,6 +9,8 @@ from typing import Any
 from ..records import Cell, Json, Status, Trial
 
 Column = list[float | None]
+BUSY_GPU_PCT = 20
+GPU_LAG_S = 2  # a card's load figure may still show the trial before
 _ABSURD = 1e15
 
 
@@ -133,3 +135,22 @@ def devices(cell: Cell) -> list[str]:
         if len(used) == len(asked):
             return used
     return asked or ["cpu"]
+
+
+def stray_cards(cell: Cell, windows: list[Window]) -> dict[str, float]:
+    """The cards that were busy during a CPU cell's trials, each with its highest load."""
+    found: dict[str, float] = {}
+    if cell.gpu_indexes or mapping(cell.details).get("device") == "cpu":  # our harness checks where it ran
+        return found
+    for card in cards(cell):
+        for window in windows:
+            loads = window.column(card, "load_pct")
+            if (window.before(card, "load_pct") or 0) >= BUSY_GPU_PCT:
+                times = window.times[window.first : window.end]
+                loads = [
+                    load for load, at in zip(loads, times, strict=False) if at > window.times[0] + GPU_LAG_S
+                ]
+            busy = [load for load in known(loads) if load >= BUSY_GPU_PCT]
+            if len(busy) >= 2 or (busy and len(loads) <= 3):
+                found[card] = max(found.get(card, 0), *busy)
+    return found

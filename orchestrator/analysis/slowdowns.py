@@ -12,6 +12,7 @@ DEEP_CLOCK_DROP = 0.20  # needed against a rated clock, which few cards hold, or
 HOT_GPU_C, HOT_CPU_C, HOT_SPOT_C = 80, 90, 100  # or this near to the device's own limit:
 MARGIN_C = 5
 AT_POWER_LIMIT = 0.97
+HEAVY_LOAD_PCT = 80  # lighter work does not call for a card's top clock
 QUOTA_DENIED_PCT = 5  # threads that just fit their quota still wait a little
 
 Marks = list[list[float]]  # for each window and sample, the part of its time that was slowed
@@ -70,19 +71,69 @@ class Device:
         return min(HOT_GPU_C, limit - MARGIN_C) if limit else HOT_GPU_C
 
     @property
-    def can_tell(self) -> bool:
-        if self.has("sw_thermal_pct") or self.has("throttles_per_s"):
-            return True
-        return self.has("temperature_c") and (
-            self.has("clock_mhz") or self.peak("temperature_c") < self.hot_c
+    def hot_spot_c(self) -> float:
+        return (self.fact("hotspot_limit_c") or HOT_SPOT_C + MARGIN_C) - MARGIN_C
+
+    @property
+    def got_hot(self) -> bool:
+        return self.peak("temperature_c") >= self.hot_c or self.peak("hotspot_c") >= self.hot_spot_c
+
+    @property
+    def reports_heat(self) -> bool:
+        return self.has("sw_thermal_pct") or self.has("throttles_per_s")
+
+    @property
+    def worked_cool(self) -> bool:
+        """Whether its own samples show the clock that it holds when heat plays no part."""
+        clocks = self.working_clocks()
+        least = (best_clock(clocks) or 0) * (1 - CLOCK_DROP)  # with no load sensor, a lower one may be idle
+        rows = zip(
+            clocks,
+            self.at_least("temperature_c", self.hot_c - MARGIN_C),
+            self.at_least("hotspot_c", self.hot_spot_c - MARGIN_C),
+            strict=True,
         )
+        samples = (sample for row in rows for sample in zip(*row, strict=True))
+        return sum((clock or 0) > least and not warm and not spot for clock, warm, spot in samples) >= 3
+
+    @property
+    def rating(self) -> float | None:
+        """The clock to hold it against if it was hot from the first sample."""
+        if self.name == "cpu":  # AMD's and Arm's state no base clock
+            return self.fact("base_clock_mhz") or (None if self.reports_heat else self.fact("max_clock_mhz"))
+        return None if self.reports_heat else self.fact("max_clock_mhz")
+
+    @property
+    def worked_hard(self) -> bool:
+        return self.name == "cpu" or not self.has("load_pct") or self.peak("load_pct") >= HEAVY_LOAD_PCT
+
+    def doubt(self) -> str | None:
+        """Why finding no slowdown does not clear it."""
+        if self.reports_heat:
+            return None
+        if not self.has("temperature_c"):
+            return f"no sensor of {self.name} could tell"
+        if not self.got_hot:
+            return None
+        heat = f"{self.name} reached {self.peak('temperature_c'):.0f} C"
+        best = best_clock(self.working_clocks())
+        if not best or not self.has("clock_mhz"):
+            return f"{heat}, and its clock under load is not known"
+        if self.worked_cool or (self.rating and best > self.rating * (1 - CLOCK_DROP)):
+            return None
+        if not self.rating:
+            return f"{heat} at {best:.0f} MHz, and the clock that it holds when cool is not known"
+        return None if self.worked_hard else f"{heat} at {best:.0f} MHz, under too light a load to tell"
 
     def working_clocks(self) -> list[list[float | None]]:
         """The clock while it worked. A device that idles, before, between or after, lowers it by itself."""
-        least = self.peak("load_pct") * (0.75 if self.name == "cpu" else 0.5)
+        effort, part = "load_pct", 0.75 if self.name == "cpu" else 0.5
+        if not self.peak(effort):  # older AMD kernels give no load
+            effort, part = "power_w", 1 / 3
+        least = self.peak(effort) * part
         found = []
         for window, clocks, loads in zip(
-            self.windows, self.columns("clock_mhz"), self.columns("load_pct"), strict=True
+            self.windows, self.columns("clock_mhz"), self.columns(effort), strict=True
         ):
             working = [
                 clock if clock and (load is None or load >= least) else None
@@ -140,31 +191,34 @@ def _reported(device: Device) -> Iterator[Slowdown]:
 
 def _hot_and_slow(device: Device) -> Iterator[Slowdown]:
     """Most devices report no reason. Heat and a low clock, together and under load, are one."""
-    spot_c = (device.fact("hotspot_limit_c") or HOT_SPOT_C + MARGIN_C) - MARGIN_C
-    if device.peak("temperature_c") < device.hot_c and device.peak("hotspot_c") < spot_c:
+    if not device.got_hot:
         return
     clocks = device.working_clocks()
     best = best_clock(clocks)
     if not best:
         return
     # Hot from the first sample, it never shows its full clock, and only its rating can tell.
-    rated = device.fact("base_clock_mhz" if device.name == "cpu" else "max_clock_mhz") or 0
-    if device.name != "cpu" and (device.has("sw_thermal_pct") or device.peak("load_pct") < 80):
-        rated = 0  # the driver would have said so, or light work did not call for the top clock
-    by_rating = rated * (1 - (CLOCK_DROP if device.name == "cpu" else DEEP_CLOCK_DROP))
-    limit = device.fact("power_limit_w")
+    rated = (device.rating or 0) if device.worked_hard and not device.worked_cool else 0
+    limit, is_cpu = device.fact("power_limit_w"), device.name == "cpu"
     rows = zip(
         clocks,
         device.at_least("temperature_c", device.hot_c),
-        device.at_least("hotspot_c", spot_c),
+        device.at_least("temperature_c", device.hot_c + (0 if is_cpu else MARGIN_C)),
+        device.at_least("hotspot_c", device.hot_spot_c),
         device.at_least("power_w", AT_POWER_LIMIT * limit if limit else float("inf")),
         device.flagged("power_cap_pct"),
         strict=True,
     )
+    has_base = is_cpu and device.fact("base_clock_mhz")
 
-    def slowed(clock: float | None, hot: float, spot: float, at_limit: float, capped: float) -> float:
-        if not clock or capped or not (hot or spot):
+    def slowed(
+        clock: float | None, hot: float, very_hot: float, spot: float, at_limit: float, capped: float
+    ) -> float:
+        # Healthy cards work at a little over 80 C, and there a power limit explains any clock.
+        if not clock or capped or not (very_hot or spot or (hot and not at_limit)):
             return 0.0
+        within_reach = has_base or (not is_cpu and (very_hot or spot) and not at_limit)
+        by_rating = rated * (1 - (CLOCK_DROP if within_reach else DEEP_CLOCK_DROP))
         return float(clock <= max(best * (1 - (DEEP_CLOCK_DROP if at_limit else CLOCK_DROP)), by_rating))
 
     marks = [list(map(slowed, *row)) for row in rows]

@@ -30,16 +30,21 @@ def judge(cell: Cell) -> Throttle:
     windows = sampled.windows(cell)
     if not windows:
         return Throttle("unknown", None, "no samples cover the timed span")
-    devices = {name: Device(name, sampled.part(cell, name), windows) for name in sampled.devices(cell)}
+    # A command that ran as a CPU workload may have done its work on a card.
+    names = sampled.devices(cell) + [
+        card
+        for card in sampled.stray_cards(cell, windows)
+        if any((window.before(card, "load_pct") or 0) < sampled.BUSY_GPU_PCT for window in windows)
+    ]
+    devices = {name: Device(name, sampled.part(cell, name), windows) for name in names}
     cpu = devices.get("cpu") or Device("cpu", {}, windows)
     found = [(_share(s, windows), s) for s in chain(*map(slowdowns, devices.values()), quota(cpu))]
     lasting = [(share, slowdown) for share, slowdown in found if _lasted(slowdown, share)]
     if lasting:
         share, worst = max(lasting, key=lambda pair: (pair[1].hardware, pair[1].fault, pair[0]))
         return _verdict(worst, share, devices.get(worst.device, cpu), name_it=len(devices) > 1)
-    blind = [name for name, device in devices.items() if not device.can_tell]
-    if blind:
-        return Throttle("unknown", None, f"no sensor of {', '.join(blind)} could tell")
+    if doubts := [doubt for device in devices.values() if (doubt := device.doubt())]:
+        return Throttle("unknown", None, "; ".join(doubts))
     hottest = max(device.peak("temperature_c") for device in devices.values())
     seen = "only passing slowdowns" if any(share for share, _ in found) else "no throttling seen"
     return Throttle("none", 0.0, seen + (f", at up to {hottest:.0f} C" if hottest else ""))
