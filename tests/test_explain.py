@@ -72,3 +72,43 @@ def test_what_is_unknown_or_odd_is_no_evidence():
     odd = cell(details={"isa": 5, "threads": "many", "phases": [1], "libraries": "x", "n": None})
     known = cell(probe={"memory": {"channels": 4}}, details={"isa": "avx512", "threads": 8, "n": 9000})
     assert found(odd, known) == []
+
+
+def test_threads_that_waited_for_others_do_not_make_the_workload_too_small():
+    crowded = cell(
+        details={"threads": 2, "cpu_cores_used": 0.6}, warnings=[{"kind": "shared", "message": "m"}]
+    )
+    assert found(crowded, cell())[0] == (
+        True,
+        "Its 2 threads kept only 0.6 cores busy: they were kept waiting.",
+    )
+
+
+def test_the_same_work_on_other_threads_or_instructions_is_explained_but_not_ranked(orch):
+    def run(label, values, **params):
+        params = {"n": 100, "threads": 2, "isa": "avx512", **params}
+        return cell(values=values, label=label, params=params, details=params)
+
+    keep(
+        orch,
+        *(run("best", FAST), run("one", SLOW, threads=1)),
+        *(run("avx2", SLOW, isa="avx2"), run("small", SLOW, threads=1, n=50)),
+    )
+    told = orch("explain", "box@best", "box@one").stdout
+    assert "not-comparable" in told and "box:cpu@one is 2.00 times slower" in told
+    assert "measured:  It ran on 1 thread(s), and the other on 2." in told
+    assert "measured:  It ran avx2 code" in orch("explain", "box@avx2", "box@best").stdout
+    assert "slower" not in orch("explain", "box@small", "box@best").stdout
+
+
+def test_the_sensors_are_those_of_the_card_that_was_used_while_it_worked():
+    def run(**readings):
+        cards = [{"uuid": "GPU-a"}, {"uuid": "GPU-b", "pcie": {"width": readings.pop("idle_width")}}]
+        made = cell(device="gpu0", probe={"gpus": cards}, details={"gpu_uuids": ["GPU-b"]})
+        busy = {name: [value] * 9 for name, value in readings.items()}
+        made.trials[0].span = [0, 8]
+        made.trials[0].samples = {"t": list(range(9)), "gpu0": {"load_pct": [0] * 9}, "gpu1": busy}
+        return made
+
+    dozing, awake = (run(idle_width=width, pcie_width=16, load_pct=99) for width in (1, 16))
+    assert found(dozing, awake) == []

@@ -1,7 +1,7 @@
 """How much faster one result is than another, and whether the trials prove it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ..agent import stats
@@ -30,9 +30,13 @@ class Comparison:
     reason: str | None = None  # why the verdict is unknown or not-comparable
 
 
-def compare(result: Result, baseline: Result) -> Comparison:
+def compare(result: Result, baseline: Result, apart_from: Iterable[str] = ()) -> Comparison:
+    """`apart_from` names parameters that may differ."""
     cell, base = result.cell, baseline.cell
-    if difference := _difference(cell, base):
+    overlooked = {name: base.params[name] for name in apart_from if name in base.params}
+    if difference := _difference(
+        replace(cell, params=cell.params | overlooked) if overlooked else cell, base
+    ):
         return Comparison(None, None, None, Verdict.NOT_COMPARABLE, difference)
     if problem := _no_score(cell) or _no_score(base):
         return Comparison(None, None, None, Verdict.UNKNOWN, problem)

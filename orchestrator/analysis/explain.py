@@ -7,8 +7,11 @@ from statistics import median
 
 from ..records import Cell, Json
 from ..text import number
+from . import sampled
 from .results import Result
+from .sampled import known, mapping, part
 
+SAME_WORK = ("threads", "isa", "engine")  # parameters that change how the work is done, not what it is
 _NOTABLE = 1.1  # readings closer than this explain nothing
 _ISA_ORDER = ("sse", "avx", "avx2", "avx512", "amx")
 _VECTOR_FLAGS = ("amx_tile", "avx512f", "avx2", "avx", "sve")
@@ -32,7 +35,7 @@ def causes(slow: Result, fast: Result, streams: tuple[Result, Result] | None) ->
         *(_cores_used(a, b) if on_cpus else ()),
         *(_bandwidth(*streams) if streams and a.workload != "stream" else ()),
         *_clock(a, b),
-        *_too_small(a),
+        *_too_small(slow),
     ]
     suspected = [
         *_warnings(slow, fast),
@@ -81,16 +84,20 @@ def _clock(a: Cell, b: Cell) -> Iterator[str]:
         yield f"The same model ran at {pair[0]:.0f} MHz against {pair[1]:.0f} MHz."
 
 
-def _too_small(cell: Cell) -> Iterator[str]:
+def _too_small(result: Result) -> Iterator[str]:
+    cell = result.cell
     load = _reading(cell, "load_pct")
     if cell.gpu_indexes and load is not None and load < 60:
         yield f"Its GPU was busy {load:.0f} % of the time: the workload is too small, or waits for the CPU."
     used, threads = _detail(cell, "cpu_cores_used"), _detail(cell, "threads")
     if cell.device == "cpu" and used and threads and used < 0.6 * threads:
-        yield f"Its {threads:g} threads kept only {used:.1f} cores busy: the workload is too small for them."
-    phases = _mapping(cell.details.get("phases"))
-    total = sum(filter(None, map(_as_number, phases.values())))
-    if total and (share := (_as_number(phases.get("data")) or 0) / total) > 0.2:
+        kinds = {result.throttle.kind, *(warning["kind"] for warning in result.warnings)}
+        starved = kinds & {"quota", "shared", "steal", "swap"}
+        why = "they were kept waiting" if starved else "the workload is too small for them"
+        yield f"Its {threads:g} threads kept only {used:.1f} cores busy: {why}."
+    phases = mapping(cell.details.get("phases"))
+    total = sum(filter(None, map(sampled.number, phases.values())))
+    if total and (share := (sampled.number(phases.get("data")) or 0) / total) > 0.2:
         yield f"{share * 100:.0f} % of each step went on fetching data."
 
 
@@ -103,14 +110,14 @@ def _warnings(slow: Result, fast: Result) -> Iterator[str]:
 
 
 def _processors(a: Cell, b: Cell) -> Iterator[str]:
-    ours, theirs = _part(a, "cpu"), _part(b, "cpu")
+    ours, theirs = part(a, "cpu"), part(b, "cpu")
     flags, other_flags = ours.get("isa") or [], theirs.get("isa") or []
     lacking = [flag for flag in _VECTOR_FLAGS if flag in other_flags and flag not in flags]
     if lacking and set(flags) & set(other_flags):  # with no flag in common they are two architectures
         yield f"Its CPU lacks {', '.join(lacking)}, which the other has."
     if pair := _less(ours.get("usable_cores"), theirs.get("usable_cores")):
         yield f"It may use {pair[0]:g} core(s), and the other {pair[1]:g}."
-    memory, other_memory = _part(a, "memory"), _part(b, "memory")
+    memory, other_memory = part(a, "memory"), part(b, "memory")
     if pair := _less(memory.get("channels"), other_memory.get("channels")):
         yield f"It has {pair[0]:g} memory channel(s) against {pair[1]:g}."
     if pair := _less(memory.get("speed_mts"), other_memory.get("speed_mts"), 1.05):
@@ -127,7 +134,7 @@ def _cards(a: Cell, b: Cell) -> Iterator[str]:
         pair := _less(ours.get("power_limit_w"), theirs.get("power_limit_w"), 1.05)
     ):
         yield f"Its power limit is {pair[0]:g} W against {pair[1]:g} W."
-    if pair := _less(_mapping(ours.get("pcie")).get("width"), _mapping(theirs.get("pcie")).get("width")):
+    if pair := _less(_link_width(a), _link_width(b)):
         yield f"Its PCIe link is x{pair[0]:g} against x{pair[1]:g}."
     if ours.get("vendor") == theirs.get("vendor"):
         yield from _differences([("The driver", ours.get("driver"), theirs.get("driver"))])
@@ -140,18 +147,20 @@ def _devices(a: Cell, b: Cell) -> Iterator[str]:
 
 def _sizes(a: Cell, b: Cell) -> Iterator[str]:
     for key, what in (("n", "problem size"), ("effective_batch", "batch")):
+        if key == "n" and a.details.get("n_limited_by") == "time":
+            continue  # it is smaller because it is slower
         if pair := _less(_detail(a, key), _detail(b, key)):
             yield f"Its {what} was {pair[0]:g} against {pair[1]:g}, and smaller ones run less efficiently."
 
 
 def _software(a: Cell, b: Cell) -> Iterator[str]:
-    ours, theirs = (_mapping(cell.details.get("libraries")) for cell in (a, b))
+    ours, theirs = (mapping(cell.details.get("libraries")) for cell in (a, b))
     yield from _differences(
         [
             ("The BLAS", a.details.get("blas"), b.details.get("blas")),
             *((name, ours[name], theirs.get(name)) for name in ours),
             ("The runtime", a.runtime, b.runtime),
-            ("The kernel", _part(a, "system").get("kernel"), _part(b, "system").get("kernel")),
+            ("The kernel", part(a, "system").get("kernel"), part(b, "system").get("kernel")),
         ]
     )
 
@@ -163,44 +172,30 @@ def _differences(facts: Iterable[tuple[str, object, object]]) -> Iterator[str]:
 
 
 def _less(ours: object, theirs: object, factor: float = _NOTABLE) -> tuple[float, float] | None:
-    low, high = _as_number(ours), _as_number(theirs)
+    low, high = sampled.number(ours), sampled.number(theirs)
     return (low, high) if low and high and low * factor <= high else None
 
 
-def _as_number(value: object) -> float | None:
-    """Details come from users' workloads too, and may hold anything."""
-    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
-
-
-def _mapping(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
 def _detail(cell: Cell, key: str) -> float | None:
-    found = [value for trial in cell.trials if (value := _as_number(trial.details.get(key))) is not None]
+    found = [value for trial in cell.trials if (value := sampled.number(trial.details.get(key))) is not None]
     return median(found) if found else None
 
 
 def _reading(cell: Cell, series: str) -> float | None:
     """The median of a sensor on the cell's first device, over the timed spans."""
-    device = f"gpu{cell.gpu_indexes[0]}" if cell.gpu_indexes else "cpu"
-    found = []
-    for trial in cell.trials:
-        readings = _mapping(trial.samples.get(device)).get(series) or []
-        for moment, reading in zip(trial.samples.get("t", []), readings, strict=False):
-            if trial.span and trial.span[0] <= moment <= trial.span[1] and reading is not None:
-                found.append(reading)
+    device = sampled.devices(cell)[0]
+    found = known(value for w in sampled.windows(cell) for value in w.column(device, series)[: w.inside])
     return median(found) if len(found) >= 3 else None
 
 
-def _part(cell: Cell, name: str) -> Json:
-    return _mapping((cell.machine.probe or {}).get(name))
+def _link_width(cell: Cell) -> object:
+    """An idle card narrows its link, so the probe's figure comes second."""
+    return _reading(cell, "pcie_width") or mapping(_card(cell).get("pcie")).get("width")
 
 
 def _card(cell: Cell) -> Json:
-    cards, index = (cell.machine.probe or {}).get("gpus") or [], cell.gpu_indexes[0]
-    return cards[index] if index < len(cards) else {}
+    return part(cell, sampled.devices(cell)[0])
 
 
 def _model(cell: Cell) -> str | None:
-    return _card(cell).get("name") if cell.gpu_indexes else _part(cell, "cpu").get("model")
+    return _card(cell).get("name") if cell.gpu_indexes else part(cell, "cpu").get("model")

@@ -7,7 +7,7 @@ import typer
 
 from ..analysis import targets
 from ..analysis.compare import TIE_MARGIN, Verdict, against, compare
-from ..analysis.explain import causes
+from ..analysis.explain import SAME_WORK, causes
 from ..analysis.results import Result, latest
 from ..errors import BadInput
 from ..text import clean, number
@@ -33,12 +33,14 @@ def explain(ctx: typer.Context, first: Target, second: Target) -> None:
     store.load_traces(result.cell for result in [*ours.values(), *theirs.values()])
     for a, b, comparison in lines:
         out.print(clean(targets.case_name(a.cell)), style="bold")
+        told, speedup = [], compare(a, b, SAME_WORK).speedup
         if comparison.speedup is None:
-            told = [f"{targets.name(a.cell)} against {targets.name(b.cell)}: {comparison.verdict}"]
+            told.append(f"{targets.name(a.cell)} against {targets.name(b.cell)}: {comparison.verdict}")
             told.append(f"  {comparison.reason}")
-        else:
-            slow, fast = (a, b) if comparison.speedup < 1 else (b, a)
-            told = list(_account(slow, fast, results))
+            told += ["  They are never ranked together, but they did the same work."] if speedup else []
+        if speedup:
+            slow, fast = (a, b) if speedup < 1 else (b, a)
+            told += _account(slow, fast, results)
         out.print(clean("".join(f"  {line}\n" for line in told)))
     for machine in {r.cell.host: r.cell.machine for r in lines[0][:2]}.values():
         if machine.notes:
@@ -46,7 +48,7 @@ def explain(ctx: typer.Context, first: Target, second: Target) -> None:
 
 
 def _account(slow: Result, fast: Result, results: list[Result]) -> Iterator[str]:
-    comparison = compare(fast, slow)
+    comparison = compare(fast, slow, SAME_WORK)
     slower, faster = targets.name(slow.cell), targets.name(fast.cell)
     figures = f"{number(slow.value or 0)} against {number(fast.value or 0)} {slow.cell.unit}"
     if comparison.verdict is Verdict.TIE:
