@@ -146,6 +146,12 @@ def test_figures(load, cells, options, values, unit):
         ("GPU,BERT,bert\na,5,6\n", {"unit": "s"}, "2 columns"),
         ("GPU,BERT,GRU\na,5,6\n", {"unit": "s", "workload": "w"}, "--value"),
         ("GPU,BERT\na,5\n", {"unit": "s", "value": "BRET"}, "Did you mean BERT"),
+        ("GPU,BERT (s),Notes\na,86,96\nb,26.2,slow\n", {}, "Row 2, column 'BERT.*start of 86,96"),
+        ("GPU,BERT,GRU,Notes\na,86,96,4.2,\n", {"unit": "s"}, "Row 2, column 'BERT.*start of 86,96"),
+        ("GPU,BERT (s),GRU (s)\na,12*,2\n", {}, "Row 2, column 'BERT.*not a number"),
+        ("GPU,BERT,GRU\n,fp32,fp16\na,5,6\n", {"unit": "s"}, "Row 2, column 'BERT'.*heading"),
+        ("Workload,GTX 1070\nbert,5 s\ngru,6 s\n", {}, "Row 3, column 'Workload'.*each machine a row"),
+        ("GPU,Benchmark,Time (s)\na,bert,5\nb,gru,6\n", {}, "Row 3, column 'Benchmark'"),
         ("a|b\n-|-\nc|1 s\n\na|d\n-|-\nc|2 s\n", {}, "second table"),
         *(
             (f"GPU,BERT\na,5\nb,{bad}\n", {"unit": "s"}, "Row 3, column 'BERT'")
@@ -174,6 +180,16 @@ def test_what_is_ambiguous_is_refused_whole(load, store, text, options, message)
 def test_better_is_for_the_columns_whose_unit_does_not_tell(load):
     added = load("GPU,A (s),B (it/s),C\na,1,2,3\n", unit="errors", higher_is_better=False).added
     assert [(c.unit, c.higher_is_better) for c in added] == [("s", False), ("it/s", True), ("errors", False)]
+
+
+def test_unit_is_not_forced_on_a_column_that_names_another(load):
+    headings = "GPU,A,B ms,C (min.),Power (W),Accuracy (%),RAM (MT/s),Price per hour,GPUs,Speedup"
+    added = load(f"{headings}\na,1,2,3,250,91,3200,0.3,2,1.5\n", unit="s").added
+    assert [(c.workload, c.unit) for c in added] == [("A", "s"), ("B ms", "ms"), ("C (min.)", "min")]
+    assert "Power (W): 250" in added[0].machine.notes
+    assert figures(load("GPU,Accuracy (%)\nb,91\n", unit="%", higher_is_better=True).added) == [
+        ("b", 91, "%")
+    ]
 
 
 def workbook(*rows):

@@ -60,7 +60,9 @@ def known_unit(text: str) -> str | None:
 def unit_in_heading(heading: str) -> str | None:
     bracketed = re.findall(r"[(\[]\s*(?:in )?([^)\]]+?)\s*[)\]]", heading)
     ending = re.findall(r"(?:,| in) (\S+)$", heading) + re.findall(r"\S*flop\S*$|\S+/s$", heading, re.I)
-    return next(filter(None, map(known_unit, [*bracketed, *ending, heading])), None)
+    # Not s or min, which also end "yolo s" and "latency_min".
+    ending += re.findall(r"[ _]([mun]s|m?secs?|(?:milli)?seconds|minutes|hours)$", heading, re.I)
+    return next(filter(None, (known_unit(text.rstrip(".")) for text in [*bracketed, *ending, heading])), None)
 
 
 def is_time(unit: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 
 from ..errors import BadInput
 from ..text import suggest
@@ -18,10 +19,15 @@ _NAMES = re.compile(
     re.I,
 )
 _DESCRIPTION = re.compile(
-    r"#|no\.?|id|rank|cuda|rocm|(.*[ _])?(notes?|remarks?|comments?|price|cost|usd|year|date|driver|version"
+    r"#|no\.?|id|rank|cuda|rocm|gpus|nodes|watts|power|memory|clock|temp(erature)?|batch|epochs|speed-?up"
+    r"|(.*[ _])?(notes?|remarks?|comments?|price|cost|usd|year|date|driver|version"
     r"|cores|threads|tdp|v?ram|(problem|ram|memory|batch) (size|speed))( ?\(.*\))?",
     re.I,
 )
+_REMARKS = re.compile(r"notes?|remarks?|comments?", re.I)
+_PRICE = re.compile(r"(price|cost|rent|usd|eur)\b", re.I)
+# In brackets, a unit that --unit must not overrule.
+_OTHER_UNIT = re.compile(r"[(\[](k?W|[MG]Hz|MT/s|[KMGT]i?B|%|\u00b0?C|RPM|[$\u20ac\u00a3]|USD|EUR)[)\]]$")
 _COUNTED = re.compile(r"\d+ (cores|threads)", re.I)  # "8 threads" is a sweep's column, "Threads" is not
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|average|avg\.?|mean|median|geomean", re.I)
 
@@ -38,7 +44,11 @@ class _Column:
     def has_figures(self, unit: str | None) -> bool:
         return any(is_figure(text, unit) for text in self.cells.values())
 
-    def is_description(self) -> bool:
+    def is_description(self, unit: str | None) -> bool:
+        if other := _OTHER_UNIT.search(self.heading):
+            return other[1] != unit
+        if _PRICE.match(self.heading):  # even where it reads like a rate: "Price per hour"
+            return True
         if self.unit or any(map(figures.clock_fields, self.cells.values())):
             return False
         return bool(_DESCRIPTION.fullmatch(self.heading)) and not _COUNTED.search(self.heading)
@@ -63,7 +73,8 @@ def read(grid: Grid, options: Options, remarks: list[str]) -> list[Row]:
                 "a number with a decimal comma."
             )
     names = _name_column(columns, options)
-    _drop_other_rows(columns, names, remarks)
+    _drop_other_rows(columns, names, options.unit, remarks)
+    _refuse_rows_of_workloads(columns)
     scored = _score_columns([c for c in columns if c is not names], options)
     for number in names.cells:
         if any(column is last for last in scored for column in columns[len(body[number]) :]):
@@ -71,6 +82,8 @@ def read(grid: Grid, options: Options, remarks: list[str]) -> list[Row]:
                 f"Row {number} has {len(body[number])} cells under {len(headings)} headings, so it is not "
                 "clear which one is missing. Write x for what was not run."
             )
+    if grid.separator == ",":
+        _refuse_split_numbers(columns, scored)
     described = [c for c in columns if c is not names and all(c is not s for s in scored)]
     if not options.value and (kept := [c.heading for c in described if c.heading and any(c.cells.values())]):
         remarks.append(f"Kept as notes, not as scores: {', '.join(kept)}. --value picks any column.")
@@ -131,7 +144,7 @@ def _name_column(columns: list[_Column], options: Options) -> _Column:
     worded = [
         c
         for c in columns
-        if not c.is_description()
+        if not c.is_description(options.unit)
         and 2 * sum(is_figure(t, options.unit) or t.lower() in NOT_RUN for t in c.cells.values())
         <= len(c.cells)
     ]
@@ -141,14 +154,19 @@ def _name_column(columns: list[_Column], options: Options) -> _Column:
     return next((c for c in likely if c is columns[0]), likely[0])
 
 
-def _drop_other_rows(columns: list[_Column], names: _Column, remarks: list[str]) -> None:
+def _drop_other_rows(columns: list[_Column], names: _Column, unit: str | None, remarks: list[str]) -> None:
     """Leaves the rows of machines; takes the units from a row of them under the headings."""
     for place, (number, name) in enumerate(list(names.cells.items())):
         texts = [column.cells[number].strip("()[]") for column in columns]
         if place == 0 and name.lower() in ("", "-", "unit", "units") and not any(map(is_figure, texts)):
             for column, text in zip(columns, texts, strict=True):
-                if text.lower() not in NOT_RUN:
-                    column.unit = figures.known_unit(text) or text
+                if text.lower() in NOT_RUN:
+                    continue
+                if unit and column is not names and text != unit and not figures.known_unit(text):
+                    raise column.refuse(
+                        number, "could be a unit or more of the heading. Move it into the heading."
+                    )
+                column.unit = figures.known_unit(text) or text
         elif _SUMMARY.fullmatch(name):
             remarks.append(f"Left out row {number}, '{name}', which is no machine.")
         elif not name:
@@ -159,6 +177,35 @@ def _drop_other_rows(columns: list[_Column], names: _Column, remarks: list[str])
             del column.cells[number]
 
 
+def _refuse_rows_of_workloads(columns: list[_Column]) -> None:
+    """They would be ranked against each other as if they were machines."""
+    for column in columns:
+        first = next(iter(column.cells.values()), "")
+        others = [number for number, text in column.cells.items() if text != first]
+        if (
+            others
+            and re.fullmatch("workloads?|benchmarks?", column.heading, re.I)
+            and not column.has_figures(None)
+        ):
+            raise column.refuse(
+                others[0], f"is not '{first}'. Give each machine a row, and each workload a column."
+            )
+
+
+def _refuse_split_numbers(columns: list[_Column], scored: list[_Column]) -> None:
+    """An unquoted 86,96 fits the headings if it can push a figure into the column of notes."""
+    for notes in (column for column in columns if _REMARKS.fullmatch(column.heading)):
+        for number in (number for number, text in notes.cells.items() if is_figure(text)):
+            for column, following in pairwise(columns):
+                whole, fraction = column.cells[number], following.cells[number]
+                if column in scored and re.fullmatch("[0-9:]+,[0-9]+", f"{whole},{fraction}"):
+                    raise column.refuse(
+                        number,
+                        f"may be the start of {whole},{fraction}. Put quotes round a number with a comma, "
+                        f"or add a word to the note '{notes.cells[number]}'.",
+                    )
+
+
 def _score_columns(columns: list[_Column], options: Options) -> list[_Column]:
     if options.value:
         scored = [c for c in columns if c.heading.casefold() == tidy(options.value).casefold()]
@@ -166,7 +213,7 @@ def _score_columns(columns: list[_Column], options: Options) -> list[_Column]:
             known = [c.heading for c in columns if c.heading]
             raise BadInput(f"No column is called '{options.value}'. {suggest(options.value, known)}")
     else:
-        scored = [c for c in columns if not c.is_description() and _holds_scores(c, options.unit)]
+        scored = [c for c in columns if not c.is_description(options.unit) and _holds_scores(c, options.unit)]
     if not any(text.lower() not in NOT_RUN for column in scored for text in column.cells.values()):
         raise BadInput("Found no column with scores. Pick one with --workload NAME --value COLUMN.")
     for heading, times in Counter(column.heading.casefold() for column in scored).items():
@@ -181,7 +228,8 @@ def _score_columns(columns: list[_Column], options: Options) -> list[_Column]:
 def _holds_scores(column: _Column, unit: str | None) -> bool:
     texts = {text.lower() for text in column.cells.values()}
     not_run_anywhere = texts <= NOT_RUN and texts != {""}
-    return bool(column.heading) and (column.has_figures(unit) or not_run_anywhere)
+    is_garbled = bool(column.unit) and any(re.search("[0-9]", text) for text in texts)  # such as 12*
+    return bool(column.heading) and (column.has_figures(unit) or not_run_anywhere or is_garbled)
 
 
 def _scores(
