@@ -35,7 +35,7 @@ def describe() -> tuple[list[dict[str, Any]], list[str]]:
                 for position, card in enumerate(told)
             ]
         for card in cards:
-            for key, value in _part(amd_smi.matching(told, card["pci_bus_id"])).items():
+            for key, value in _part(amd_smi.matching(told, card)).items():
                 if card.get(key) is None:
                     card[key] = value
     for card in cards:

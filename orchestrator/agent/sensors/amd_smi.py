@@ -98,8 +98,13 @@ def parse_amd_smi(*texts: str) -> list[dict[str, Any]]:
     return cards
 
 
-def matching(cards: list[dict[str, Any]], address: str | None) -> dict[str, Any]:
-    return next((card for card in cards if card.get("pci_bus_id") == address), {})
+def matching(cards: list[dict[str, Any]], gpu: dict[str, Any]) -> dict[str, Any]:
+    """By identity. With none to go by, no card's readings pass for another's."""
+    for key in ("pci_bus_id", "uuid"):
+        same = [card for card in cards if card.get(key) == gpu.get(key)]
+        if len(same) == 1 and (gpu.get(key) or (len(cards) == 1 and key == "pci_bus_id")):
+            return same[0]
+    return {}
 
 
 def _known(numbers: dict[str, Any], **words: str | None) -> dict[str, Any]:

@@ -134,11 +134,14 @@ class Feeds:
             told, problem = amd_smi.query()
             for name in names:
                 latest = self.extras.get(name, self.cards[name])
-                said = amd_smi.matching(told, latest.gpu.get("pci_bus_id"))
+                said = amd_smi.matching(told, latest.gpu)
                 if said:
                     latest.put({key: said[key] for key in AMD_SERIES if key in said})
                 else:
-                    latest.problem = problem
+                    latest.newest, latest.problem = (
+                        None,
+                        problem or "rocm-smi and amd-smi give nothing for it",
+                    )
             if problem:  # each further try would leave another process stuck in the driver
                 return
             self.stopped.wait(TOOL_PERIOD_S)

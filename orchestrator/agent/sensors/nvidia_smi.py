@@ -72,7 +72,7 @@ def supported(fields: list[str], complaint: str) -> list[str]:
         return fields
     offered = set(re.findall(r'"([\w.]+)"', tools.run([command([])[0], "--help-query-gpu"]).text))
     refused = set(re.findall(r'Field "([\w.]+)"', complaint))
-    if offered:
+    if "uuid" in offered:  # else that was no list of fields, but another complaint
         refused.update(set(fields) - offered)
     renamed = [NEW_REASONS if field == OLD_REASONS and field in refused else field for field in fields]
     return [field for field in renamed if field not in refused]

@@ -177,6 +177,10 @@ class Sampler:
                 cause = (card.problem or "no answer").rstrip(".")
                 message = f"{name} ({card.gpu.get('name')}) gave no readings for part of a trial: {cause}."
                 recording.warnings.setdefault(("gpu-fault", name), message)
+        for name, extra in self.feeds.extras.items():
+            if extra.problem:
+                message = f"{name} lacks the readings that sysfs does not give: {extra.problem}."
+                recording.warnings.setdefault(("sensor", name), message)
 
     def _count_strangers(self) -> None:
         """Looks now and then for other people's processes on the NVIDIA cards."""
