@@ -124,6 +124,17 @@ def test_one_nvidia_smi_serves_every_trial_and_ends_with_the_job(cards):
     until(lambda: sensors.feeds.process.poll() is not None)
 
 
+def test_an_nvidia_smi_that_holds_its_lines_back_is_asked_for_each_reading(cards, monkeypatch):
+    monkeypatch.setattr(sampler, "BIG_HOST_PERIOD_S", 1)  # too slow to fill its buffer
+    monkeypatch.setattr(feeds, "FIRST_LINE_S", 0.1)
+    cards.behave(buffers=True)
+    with sampling() as sensors:
+        recording = sensors.begin()
+        cards.set(1, temperature=77)
+        until(lambda: newest(recording, "gpu1", "temperature_c") == 77)
+    assert "-lms" not in cards.calls()[-1]
+
+
 @pytest.mark.parametrize("stops", [False, True])
 def test_a_card_lost_during_a_trial_leaves_a_gap_and_a_warning(cards, stops):
     cards.behave(stops_at_lost_card=stops)

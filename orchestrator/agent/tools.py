@@ -39,12 +39,16 @@ def start(argv: list[str]) -> subprocess.Popen[bytes]:
     )
 
 
+def has_spoken(process: subprocess.Popen[bytes], timeout: float) -> bool:
+    """Waits for output, or for its end, and leaves it to be read."""
+    assert process.stdout
+    return bool(select.select([process.stdout], [], [], max(timeout, 0))[0])
+
+
 def read_some(process: subprocess.Popen[bytes], timeout: float) -> bytes | None:
     """What it wrote next: b"" at the end, None after silence."""
     assert process.stdout
-    if not select.select([process.stdout], [], [], max(timeout, 0))[0]:
-        return None
-    return os.read(process.stdout.fileno(), 65536)
+    return os.read(process.stdout.fileno(), 65536) if has_spoken(process, timeout) else None
 
 
 def kill(process: subprocess.Popen[bytes]) -> None:

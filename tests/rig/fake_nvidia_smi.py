@@ -48,7 +48,8 @@ def query(fields):
                     sys.exit(status)
             else:
                 print(", ".join(str(card.get(field, "[N/A]")) for field in fields))
-        sys.stdout.flush()
+        if not state.get("buffers"):
+            sys.stdout.flush()
         if not option("-lms"):
             sys.exit(status)
         time.sleep(int(option("-lms")) / 1000)

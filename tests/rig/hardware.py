@@ -68,7 +68,7 @@ class Nvidia:
         self.behave(cards=cards)
 
     def behave(self, **how):
-        """hang, error (a message), stops_at_lost_card, help (the fields it knows), listing, processes."""
+        """hang, buffers, error (a message), stops_at_lost_card, help (its fields), listing, processes."""
         replace(self.file, json.dumps({**json.loads(self.file.read_text()), **how}))
 
     def calls(self):

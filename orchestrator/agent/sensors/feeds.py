@@ -14,6 +14,7 @@ from . import amd, amd_smi, nvidia_smi
 LATE_S = 1.0  # past its period, after which a reading is a gap
 SILENT_S = 3.0  # and after which its card is reported
 STARTUP_S = 8.0  # for the first reading
+FIRST_LINE_S = 3.0  # after which a looping nvidia-smi may be holding its lines back
 TOOL_PERIOD_S = 2.0  # rocm-smi and amd-smi start afresh for each reading, which is dear
 
 NVIDIA_SERIES = {
@@ -77,6 +78,7 @@ class Feeds:
         self.extras: dict[str, Latest] = {}  # from AMD's tools, beside sysfs
         self.process: subprocess.Popen[bytes] | None = None
         self.launching = threading.Lock()
+        self.loops = True  # else nvidia-smi is started for each reading
 
     def start(self) -> None:
         nvidia = [card for card in self.cards.values() if card.gpu["vendor"] == "nvidia"]
@@ -149,9 +151,10 @@ class Feeds:
     def _follow_nvidia(self, cards: list[Latest]) -> None:
         fields, only, pause = NVIDIA_FIELDS, None, self.period
         while not self.stopped.is_set():
+            looped = self.loops
             rows, complaint = self._stream(fields, only, cards)
             fewer = fields if self.stopped.is_set() else nvidia_smi.supported(fields, complaint)
-            if fewer != fields:
+            if fewer != fields or looped != self.loops:
                 fields = fewer
                 continue
             for card in cards:
@@ -171,7 +174,7 @@ class Feeds:
 
     def _stream(self, fields: list[str], only: list[str] | None, cards: list[Latest]) -> tuple[int, str]:
         """Follows one nvidia-smi until it ends, hangs or loses a card. Gives its row count and the rest."""
-        argv = [*nvidia_smi.command(fields, only), "-lms", str(round(self.period * 1000))]
+        argv = nvidia_smi.command(fields, only) + ["-lms", str(round(self.period * 1000))] * self.loops
         with self.launching:
             if self.stopped.is_set():
                 return 0, ""
@@ -184,6 +187,9 @@ class Feeds:
                 return 0, str(error)
         table, rows, pending, complaint = nvidia_smi.Table(fields), 0, b"", ""
         try:
+            if self.loops and self._holds_back(process, fields, only):
+                self.loops = False
+                return 0, ""
             while True:
                 chunk = tools.read_some(process, tools.DEADLINE_S)
                 if not chunk:
@@ -201,6 +207,15 @@ class Feeds:
         finally:
             with self.launching:
                 tools.abandon(process)
+
+    def _holds_back(
+        self, process: subprocess.Popen[bytes], fields: list[str], only: list[str] | None
+    ) -> bool:
+        """Whether it is still silent after a later one, asked once, has answered. stdbuf cannot cure all."""
+        if tools.has_spoken(process, FIRST_LINE_S):
+            return False
+        rows = nvidia_smi.query(fields, only)[0]
+        return bool(rows) and not tools.has_spoken(process, LATE_S)
 
 
 def _board(gpu: dict[str, Any]) -> str | None:
