@@ -198,7 +198,9 @@ def _hot_and_slow(device: Device) -> Iterator[Slowdown]:
     if not best:
         return
     # Hot from the first sample, it never shows its full clock, and only its rating can tell.
-    rated = (device.rating or 0) if device.worked_hard and not device.worked_cool else 0
+    rated = device.rating or 0
+    if rated and (not device.worked_hard or device.worked_cool):
+        rated = 0
     limit, is_cpu = device.fact("power_limit_w"), device.name == "cpu"
     rows = zip(
         clocks,
