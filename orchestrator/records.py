@@ -114,7 +114,9 @@ class Cell:
 
     @property
     def details(self) -> Json:
-        return self.trials[-1].details if self.trials else {}
+        """Of the last trial that its status rests on."""
+        counted = [t for t in self.trials if t.status is Status.OK or self.status is not Status.OK]
+        return counted[-1].details if counted else {}
 
     @property
     def gpu_indexes(self) -> list[int]:

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 
@@ -275,3 +276,37 @@ def test_more_hosts_than_open_files_allow_still_measure_at_once(orch, gate, tran
     gate.open()
     assert run.wait() == 0
     assert [len(cell.values) for cell in stored(orch)] == [1] * 5
+
+
+def test_enough_good_trials_outlast_a_killed_agent(orch, gate):
+    count = orch.dir / "count"
+    script = f"echo x >> {count}; n=$(wc -l < {count}); echo score $n; [ $n -lt 5 ] || sh gate.sh"
+    workload = {"command": script, "files": ["gate.sh"], "metric": {"pattern": "score ([0-9]+)", "unit": "s"}}
+    one_host(orch, more=f"workloads: {json.dumps({'w': workload})}")
+    run = orch.start("run", "--workloads", "w")
+    gate.await_start()
+    (agent,) = [pid for pid, command in processes_of(orch.dir).items() if "orch_agent.job " in command]
+    os.kill(agent, signal.SIGKILL)
+    assert run.wait() == 0
+    (cell,) = stored(orch)
+    assert (cell.values, cell.warnings[0]["kind"]) == ([1, 2, 3, 4], "cut-short")
+
+
+def test_a_job_whose_folder_is_removed_stops(orch, gate):
+    one_host(orch)
+    orch("run", "--detach", "--", "./gate.sh")
+    gate.await_start()
+    shutil.rmtree(orch.workdir("box") / "runs")
+    until(lambda: not gate.survivors())
+    assert "is gone" in orch("attach", expect=1).stderr
+
+
+def test_a_host_that_never_returns_can_be_forgotten(orch, gate, relay):
+    one_host(orch, f"port: {relay.port}")
+    orch("run", "--detach", "--trials", 1, "--", "./gate.sh")
+    relay.close()
+    with orch.store().transaction() as db:
+        db.execute("UPDATE runs SET plan = json_set(plan, '$.hosts.box.connect_timeout', 0.3)")
+    assert "may be going on" in orch("cancel", expect=3).stderr
+    orch("cancel", "--forget")
+    assert "cancelled" in orch("runs").stdout

@@ -1,5 +1,6 @@
 """The readers of what is written under way: the journal, a trial's output and its events."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -68,3 +69,21 @@ def test_many_steps_are_merged_without_changing_the_totals():
     steps = events.steps()
     assert len(steps) <= 500
     assert (sum(step[1] for step in steps), sum(step[2] for step in steps)) == (2500, 15000)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "output", "found"),
+    [
+        ("rate ([0-9.]+)", "rate 1.2e+06 a second", "1.2e+06"),
+        ("([0-9.]+) s", "took 1.5e-3 s", "1.5e-3"),
+        ("([0-9]+) s", "took 1,234 s", "1,234"),
+        ("rate ([0-9]+)", "rate 12.5", "12.5"),
+        ("rate ([0-9.]+)", "the rate 12.5.", "12.5"),
+        ("^x,([0-9]+),", "x,12,345", "12"),
+        ("rate ([0-9.]+)", "rate \x1b[1m7\x1b[0m, 8 threads", "7"),
+    ],
+)
+def test_a_pattern_never_gets_part_of_a_number(pattern, output, found):
+    scanner = Scanner(pattern)
+    scanner.add(output.encode())
+    assert scanner.last_match() == found

@@ -42,6 +42,7 @@ def test_devices(workload, params, device, gpus, expected):
     [
         "printf %s {v}",
         "printf %s '{v}'",
+        "sh -c 'printf %s {v}'",
         "printf %s {v} | cat",
         "true && printf %s '{v}'",
         'true; printf %s "{v}"',

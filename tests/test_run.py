@@ -49,6 +49,7 @@ def test_a_script_is_sent_timed_and_listed(orch):
 def test_every_way_to_fail_gives_no_number(orch):
     took = {"pattern": r"took (\S+) s", "unit": "s"}
     result = "echo '{}' >> $ORCH_RESULT".format
+    jump = {"start": 1000, "stop": 9000}
     own(
         orch,
         good={"command": "echo took 9 s; echo took 1.5 s", "metric": took},
@@ -62,6 +63,8 @@ def test_every_way_to_fail_gives_no_number(orch):
         infinite={"command": result('{"event": "result", "value": Infinity}')},
         torn={"command": """printf '{"event": "result", "value": 12' >> $ORCH_RESULT"""},
         scoreless={"command": "true", "metric": {"name": "speed", "unit": "MB/s", "higher_is_better": True}},
+        grouped={"command": "echo took 1,234.5 s", "metric": {"pattern": "took ([0-9.]+)"}},
+        jumped={"command": "; ".join(result(f'{{"event": "{e}", "at": {at}}}') for e, at in jump.items())},
         unready={"command": "true", "setup": "echo no data; false"},
     )
     expected = {
@@ -76,6 +79,8 @@ def test_every_way_to_fail_gives_no_number(orch):
         "infinite": ("failed", "not a finite number"),
         "torn": ("failed", "not a whole JSON object"),
         "scoreless": ("failed", "reported no speed"),
+        "grouped": ("failed", "'1,234.5'"),
+        "jumped": ("failed", "further apart than it ran"),
         "unready": ("failed", "no data"),
     }
     done = orch("run", "--trials", 1, "--workloads", ",".join(expected), expect=1)
@@ -241,6 +246,7 @@ def test_two_names_of_one_machine_take_turns(orch):
         ("--workloads bert -- true", "Give only one"),
         ("-- ./missing.sh", "does not exist"),
         ("--", "no command"),
+        ("--retry=", "is empty"),
     ],
 )
 def test_bad_input_starts_nothing(orch, words, message):
@@ -278,3 +284,30 @@ def test_help_and_workloads_need_no_heavy_import(orch):
     assert "typer" in imported
     assert not imported & {"pandas", "fabric", "torch", "paramiko", "scipy"}
     assert "precision=fp32" in orch("workloads").stdout
+
+
+def test_doubtful_results_are_labelled_for_what_they_are(orch):
+    event = {"event": "result", "value": 5000, "warnings": [{"kind": "k" * 200, "message": "m" * 9000}]}
+    own(
+        orch,
+        score={"command": f"echo '{json.dumps(event)}' >> $ORCH_RESULT"},
+        forks={"command": "sleep 60 &"},
+    )
+    orch("run", "--trials", 1, "--workloads", "score,forks")
+    score, forks = orch.cells()
+    assert (score["value"], score["unit"], score["higher_is_better"]) == (5000, "", True)
+    assert "undeclared-metric" in [warning["kind"] for warning in score["warnings"]]
+    assert "left-running" in [warning["kind"] for warning in forks["warnings"]]
+
+
+def test_setup_cannot_depend_on_a_parameter(orch):
+    own(orch, w={"command": "cat data", "setup": "seq {n} > data", "params": {"n": [1, 2]}})
+    assert "`setup` runs once" in orch("run", "--workloads", "w", expect=2).stderr
+
+
+def test_retry_takes_the_mended_definition(orch):
+    own(orch, w={"command": "false {old}", "params": {"old": 1}})
+    orch("run", "--workloads", "w", expect=1)
+    own(orch, w={"command": "echo {new}", "params": {"new": 4}})
+    orch("run", "--retry", "last", "--trials", 1)
+    assert (stored(orch)[1].params, stored(orch)[1].trials[0].log) == ({"new": 4}, "4\n")

@@ -186,6 +186,8 @@ class Job:
     def _why_stop(self) -> Stop | None:
         if reason := self._folder.cancel_reason():
             return Stop("cancelled", reason)
+        if not os.path.exists(self._folder.job):  # nobody could collect from us, or stop us
+            return Stop("failed", "the run's folder was removed")
         if self._signal and self._plan["slurm"]:
             return Stop(None, "Slurm ended the job")
         if self._signal:

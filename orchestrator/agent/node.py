@@ -60,7 +60,9 @@ class Node:
         key = repr((cell["workload"], cell["environment"]))
         if key not in self._setups:
             try:
-                execution = self._execute(cell, cell["setup"], {}, should_stop, lambda pid: None)
+                execution = self._execute(
+                    {**cell, "variables": {}, "params": {}}, cell["setup"], {}, should_stop, lambda pid: None
+                )
                 fault = outcome.failure(execution, cell["timeout"])
                 self._setups[key] = fault and f"{fault[1]}\n{execution.log[-1000:]}".strip()
             except (AgentError, OSError) as error:

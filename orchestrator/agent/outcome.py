@@ -8,6 +8,9 @@ from typing import Any
 from .events import is_number
 from .execution import Execution
 
+_WALL_TIME = {"name": "time", "pattern": None, "unit": "s", "higher_is_better": False}
+_CLOCK_SLACK_SECONDS = 0.05
+
 
 def judge(execution: Execution, cell: dict[str, Any]) -> dict[str, Any]:
     """The fields of a trial's journal record."""
@@ -16,7 +19,8 @@ def judge(execution: Execution, cell: dict[str, Any]) -> dict[str, Any]:
     if isinstance(word.get("details"), dict):
         trial["details"] = word["details"]
     if isinstance(word.get("warnings"), list):
-        trial["warnings"] = [w for w in word["warnings"][:20] if _is_warning(w)]
+        given = filter(_is_warning, word["warnings"][:20])
+        trial["warnings"] = [{"kind": w["kind"][:60], "message": w["message"][:2000]} for w in given]
     if "started" in ending:
         start = ending["started"] if events.start is None else events.start
         trial["span"] = [start, events.stop or ending["started"] + ending["seconds"]]
@@ -26,6 +30,13 @@ def judge(execution: Execution, cell: dict[str, Any]) -> dict[str, Any]:
         value, reason = _score(execution, cell, trial)
         status = "failed" if reason else "ok"
         trial["value"] = value
+        if value and cell["metric"] == _WALL_TIME and value > trial["seconds"] + _CLOCK_SLACK_SECONDS:
+            trial["is_score"] = "value" in word  # it cannot be this trial's time
+    if ending.get("left_running") and status == "ok" and events.last_word.get("event") != "result":
+        message = (
+            "Processes that it started were still running when it ended; they were killed, and not timed."
+        )
+        trial["warnings"].append({"kind": "left-running", "message": message})
     return {**trial, "status": status, "reason": reason}
 
 
@@ -88,6 +99,8 @@ def _score(
     start, stop = trial["span"]
     if stop <= start:
         return None, "its start and stop events came too close together to time. Give it more work"
+    if stop - start > 1.01 * trial["seconds"] + _CLOCK_SLACK_SECONDS:
+        return None, "its start and stop events are further apart than it ran. Did the clock jump?"
     return stop - start, None
 
 

@@ -61,4 +61,18 @@ class Scanner:
         if self._pattern:
             uncoloured = re.sub(r"\x1b\[[0-9;]*m", "", data.decode(errors="replace"))
             for match in self._pattern.finditer(uncoloured):
-                self._found = match.group(min(1, self._pattern.groups))
+                self._found = _whole_number(match)
+
+
+def _whole_number(match: re.Match[str]) -> str | None:
+    """The group, with the rest of its number where the pattern ends inside one: `[0-9.]+` in 1.2e+06."""
+    found, text = match.group(1), match.string
+    start, end = match.span(1)
+    if found and end == match.end():
+        rest = r"\d*(?:[eE][-+]?\d+)?" if "." in found else r"(?:[.,]?\d)*(?:[eE][-+]?\d+)?"
+        more = re.match(rest, text[end : end + 40])
+        found += more.group() if more else ""
+    if found and start == match.start():
+        before = re.search(r"\d(?:[.,]?\d)*(?:[.,]|[eE][-+]?)?$", text[max(0, start - 40) : start])
+        found = (before.group() if before else "") + found
+    return found and found.rstrip(".")  # a sentence may end with it

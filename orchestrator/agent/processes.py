@@ -19,6 +19,15 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
 
 
+def children_linger() -> bool:
+    """Helpers that end a moment after their parent do not count."""
+    for _ in range(10):
+        if not _has_children():
+            return False
+        time.sleep(0.02)
+    return True
+
+
 def kill_children() -> None:
     """With adopt_orphans, every descendant: each death hands us the next generation."""
     _kill_until_gone(_children)
@@ -54,13 +63,17 @@ def signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
-def _children() -> list[int]:
+def _has_children() -> bool:
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
     except ChildProcessError:
-        return []
-    return [pid for pid, _ in _children_by_state()]
+        return False
+    return True
+
+
+def _children() -> list[int]:
+    return [pid for pid, _ in _children_by_state()] if _has_children() else []
 
 
 def _children_by_state() -> list[tuple[int, bytes]]:

@@ -51,6 +51,7 @@ class Shepherd:
 
         timed_out = not self._wake.wait(order["timeout"])
         stopped = not self._ending
+        left_running = not stopped and processes.children_linger()
         for number in (signal.SIGTERM, signal.SIGKILL):
             processes.signal_group(child.pid, number)
             reaper.join(_GRACE_SECONDS)
@@ -70,6 +71,7 @@ class Shepherd:
             seconds=ending["clock"] - clock,
             timed_out=timed_out,
             stopped=stopped,
+            left_running=left_running,
             out_of_memory=out_of_memory,
         )
 

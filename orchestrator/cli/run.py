@@ -1,3 +1,4 @@
+import os
 import re
 import sys
 from pathlib import Path
@@ -93,8 +94,12 @@ def run(
         **_durations(timeout=timeout, max_time=max_time, wait=wait, cool_down=cool_down),
     }
     given = {name: value for name, value in given.items() if value is not None}
+    for option, value in {"suite": suite, "retry": retry, "label": given.get("label")}.items():
+        if value == "":  # as from a shell variable that is not set
+            raise BadInput(f"--{option} is empty. Give it a value, or leave it out.")
     _check(given, suite, retry)
     plan = _plan(workspace, given, suite, retry, dry_run)
+    _point_out_unsent_files(plan)
     quote = quote_for(plan)
     if dry_run:
         _show(workspace, plan, quote)
@@ -181,6 +186,17 @@ def _plan(
                 "Quote it, as in --hosts 'gpu-*'."
             ) from None
         raise
+
+
+def _point_out_unsent_files(plan: "Plan") -> None:
+    sent = [Path(file).resolve() for workload in plan.workloads.values() for file in workload.files]
+    for word in plan.request.command:
+        if (
+            os.path.isfile(word)
+            and not os.path.isabs(word)
+            and not any(map(Path(word).resolve().is_relative_to, sent))
+        ):
+            err.print(f"{word} is a file here, but is not sent to the hosts. To send it, add --file {word}")
 
 
 def _get_consent(quote: "Quote", plan: "Plan", yes: bool, detach: bool) -> None:

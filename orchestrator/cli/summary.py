@@ -75,7 +75,7 @@ def _table(results: Sequence[Result]) -> Table:
             notes += dict.fromkeys(warning["kind"] for warning in result.warnings)
         if result.ci_low is not None and result.ci_high is not None:
             interval = f"{number(result.ci_low)} to {number(result.ci_high)}"
-        trials = str(len(cell.trials) or "")
+        trials = str(len(cell.values or cell.trials) or "")
         table.add_row(
             Text(cell.host), cell.device or "", Text(title), score, interval, trials, Text(", ".join(notes))
         )

@@ -92,6 +92,9 @@ def _read_workloads(entries: Block, folder: Path, mistakes: Mistakes) -> dict[st
             if word not in workload.params:
                 cause = f"{{{word}}} is not under `params`. {suggest(word, workload.params, 'Parameters')}"
                 mistakes.add(line_of(given, ["command"], name.line), cause, f"{place}.command")
+        for word in set(PLACEHOLDER.findall(workload.setup or "")) & set(workload.params):
+            cause = f"`setup` runs once for all parameters, so it cannot use {{{word}}}. Prepare all cases."
+            mistakes.add(line_of(given, ["setup"], name.line), cause, f"{place}.setup")
         workloads[str(name)] = workload
     return workloads
 

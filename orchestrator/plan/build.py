@@ -45,8 +45,13 @@ class Plan(BaseModel):
         return [self.hosts[name] for name in self.groups.get(target, [target])]
 
     def without_secrets(self) -> str:
-        """For the store: `env:` keeps its names only."""
-        hosts = {n: h.model_copy(update={"env": dict.fromkeys(h.env, "")}) for n, h in self.hosts.items()}
+        """For the store: `env:` keeps its names only, and `wheels:` may have a password in its URL."""
+        hosts = {
+            name: host.model_copy(
+                update={"env": dict.fromkeys(host.env, ""), "wheels": host.wheels and "withheld"}
+            )
+            for name, host in self.hosts.items()
+        }
         return self.model_copy(update={"hosts": hosts}).model_dump_json()
 
     def reproduce(self, target: str, task: Task, device: str | None) -> str:
@@ -61,6 +66,7 @@ class Plan(BaseModel):
             words += ["--device", task.device if task.device == "together" else device.partition("+")[0]]
         for option in ("runtime", "label"):
             words += [f"--{option}", getattr(request, option)] if getattr(request, option) else []
+        words += ["--timeout", f"{request.timeout:g}s"] if request.timeout else []
         if not request.command:
             return shlex.join([*words, "--workloads", task.workload])
         return shlex.join(
@@ -115,16 +121,25 @@ def repeat(
     tasks: dict[str, Task] = {}
     targets: dict[str, list[int]] = {}
     asked = earlier.request.device or "auto"
+    chosen: dict[str, Workload] = {}
     for cell in cells:
+        workload = (
+            earlier.workloads[cell.workload] if earlier.request.command else _named(inventory, cell.workload)
+        )
+        chosen[workload.name] = workload
+        given = params.defaults(workload, request.quick) | cell.params
+        if unknown := [name for name in workload.params if name not in given]:
+            raise BadInput(
+                f"{workload.name} now sweeps {', '.join(unknown)}, which that run did not. Run it anew."
+            )
         device = asked if asked == "together" else cell.device or asked
-        task = Task(workload=cell.workload, params=cell.params, device=device)
+        task = Task(
+            workload=workload.name, params={name: given[name] for name in workload.params}, device=device
+        )
         tasks.setdefault(key := task.model_dump_json(), task)
         if (index := list(tasks).index(key)) not in targets.setdefault(cell.host, []):
             targets[cell.host].append(index)
-    workloads = [
-        earlier.workloads[name] if earlier.request.command else _named(inventory, name)
-        for name in dict.fromkeys(task.workload for task in tasks.values())
-    ]
+    workloads = list(chosen.values())
     # The nodes of a cluster are hosts in a plan, but not in the inventory.
     nodes = {
         name: host for name, host in with_secrets(earlier, inventory).hosts.items() if name in earlier.entries
@@ -139,11 +154,12 @@ def repeat(
 
 
 def with_secrets(plan: Plan, inventory: Inventory | None) -> Plan:
-    """A stored plan, with each host's `env:` from the inventory again."""
+    """A stored plan, with each host's `env:` and `wheels:` from the inventory again."""
     hosts = dict(plan.hosts)
     for name, host in plan.hosts.items():
         current = inventory and inventory.hosts.get(plan.entries.get(name, name))
-        hosts[name] = host.model_copy(update={"env": current.env if current else {}})
+        secrets = current.model_dump(include={"env", "wheels"}) if current else {"env": {}, "wheels": None}
+        hosts[name] = host.model_copy(update=secrets)
     return plan.model_copy(update={"hosts": hosts})
 
 

@@ -6,6 +6,7 @@ import shlex
 from ..inventory.values import PLACEHOLDER
 from ..records import Params, format_value
 
+_SHELL = re.compile(r"(.*/)?(ba|da|k|z)?sh")
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[~#!\n\\]|^\s*(\w+=|(\.|cd|exec|exit|eval|set|ulimit|time)\s)")
 
 
@@ -15,6 +16,10 @@ def compile_command(command: str, params: Params) -> tuple[list[str], dict[str, 
     words = plain_words(command)
     if words is None:
         return ["sh", "-c", _with_references(command, params)], variables
+
+    for at in range(len(words) - 2):
+        if _SHELL.fullmatch(words[at]) and re.fullmatch(r"-[a-z]*c", words[at + 1]):
+            words[at + 2] = _with_references(words[at + 2], params)  # a shell of the user's own reads it
 
     def fill(match: re.Match[str]) -> str:
         return format_value(params[match[1]]) if match[1] in params else match[0]

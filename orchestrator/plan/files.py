@@ -55,7 +55,15 @@ def _members(workload: Workload) -> Iterator[tuple[str, Path]]:
         for top in found:
             relative = PurePath(os.path.relpath(top, workload.folder))
             base = PurePath(top.resolve().name) if ".." in relative.parts else relative
-            for path in top.rglob("*") if top.is_dir() else [top]:
-                inside = path.relative_to(top)
-                if path.is_file() and _NEVER_SENT.isdisjoint(inside.parts):
-                    yield (base / inside).as_posix(), path
+            for path in _files_under(top, []):
+                yield (base / path.relative_to(top)).as_posix(), path
+
+
+def _files_under(path: Path, parents: list[Path]) -> Iterator[Path]:
+    """Links are followed, but not in circles."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.resolve() not in parents:
+        for child in path.iterdir():
+            if child.name not in _NEVER_SENT:
+                yield from _files_under(child, [*parents, path.resolve()])

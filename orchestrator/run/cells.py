@@ -126,7 +126,7 @@ def _order(plan: Plan, item: Planned) -> Json:
         "params": params,
         "argv": argv,
         "variables": variables,
-        "setup": workload.setup and compile_command(workload.setup, params)[0],
+        "setup": workload.setup and compile_command(workload.setup, {})[0],
         "files": None if built_in else files_key(workload.name),
         "mounts": workload.mounts,
         "gpus": item.cards,

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ..agent import stats
 from ..errors import HostError
 from ..probe_shape import Note
-from ..records import Cell, Json, Status, Trial, format_params
+from ..records import FAILURES, Cell, Json, Status, Trial, format_params
 from ..store.ongoing import Ongoing
 from ..text import number
 from . import probing
@@ -62,6 +62,7 @@ class Collector:
         assert job
         self._ongoing, self._name, self._say = ongoing, name, say
         self._most_trials = job["trials"] or stats.MAX_TRIALS
+        self._least_trials = job["trials"] or stats.MIN_TRIALS
         ids = [order["id"] for turn in job["turns"] for order in turn]
         self._cells = {cell.id: cell for cell in ongoing.store.cells(ids=ids)}
         self._secrets = _secrets(env)
@@ -86,9 +87,27 @@ class Collector:
         if batch.state:
             self._say(batch.state[:300])
         if batch.over:
-            reason = self._redact(batch.death or "the agent ended without a word on it")[:2000]
-            self._ongoing.close_host(self._name, Status(batch.death_status), reason)
+            self._end_the_rest(
+                Status(batch.death_status), batch.death or "the agent ended without a word on it"
+            )
         return batch.over
+
+    def _end_the_rest(self, status: Status, cause: str) -> None:
+        """A cell that had its trials before the job died is as good as if the job had stopped it."""
+        cause = self._redact(cause)[:2000]
+        with self._ongoing.store.transaction():
+            for cell in self._cells.values():
+                good = sum(trial.status is Status.OK for trial in cell.trials)
+                unspoilt = all(trial.status not in FAILURES for trial in cell.trials)
+                if (
+                    cell.status in (Status.PENDING, Status.UNREACHABLE)
+                    and unspoilt
+                    and good >= self._least_trials
+                ):
+                    self._ongoing.collect(self._name, [], [(cell.id, Status.OK, None)], self.offset)
+                    message = f"It got no further than {good} trials: {cause}."
+                    self._ongoing.add_warning(self._name, {"kind": "cut-short", "message": message}, cell.id)
+            self._ongoing.mark_open_cells(self._name, status, cause)
 
     def _read(
         self, record: Json, trials: list[tuple[int, Trial]], ends: list[tuple[int, Status, str | None]]
@@ -106,11 +125,14 @@ class Collector:
             if all(known.number != trial.number for known in cell.trials):
                 cell.trials.append(Trial(trial.number, trial.status, trial.value))
                 trials.append((cell.id, trial))
+            if record.get("is_score") and cell.unit == "s" and not cell.higher_is_better:
+                cell.unit, cell.higher_is_better = "", True
+                self._ongoing.relabel_as_score(self._name, cell.id)
         elif record["kind"] == "cell":
             end = _CellEnd.model_validate(record)
             cell = self._cells[end.cell]
             cell.status, reason = Status(end.status), self._redact(end.reason or "no reason was given")[:2000]
-            if cell.status is Status.OK and len(cell.values) < min(self._most_trials, stats.MIN_TRIALS):
+            if cell.status is Status.OK and len(cell.values) < self._least_trials:
                 cell.status, reason = Status.FAILED, "the host called it good without enough good trials"
             good = cell.status is Status.OK
             ends.append((cell.id, cell.status, None if good else reason))

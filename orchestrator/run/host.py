@@ -84,7 +84,7 @@ class HostRun:
                 if not self._job:
                     self._failing_since = None
                     self._job = self._prepare(link)
-                if self._job:
+                if self._job and self._ongoing.has_open_cells(self._name):
                     self._tell_to_stop(link)
                     link.call(f"{self._agent}.start", name=self._folder, job=self._job, within=300)
                     self._followers.start(link, self._folder, self._job)
@@ -98,9 +98,10 @@ class HostRun:
                 with contextlib.suppress(Exception):
                     link.call(f"{self._agent}.cancel", name=self._folder, reason="orch gave up", within=30)
                 raise
-            with contextlib.suppress(Unreachable):
-                link.call("jobs.discard", name=self._folder, within=60)
+            # The host is done only after this, so that a killed controller leaves no folder for good.
+            link.call("jobs.discard", name=self._folder, within=120)
             self._followers.discard()
+            self._ongoing.close_host(self._name, Status.FAILED, "it was not run")
         return True
 
     def _prepare(self, link: Link) -> Json | None:
@@ -177,7 +178,7 @@ class HostRun:
         if not self._seen:
             # A quick refusal is worth another try; a host that let the timeout pass has had its time.
             hopeless = self._failures >= _FIRST_CONTACT_TRIES or now - self._dialled >= timeout
-        elif self._reason_to_stop():
+        elif self._reason_to_stop() or not self._ongoing.has_open_cells(self._name):
             hopeless = now - self._failing_since > min(timeout, 10)
         else:
             hopeless = now - self._failing_since > timeout * _PATIENCE_IN_CONNECT_TIMEOUTS
@@ -192,7 +193,7 @@ class HostRun:
         return True
 
     def _give_up(self, error: Unreachable) -> None:
-        if not self._job:
+        if not self._job or not self._ongoing.has_open_cells(self._name):
             self._ongoing.close_host(self._name, Status.UNREACHABLE, str(error))
             return
         lost = f"lost for {duration(time.monotonic() - (self._failing_since or 0))} during the run: {error}"

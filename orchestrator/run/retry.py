@@ -8,6 +8,7 @@ from ..inventory import Inventory, patterns
 from ..plan import Plan, repeat
 from ..records import Cell, Status
 from ..store import Store
+from ..store.ongoing import Ongoing
 from .start import stored_plan
 
 
@@ -17,12 +18,13 @@ def plan_retry(
     """What has no good result in that run, nor in any since. None if there is nothing."""
     run = store.find_run(name)
     earlier = stored_plan(store, run)
-    if run.finished is None:
-        raise BadInput(
-            f"Run {run.name} has not ended. First `orch attach {run.name}` or `orch cancel {run.name}`."
-        )
     tags = {target: earlier.members_of(target)[0].tags for target in earlier.targets}
     hosts = patterns.select(options["hosts"], tags) if "hosts" in options else list(tags)
+    if going := [host for host in Ongoing(store, run).unfinished() if host in hosts]:
+        raise BadInput(
+            f"Run {run.name} has not ended on {', '.join(going[:20])}. First `orch attach {run.name}` or "
+            f"`orch cancel {run.name}`, or leave that out with --hosts."
+        )
     since = [cell for cell in store.cells(hosts=hosts, since=run.started) if cell.run.source is None]
     settled = {_identity(cell, cell.device) for cell in since if cell.status in (Status.OK, Status.SKIPPED)}
     # A host that was never seen had no devices: the run that first saw it says which they are.

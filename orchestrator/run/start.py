@@ -79,12 +79,15 @@ def take_up(
             return Ending()
         plan = stored_plan(store, run)
         hosts = [host for name in names for host in plan.members_of(name)]
-        if needy := [plan.entries.get(host.name, host.name) for host in hosts if host.env]:
-            if gone := sorted(set(needy) - set(inventory().hosts)):
+        if needy := {plan.entries.get(host.name, host.name) for host in hosts if host.env or host.wheels}:
+            try:
+                if gone := sorted(needy - set(inventory().hosts)):
+                    raise BadInput(f"{', '.join(gone)} is no longer in {inventory().path}.")
+            except BadInput as error:
                 raise BadInput(
-                    f"The store keeps no `env:`, and {', '.join(gone)} is no longer in {inventory().path}. "
-                    "Put it back, or name the run's inventory with --inventory."
-                )
+                    f"{error}\nThe work on the hosts may be going on. The store keeps no `env:`, so reaching "
+                    "them needs their inventory: mend it, or name it with --inventory."
+                ) from None
             plan = with_secrets(plan, inventory())
         # Boxes of the user's own are looked up again; nothing is rented.
         borrowed = {host.name: host for host in hosts if host.rent and host.rent.instance is not None}

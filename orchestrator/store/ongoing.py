@@ -147,13 +147,30 @@ class Ongoing:
                 self.mark_open_cells(name, status, reason)
                 db.execute(f"UPDATE machines SET stage = :stage, job = NULL WHERE id = {_MACHINE}", key)
 
-    def add_warning(self, name: str, warning: Json) -> None:
+    def has_open_cells(self, name: str) -> bool:
+        with self.store.reading() as db:
+            query = f"SELECT 1 FROM cells WHERE machine = {_MACHINE} AND {_OPEN}"
+            return bool(db.execute(query, self._key(name)).fetchone())
+
+    def add_warning(self, name: str, warning: Json, cell: int | None = None) -> None:
+        """To one cell of the host, or to all."""
         with self.store.transaction() as db:
             db.execute(
                 "UPDATE cells SET warnings = json_insert(warnings, '$[#]', json(:warning)) "
-                f"WHERE machine = {_MACHINE}",
-                self._key(name, warning=rows.dump(warning)),
+                f"WHERE machine = {_MACHINE} AND id = coalesce(:cell, id)",
+                self._key(name, warning=rows.dump(warning), cell=cell),
             )
+
+    def relabel_as_score(self, name: str, cell: int) -> None:
+        """For a workload with no `metric:` whose result turns out not to be a time."""
+        message = (
+            "Its result is not a time, so it is taken as a score where higher is better. Declare a `metric:`."
+        )
+        with self.store.transaction() as db:
+            db.execute(
+                "UPDATE cells SET metric = 'score', unit = '', higher_is_better = 1 WHERE id = ?", (cell,)
+            )
+            self.add_warning(name, {"kind": "undeclared-metric", "message": message}, cell)
 
     def finish(self, bill_usd: float | None) -> None:
         """The run has an end only once every host is done."""
