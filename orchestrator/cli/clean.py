@@ -44,7 +44,8 @@ def clean(
 
     if shown and not dry_run:
         if not yes and not sys.stdin.isatty():
-            raise BadInput("Nothing was removed, since there is no terminal to ask on. Add --yes.")
+            err.print("Nothing was removed, since there is no terminal to ask on. Add --yes.")
+            raise typer.Exit(BadInput.exit_code)
         if yes or typer.confirm("Remove these?", err=True):
             selected = [host for host in selected if host.name in shown]
             codes += _report(

@@ -25,7 +25,7 @@ from .sharing import Shared
 UNUSED_FOR_S = 30 * 86400  # then a layer leaves the cache
 LARGEST_JSON = 8 << 20
 ZSTD = zstandard.ZstdCompressionParameters.from_level(
-    3, write_checksum=True, threads=min(os.cpu_count() or 1, 4)
+    2, write_checksum=True, threads=min(os.cpu_count() or 1, 4)
 )
 
 

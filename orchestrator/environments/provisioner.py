@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -84,7 +85,7 @@ class Provisioner:
             except HostError:
                 if not torch_optional:
                     raise
-                recipe = Recipe.without_torch()
+                recipe = replace(Recipe.without_torch(), system_packages=system_packages)
             else:
                 recipe = Recipe.of(flavour, workload.requirements or (), system_packages)
 
@@ -105,7 +106,7 @@ class Provisioner:
             return self._routes.plan(link, host, wanted, arch, vendor, last_resort=last_resort)
 
         names = [name for name in RUNTIMES if recipe or name != "native"] if asked == "auto" else [asked]
-        return _first_that_works(plan, names, {})
+        return _first_that_works(plan, names)
 
     def deliver(self, link: "Link", host: Host, environment: Environment, progress: Progress) -> Json:
         """Makes it ready. Under `auto` the result's runtime may be a later one than was planned."""
@@ -154,20 +155,21 @@ def wanted_image(
     return Environment(runtime, image=workload.image or host.image, needs_python=not workload.image)
 
 
-def _first_that_works(
-    plan: Callable[[str, bool], Environment], names: list[str], refused: dict[str, str]
-) -> Environment:
+def _first_that_works(plan: Callable[[str, bool], Environment], names: list[str]) -> Environment:
+    refused: dict[str, str] = {}
     for position, name in enumerate(names):
         rest = names[position + 1 :]
         try:
             environment = plan(name, not rest)
         except HostError as error:
-            refused = {**refused, name: str(error)}
+            refused[name] = str(error)
             continue
         causes = "; ".join(f"{other}: {reason.split('. ')[0]}" for other, reason in refused.items())
         return replace(
             environment,
             summary=environment.summary + (f" (passed over {causes})" if causes else ""),
-            fallback=(lambda rest=rest: _first_that_works(plan, rest, {})) if rest else None,  # type: ignore[misc]
+            fallback=partial(_first_that_works, plan, rest) if rest else None,
         )
-    raise HostError("; ".join(f"{name}: {reason}" for name, reason in refused.items()))
+    # That a runtime is not installed matters only if nothing else went wrong.
+    telling = {name: reason for name, reason in refused.items() if not reason.startswith("not installed")}
+    raise HostError("; ".join(f"{name}: {reason}" for name, reason in (telling or refused).items()))
