@@ -113,7 +113,7 @@ def test_auto_passes_over_docker_without_the_gpu_toolkit_and_on_slurm(site, sour
 
 
 def test_an_image_never_runs_natively(site, host_docker):
-    with pytest.raises(HostError, match="^docker: not (running|installed)"):
+    with pytest.raises(HostError, match=r"^docker: not (running|installed)"):
         site.describe(site.host(), image=TINY)
     with pytest.raises(HostError, match="native: it cannot run an image"):
         site.describe(site.host(engine=host_docker, runtime="native"), image=TINY)
