@@ -1,9 +1,10 @@
 """The types of the probe's fields that the controller reads. A probe comes from a host or a file."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+_Amount = Annotated[float, Field(ge=0, lt=1e100)]
 _STRICT = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
 
 
@@ -15,7 +16,7 @@ class Note(BaseModel):
 
 def _part(name: str, texts: str = "", numbers: str = "", **others: Any) -> Any:
     """Any of its fields may be unknown or absent."""
-    kinds = dict.fromkeys(texts.split(), str) | dict.fromkeys(numbers.split(), float) | others
+    kinds = dict.fromkeys(texts.split(), str) | dict.fromkeys(numbers.split(), _Amount) | others
     fields: dict[str, Any] = {field: (kind | None, None) for field, kind in kinds.items()}
     return create_model(name, __config__=_STRICT, **fields)
 

@@ -6,10 +6,11 @@ import math
 import zlib
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..analysis.results import Result
 from ..errors import BadInput
+from ..probe_shape import misfit
 from ..records import Cell, Json, Machine, Params, Run, Status, Trial
 from .json_export import summary
 
@@ -82,35 +83,6 @@ class _Cell(_Checked):
     trials: list[_Trial]
 
 
-def _part(name: str, texts: str = "", numbers: str = "", **others: Any) -> Any:
-    """A part of a probe. Any of its fields may be unknown or absent."""
-    kinds = dict.fromkeys(texts.split(), str) | dict.fromkeys(numbers.split(), _Amount) | others
-    fields: Json = {field: (kind | None, None) for field, kind in kinds.items()}
-    return create_model(name, __base__=_Checked, **fields)
-
-
-_Gpu = _part(
-    "Gpu",
-    texts="vendor name uuid driver",
-    numbers="index memory_bytes power_limit_w",
-    pcie=_part("Pcie", numbers="width max_width generation max_generation"),
-)
-_Probe = _part(
-    "Probe",
-    texts="machine_id hostname",
-    system=_part("System", texts="os kernel arch"),
-    cpu=_part(
-        "Cpu",
-        texts="model governor",
-        numbers="sockets cores threads usable_cores usable_threads peak_gflops",
-        isa=list[str],
-    ),
-    memory=_part("Memory", numbers="total_bytes usable_bytes channels speed_mts"),
-    gpus=list[_Gpu],  # type: ignore[valid-type]
-    warnings=list[_Warning],
-)
-
-
 class _Machine(_Checked):
     probe: Json | None
     tags: list[str]
@@ -181,7 +153,8 @@ def _records(export: _Export, source: str) -> list[tuple[Run, list[Cell]]]:
         fields = run.model_dump(exclude={"run", "hosts", "source"})
         runs[run.run] = Run(id=0, source=run.source or source, **fields), []
         for name, machine in run.hosts.items():
-            _Probe.model_validate(machine.probe or {})
+            if field := misfit(machine.probe or {}):
+                raise ValueError(f"the probe of {name} has a wrong {field}")
             machines[run.run, name] = Machine(name, **machine.model_dump())
     if len({run.uid for run, _ in runs.values()}) < len(export.runs):
         raise ValueError("a run is listed twice")
