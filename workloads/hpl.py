@@ -72,9 +72,9 @@ def measure(trial: Trial, n: int | str) -> Result:
         raise Skip("engine=hpl runs on CPUs only. Add --device cpu")
     program = _find_program(trial)
     nodes = trial.nodes or {"count": 1}
-    each = min(trial.threads, nodes.get("least_cores") or math.inf)
-    if trial.axis("threads") != "auto":
-        each = trial.threads
+    each = trial.threads
+    if trial.axis("threads") == "auto":
+        each = min(each, nodes.get("least_cores") or each)
     ranks = each * nodes["count"]
     if "n" not in trial.carry:
         _choose_n(trial, None if n == "auto" else int(n), each, nodes["count"])

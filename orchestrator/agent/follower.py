@@ -12,6 +12,7 @@ from collections import Counter
 from functools import partial
 from typing import Any, Iterator
 
+from . import processes
 from .errors import AgentError, describe
 from .folder import JobFolder
 from .node import Node
@@ -34,7 +35,10 @@ def follow(folder: JobFolder, node: Node, meeting: dict[str, Any], rank: int) ->
                 elif order["do"] == "open":
                     peer.send(answer=node.open(), probe=node.probe, time=time.time())
                 elif order["do"] == "observe":
-                    peer.send(answer=node.observe(peer.has_news, partial(_newcomers, folder, Counter())))
+                    answer = node.observe(peer.has_news, partial(_newcomers, folder, Counter()))
+                    # Whatever a dead mpirun left here would slow the next trial.
+                    processes.kill_marked("ORCH_RESULT", folder.path + os.sep)
+                    peer.send(answer=answer)
                 elif order["do"] == "trial":
                     order["facts"]["nodes"].update(rank=rank, address=address)
                     peer.send(answer=node.trial(order["cell"], order["facts"], peer.has_news))

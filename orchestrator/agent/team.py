@@ -76,7 +76,8 @@ def gather(
     folder: JobFolder, plan: dict[str, Any], journal: Journal, pause: Callable[[float], None]
 ) -> list[Follower]:
     """In the order of their ranks. `pause` raises if the job has to stop."""
-    wanted, joined = plan["nodes"] - 1, {}
+    wanted = plan["nodes"] - 1
+    joined: dict[int, Follower] = {}
     both = socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both else socket.AF_INET
     with socket.create_server(("", 0), family=family, dualstack_ipv6=both, backlog=1024) as listener:

@@ -9,8 +9,9 @@ from pydantic import TypeAdapter
 from ..errors import BadInput, HostError, OrchError
 from ..inventory import Host, Slurm
 from ..plan import Plan
-from ..records import Json
+from ..records import Json, Run
 from . import probing
+from .cells import folder_name
 from .fleet import visit
 from .link import Link
 
@@ -69,7 +70,7 @@ def await_probe(
     stop: Callable[[], object],
 ) -> Json:
     """Only the first run needs this; later ones plan for the node that the last job got."""
-    folder, started = f"{folder}-probe", time.monotonic()
+    folder, started = _probe_folder(folder), time.monotonic()
     while True:
         reply = link.call(
             "slurm.await_probe",
@@ -86,9 +87,26 @@ def await_probe(
         say(str(reply.get("state"))[:300])
         overdue = reply.get("held_back") and patience is not None and time.monotonic() > started + patience
         if stop() or overdue:
-            link.call("slurm.cancel", name=folder, reason="", within=60)
-            link.call("jobs.discard", name=folder, within=60)
+            _withdraw(link, folder)
             raise NotStarted(f"still {reply.get('state')} after {patience or 0:g} s. Allow more with --wait")
+
+
+def withdraw_probes(run: Run, hosts: list[Host], ssh_config: Path | None) -> None:
+    """Of hosts that never started. An orch that was killed while it waited left that job in the queue."""
+
+    def withdraw(link: Link, host: Host) -> None:
+        _withdraw(link, _probe_folder(folder_name(run, host.name)))
+
+    visit([host for host in hosts if host.slurm], ssh_config, withdraw)
+
+
+def _probe_folder(folder: str) -> str:
+    return f"{folder}-probe"
+
+
+def _withdraw(link: Link, folder: str) -> None:
+    link.call("slurm.cancel", name=folder, reason="", within=60)
+    link.call("jobs.discard", name=folder, within=60)
 
 
 def _list_nodes(link: Link, host: Host) -> dict[str, str | None]:
