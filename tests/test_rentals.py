@@ -67,8 +67,9 @@ def test_rent_run_and_destroy(orch, vast):
     done = orch(*PAID, "--", "env")
 
     assert "$0.45 an hour" in done.stdout + done.stderr
-    assert [(cell["status"], cell["runtime"]) for cell in orch.cells()] == [("ok", "native")] * 2
-    assert all(cell["cost_usd"] > 0 for cell in orch.cells())
+    assert [(c["status"], c["runtime"], c["cost_usd"] > 0) for c in orch.cells()] == [
+        ("ok", "native", True)
+    ] * 2
     cells = orch.store().cells()
     assert {(c.machine.usd_per_hour, c.machine.rental["machine_id"]) for c in cells} == {
         (0.2, "502"),
@@ -87,6 +88,7 @@ def test_rent_run_and_destroy(orch, vast):
 
 def test_money_is_never_spent_silently(orch, vast):
     vast.offer(0.2)
+    assert "There is no store at" in orch("rentals").stdout
     for options in ((), ("--yes",), ("--max-cost", "2"), ("--yes", "--max-cost", "2", "--detach")):
         orch(*RUN, *options, "--", "true", expect=2)
     dry = orch(*RUN, "--dry-run", "--", "true")
@@ -105,7 +107,7 @@ def test_a_terminal_is_asked_and_no_credit_ends_the_search(orch, vast):
         os.close(keyboard), os.close(terminal)
         assert done.returncode and "must stay up" in done.stdout + done.stderr
         assert len(vast.calls("create")) == creates
-    assert "Add credit" in orch.cells()[-1]["reason"]
+    assert "Add credit" in orch.store().cells()[-1].reason
     assert ledger.entries(orch.store()) == []
 
 
@@ -145,17 +147,17 @@ def test_three_bad_boxes_are_enough(orch, vast):
     vast.offer(0.4)
     orch.env["ORCH_BOOT_TIMEOUT"] = "1s"
     orch(*PAID, "--", "true", expect=3)
-    (cell,) = orch.cells()
-    assert cell["status"] == "unreachable"
-    assert re.search(r"still loading.*no space left.*costs \$3.00", cell["reason"])
+    (cell,) = orch.store().cells()
+    assert cell.status == "unreachable"
+    assert re.search(r"still loading.*no space left.*costs \$3.00", cell.reason)
     assert len(vast.calls("create")) == 3
 
 
 def test_the_cap_stops_the_work_and_holds(orch, vast):
     vast.offer(36)  # a cent a second
     orch(*RUN, "--yes", "--max-cost", "0.7", *endless(orch)[0], expect=3)
-    (cell,) = orch.cells()
-    assert cell["status"] == "cancelled" and "cost cap" in cell["reason"]
+    (cell,) = orch.store().cells()
+    assert cell.status == "cancelled" and "cost cap" in cell.reason
     assert 0.05 < orch.store().runs()[0].bill_usd <= 0.7
     (entry,) = ledger.entries(orch.store())
     assert f"deadline={int(entry.deadline)}\n" in vast.calls("create")[0].json["onstart"]
@@ -224,6 +226,7 @@ def test_a_killed_controller_is_cleaned_up_after(orch, vast, step):
         assert re.search(r"9031 +vast +box +0001 .* \$0.20", orch("rentals", expect=1).stdout)
         orch("rentals", "destroy", "--all", "--yes")
     assert ledger.alive_warning(orch.store()) is None
+    assert orch.store().runs()[0].bill_usd > 0
     assert not list((orch.dir / "tmp").glob("orch-rental-*"))
     for instance in range(9001, 9031):
         vast.remove(instance)
@@ -257,11 +260,12 @@ def test_the_users_own_instance_is_pinned_and_never_destroyed(orch, vast):
     vast.containers[instance].admit(Path(f"{key}.pub").read_text())
     rent(orch, f", identity_file: {key}", box=f"provider: vast, instance: {instance}")
     orch(*RUN, "--", "true")
-    assert orch.store().cells()[0].machine.usd_per_hour == 0.33
+    machine = orch.store().cells()[0].machine
+    assert machine.usd_per_hour == 0.33 and machine.rental["borrowed"]
 
     vast.containers[instance].change_host_key()
     orch(*RUN, "--", "true", expect=3)
-    assert "host key" in orch.cells()[-1]["reason"]
+    assert "host key" in orch.store().cells()[-1].reason
     orch("rentals", "destroy", "--all", "--yes")
     assert {step for step, _ in vast.requests} == {"show"}
     vast.remove(instance)

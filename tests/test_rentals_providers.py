@@ -16,11 +16,13 @@ from orchestrator.errors import BadInput, Unreachable
 from orchestrator.inventory import Host, Rent
 from orchestrator.providers import gpueater, ledger, rental, teardown
 from orchestrator.providers import vast as vast_module
+from orchestrator.providers.accounts import Accounts
 from orchestrator.providers.budget import Budget, CapReached, cost_of
 from orchestrator.providers.interface import AccountError, Offer, Order, ProviderError, Refused
 from orchestrator.providers.matching import same_card, shortfall
 from orchestrator.providers.quoting import quote
 from orchestrator.providers.renting import Renter
+from orchestrator.providers.survey import survey
 from orchestrator.providers.vast import Vast, image_for, onstart
 from orchestrator.providers.vast_api import read_key
 from orchestrator.records import Run
@@ -138,7 +140,7 @@ def test_the_price_ceiling_does_not_depend_on_the_server(vast):
 
 @pytest.mark.parametrize(
     ("capability", "cuda", "build"),
-    [(610, 13.0, "cu126"), (860, 12.2, "cu126"), (860, 13.0, "cu126"), (1200, 13.0, "cu130")],
+    [(610, 13.0, "cu126"), (860, 12.2, "cu126"), (860, 13.0, "cu130"), (1200, 13.0, "cu130")],
 )
 def test_the_image_suits_the_card_and_the_driver(capability, cuda, build):
     assert f"-{build}-" in image_for(capability, cuda)
@@ -171,7 +173,9 @@ def test_a_list_that_fails_is_never_empty(vast, reply):
     [
         ((410, {"error": "no_such_ask"}), True),
         ((400, {"error": "insufficient_credit"}), True),
-        ((200, {"success": False}), True),
+        ((404, {"error": "invalid_args", "msg": "error 404/3603: no_such_ask"}), True),
+        ((200, {"success": False}), False),
+        ((400, {"error": "invalid_args"}), False),
         (TOO_FAST, True),
         ((400, {"success": False, "new_contract": 5}), False),
         ((502, "Bad Gateway"), False),
@@ -317,7 +321,7 @@ def test_boxes_left_to_their_deadlines_never_exceed_the_cap(steps):
 def test_a_destroy_is_repeated_until_it_is_read_back(vast, store, plays):
     entry = recorded(store, vast.add_instance("orch-1", actual_status="loading"))
     vast.plays.update(plays)
-    teardown.destroy(Vast(), store, entry, threading.Event())
+    teardown.destroy(Vast(), store, entry)
     assert not vast.instances
     assert ledger.alive_warning(store) is None
 
@@ -335,7 +339,7 @@ def test_cannot_tell_is_never_gone(vast, store, always):
     instance = vast.add_instance("orch-1", actual_status="loading")
     vast.always.update(always)
     with pytest.raises(teardown.Leak, match=f"NOT DESTROYED.*orch rentals destroy {instance}"):
-        teardown.destroy(Vast(), store, recorded(store, instance), threading.Event())
+        teardown.destroy(Vast(), store, recorded(store, instance))
     assert str(instance) in ledger.alive_warning(store)
 
 
@@ -344,9 +348,9 @@ def test_another_account_proves_nothing_but_a_new_key_for_the_same_one_works(vas
     vast.accounts.update(other={}, rotated=vast.instances)
     monkeypatch.setenv("VAST_API_KEY", "other")
     with pytest.raises(teardown.Leak, match="another key"):
-        teardown.destroy(Vast(), store, entry, threading.Event())
+        teardown.destroy(Vast(), store, entry)
     monkeypatch.setenv("VAST_API_KEY", "rotated")
-    teardown.destroy(Vast(), store, entry, threading.Event())
+    teardown.destroy(Vast(), store, entry)
     assert not vast.instances
 
 
@@ -354,16 +358,42 @@ def test_a_box_that_is_listed_late_is_waited_for(vast, store, monkeypatch):
     monkeypatch.setattr(teardown, "LOOK_EVERY", 0.01)
     vast.add_instance("orch-1", actual_status="loading")
     vast.plays["list"] = [(200, {"instances": []})] * 3
-    entry, stopped = recorded(store, None, appears_in=600), threading.Event()
-    stopped.set()
-    with pytest.raises(teardown.Leak, match="may yet appear"):
-        teardown.destroy(Vast(), store, entry, stopped)
-    teardown.destroy(Vast(), store, entry, threading.Event())
+    teardown.destroy(Vast(), store, recorded(store, None, appears_in=600))
     assert not vast.instances
 
 
-def renter_for(host, store, connector):
-    return Renter(store, Run(1, "uid", time.time()), quote([host], 2, None), connector, threading.Event())
+def test_a_box_that_destroyed_itself_long_ago_is_billed_until_its_deadline(vast, store):
+    store.add_run(Run(0, "uid", time.time()), [])
+    entry = recorded(store, 9000)
+    entry.created, entry.deadline = entry.created - 30 * 86400, entry.created - 30 * 86400 + 3600
+    ledger.save(store, entry)
+    assert [sighting.state for sighting in survey(store, Accounts())] == ["gone"]
+    assert store.runs()[0].bill_usd == pytest.approx(0.2)
+
+
+def renter_for(host, store, connector, stop=None):
+    run = Run(1, "uid", time.time())
+    return Renter(store, run, quote([host], 2, None), connector, stop or threading.Event())
+
+
+@pytest.mark.parametrize("reply", [HANG_UP, (400, {"success": False, "error": "invalid_args"})])
+def test_a_run_stopped_during_a_failed_create_still_finds_its_box(vast, store, monkeypatch, reply):
+    monkeypatch.setattr(teardown, "LOOK_EVERY", 0.01)
+    vast.offer(0.1, box={"actual_status": "loading"})
+    host, stop = Host(name="box", rent=A_3090), threading.Event()
+    vast.plays["create"] = [lambda ordinary: stop.set() or (ordinary() and reply)]
+    vast.plays["list"] = [(502, "Bad Gateway"), (200, {"instances": []})]
+    renter = renter_for(host, store, None, stop)
+    with pytest.raises(Unreachable, match="stopped"), renter.lease(host, print):
+        pass
+    assert vast.calls("destroy") and not vast.instances and not renter.leaks
+
+
+def test_a_host_that_was_not_quoted_is_not_rented(vast, store):
+    renter = renter_for(Host(name="mine", rent=Rent(provider="vast", instance="1")), store, None)
+    with pytest.raises(Unreachable, match="ended"), renter.lease(Host(name="box", rent=A_3090), print):
+        pass
+    assert not vast.requests
 
 
 def test_after_a_lost_create_the_label_is_looked_up_before_the_next_offer(vast, store, monkeypatch):
@@ -424,6 +454,13 @@ def test_gpueater_logs_in_again_and_launches_once(eater):
     assert provider.create(ORDER) is None
     assert [box.label for box in provider.boxes()] == ["orch-1"]
     assert len(eater.calls("login")) == 3
+
+
+def test_a_gpueater_launch_that_ends_in_a_redirect_may_have_worked(eater):
+    eater.plays["launch_ondemand_instance"] = [lambda ordinary: ordinary() and (302, "", {"Location": "/"})]
+    with pytest.raises(ProviderError) as raised:
+        gpueater.GpuEater().create(ORDER)
+    assert not isinstance(raised.value, Refused)
 
 
 def test_gpueater_refusals_are_clear_and_quote_no_password(eater, tmp_path):

@@ -1,7 +1,6 @@
 """List the boxes that orch rented and has not seen destroyed, look for offers, and clean up."""
 
 import sys
-import threading
 import time
 from typing import Annotated
 
@@ -29,12 +28,14 @@ def rentals(ctx: typer.Context) -> None:
     from ..providers.accounts import Accounts
     from ..providers.survey import survey
 
+    if _has_no_store(ctx.obj):
+        return
     sightings = survey(ctx.obj.store(), Accounts())
     rows: list[list[str | None]] = []
     for sighting in sightings:
         entry = sighting.entry
         if entry.ended:
-            err.print(f"{_title(entry)} is gone. It cost at most {usd(entry.cost_usd)}.")
+            err.print(f"{_title(entry)} is gone. It cost about {usd(entry.cost_usd)}.")
             continue
         if sighting.doubt:
             err.print(f"Cannot tell whether {_title(entry)} is alive: {sighting.doubt}.")
@@ -114,6 +115,8 @@ def destroy(
 
     if every == bool(ids):
         raise BadInput("name the instances to destroy, or give --all. `orch rentals` lists them")
+    if every and _has_no_store(ctx.obj):
+        return
     store, accounts = ctx.obj.store(), Accounts()
     survey(store, accounts)  # learns the ids of boxes whose controller died before it did
     entries = ledger.entries(store)
@@ -127,7 +130,7 @@ def destroy(
         if entry.instance is None:
             err.print(f"{_title(entry)} is not listed yet. Waiting to see whether it appears.")
         try:
-            teardown.destroy(accounts[entry.provider], store, entry, threading.Event())
+            teardown.destroy(accounts[entry.provider], store, entry)
         except OrchError as error:
             known = isinstance(error, teardown.Leak)
             err.print(str(error) if known else f"NOT DESTROYED: {_title(entry)}: {error}")
@@ -149,6 +152,17 @@ def forget(ctx: typer.Context, ids: Ids = None, yes: Yes = False) -> None:
     for entry in chosen:
         ledger.erase(store, entry)
         out.print(f"{_title(entry)} is forgotten. If it is alive, it goes on billing.")
+
+
+def _has_no_store(workspace: Workspace) -> bool:
+    """In the wrong folder, "no box is alive" would be a costly thing to believe."""
+    if workspace.store_dir.exists():
+        return False
+    out.print(
+        f"There is no store at {workspace.store_dir.absolute()}, so no box is on record here. "
+        "If you rented from another folder, give its --inventory or --store."
+    )
+    return True
 
 
 def _named(entries: list[Entry], ids: list[str]) -> list[Entry]:

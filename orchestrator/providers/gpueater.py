@@ -72,11 +72,13 @@ class GpuEater:
         form = {"product_id": order.offer.id, "image": order.offer.image, "ssh_key_id": keys[0]}
         form["tag"] = order.label
         try:
-            self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
-        except SessionExpired:
-            if not self._surely_absent(order.label):
-                return None
-            self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
+            try:
+                self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
+            except SessionExpired:
+                if all(box.label != order.label for box in self.boxes()):
+                    self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
+        except Refused as error:  # nothing says that a launch which ends in a redirect has made no machine
+            raise ProviderError(str(error)) from None
         return None  # no id comes back; the tag finds the box
 
     def admit(self, instance: str, order: Order) -> None:
@@ -97,12 +99,6 @@ class GpuEater:
     def tidy(self, label: str) -> None:
         for key in self._keys_named(label):
             self._call("POST", "delete_ssh_key", id=key)
-
-    def _surely_absent(self, label: str) -> bool:
-        try:
-            return all(box.label != label for box in self.boxes())
-        except ProviderError:
-            return False
 
     def _keys_named(self, name: str) -> list[Any]:
         return [key.get("id") for key in _rows(self._call("GET", "ssh_keys")) if key.get("name") == name]

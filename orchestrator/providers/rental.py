@@ -175,9 +175,9 @@ class Rental:
                 return
             try:
                 if self._asked:
-                    teardown.destroy(self._provider, self._context.store, self.entry, self._context.stop)
+                    teardown.destroy(self._provider, self._context.store, self.entry)
                 else:
-                    teardown.close(self._provider, self._context.store, self.entry)
+                    teardown.close(self._provider, self._context.store, self.entry, time.time())
                     ledger.erase(self._context.store, self.entry)
             except teardown.Leak as leak:
                 self.leak = str(leak)

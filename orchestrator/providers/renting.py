@@ -60,6 +60,9 @@ class Renter:
     def lease(self, host: Host, say: Say) -> Iterator[Lease]:
         """A box that is up and checked. Raises Unreachable or CapReached if there is none to be had."""
         assert host.rent
+        if host.rent.instance is None and host.name not in self._quote.offers:
+            # `orch attach` takes up a run with a quote for nothing.
+            raise Unreachable(self._quote.problems.get(host.name, "the controller that was to rent it ended"))
         market = self._markets[host.rent.provider]
         try:
             if host.rent.instance is not None:
@@ -72,8 +75,6 @@ class Renter:
 
     @contextmanager
     def _rent(self, market: Market, host: Host, say: Say) -> Iterator[Lease]:
-        if host.name in self._quote.problems:
-            raise Unreachable(self._quote.problems[host.name])
         failures: list[str] = []
         boxes = 0
         for offer in self._quote.offers[host.name]:
@@ -140,7 +141,7 @@ class Renter:
         reached = login.log_in(self._context.connector, host, box, options)
         reached = reached.model_copy(update={"usd_per_hour": box.usd_per_hour or host.usd_per_hour})
         about = {"provider": provider.name, "instance": instance, "machine_id": box.machine_id}
-        return Lease(reached, options, about, lambda: None)
+        return Lease(reached, options, {**about, "borrowed": True}, lambda: None)
 
 
 @contextmanager

@@ -59,5 +59,7 @@ def _sight(store: Store, accounts: Accounts, entry: Entry, listing: list[Box]) -
         return None
     if doubt := teardown.doubt_about_absence(provider, entry):
         return Sighting(entry, "unknown", doubt)
-    teardown.close(provider, store, entry)
+    # Found gone a month later, a box has still not been billed past its dead-man timer.
+    timed = provider.self_destructs and entry.instance
+    teardown.close(provider, store, entry, min(time.time(), entry.deadline) if timed else time.time())
     return Sighting(entry, "gone")

@@ -2,13 +2,13 @@
 
 import shutil
 import sqlite3
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from ..errors import OrchError
 from ..store import Store
+from ..store.ongoing import Ongoing
 from . import ledger
 from .interface import AccountError, Box, Provider, ProviderError, TooFast
 from .ledger import Entry, usd
@@ -28,17 +28,14 @@ class Leak(OrchError):
         )
 
 
-def destroy(provider: Provider, store: Store, entry: Entry, stop: threading.Event) -> None:
-    """Destroy the entry's box and close the entry, or raise Leak.
-
-    `stop` only cuts short the wait for a box that has never been seen.
-    """
+def destroy(provider: Provider, store: Store, entry: Entry) -> None:
+    """Destroy the entry's box and close the entry, or raise Leak. Not even Ctrl-C cuts this short."""
     seen = False
     pauses = iter(PAUSES)
     while True:
         try:
             if entry.instance is None:
-                if identify(provider, entry, stop) is None:
+                if identify(provider, entry) is None:
                     break
                 seen = True
             assert entry.instance
@@ -50,12 +47,12 @@ def destroy(provider: Provider, store: Store, entry: Entry, stop: threading.Even
             break
         except ProviderError as error:
             pause = next(pauses, None)
-            if pause is None or isinstance(error, AccountError) or (stop.is_set() and not entry.instance):
+            if pause is None or isinstance(error, AccountError):
                 raise Leak(provider, entry, error) from None
             time.sleep(min(error.seconds, PAUSES[-1]) if isinstance(error, TooFast) else pause)
     if not seen and (doubt := doubt_about_absence(provider, entry)):
         raise Leak(provider, entry, doubt)
-    close(provider, store, entry)
+    close(provider, store, entry, time.time())
 
 
 def _destroy_once(provider: Provider, instance: str) -> None:
@@ -68,16 +65,16 @@ def _destroy_once(provider: Provider, instance: str) -> None:
         raise problem
 
 
-def identify(provider: Provider, entry: Entry, stop: threading.Event) -> Box | None:
+def identify(provider: Provider, entry: Entry) -> Box | None:
     """Look for the entry's label until the box shows, or can no longer be on its way. Notes its id."""
     while True:
-        last_look = stop.is_set() or time.time() >= entry.appears_by
+        last_look = time.time() >= entry.appears_by
         box = next((box for box in provider.boxes() if box.label == entry.label), None)
         if box:
             entry.instance = box.id
         if box or last_look:
             return box
-        stop.wait(min(LOOK_EVERY, entry.appears_by - time.time()))
+        time.sleep(max(0, min(LOOK_EVERY, entry.appears_by - time.time())))
 
 
 def doubt_about_absence(provider: Provider, entry: Entry) -> str | None:
@@ -92,11 +89,14 @@ def doubt_about_absence(provider: Provider, entry: Entry) -> str | None:
     return None
 
 
-def close(provider: Provider, store: Store, entry: Entry) -> None:
-    entry.ended = time.time()
+def close(provider: Provider, store: Store, entry: Entry, ended: float) -> None:
+    entry.ended = ended
     with suppress(ProviderError):  # a left-over public key costs nothing
         provider.tidy(entry.label)
     with suppress(OrchError, sqlite3.Error):  # an entry left open only warns, until `orch rentals`
         ledger.save(store, entry)
+        if not entry.attended:  # its controller is not there to write the run's bill
+            bill = sum(other.cost_usd for other in ledger.entries(store) if other.run == entry.run)
+            Ongoing(store, store.find_run(str(entry.run))).finish(bill)
     if Path(entry.folder).name.startswith(ledger.FOLDER_PREFIX):
         shutil.rmtree(entry.folder, ignore_errors=True)

@@ -24,8 +24,10 @@ from .matching import shortlist
 from .vast_api import Api
 
 # vast.ai's own images, which bring sshd, curl, and torch in /venv/main. They are built from
-# github.com/vast-ai/base-image, where configs/pytorch.json lists the variants.
-IMAGE = "vastai/pytorch:2.13.0-{build}-mini-py312-2026-09-01"
+# github.com/vast-ai/base-image, where configs/pytorch.json lists the variants but not their dates.
+# A tag that does not exist costs three boxes' start-up, so take only one that has been seen in use.
+IMAGE_CUDA_13 = "vastai/pytorch:2.13.0-cu130-cuda-13.2-mini-py312-2026-09-01"
+IMAGE_CUDA_12 = "vastai/pytorch:2.12.0-cu126-cuda-12.9-mini-py312-2026-06-15"
 IMAGE_GB = 8  # a generous guess at the download, which is billed as traffic
 DISK_GB = 32
 SEARCH_LIMIT = 500  # the CPU is matched here, not by the server
@@ -113,11 +115,10 @@ def image_for(compute_cap: float | None, cuda: float | None) -> str | None:
     """The image whose torch runs on this card (capability x 100) and driver (its newest CUDA)."""
     if compute_cap is None or cuda is None:
         return None
-    # In the order of environments/flavours.yaml, so that a rented card and an owned one run the same build.
+    if compute_cap >= 750 and cuda >= 13:  # first, as it has the torch version of environments/flavours.yaml
+        return IMAGE_CUDA_13
     if 500 <= compute_cap < 1000 and cuda >= 12:
-        return IMAGE.format(build="cu126-cuda-12.9")
-    if compute_cap >= 750 and cuda >= 13:
-        return IMAGE.format(build="cu130-cuda-13.2")
+        return IMAGE_CUDA_12
     return None
 
 

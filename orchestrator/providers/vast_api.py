@@ -69,9 +69,13 @@ class Api:
             threshold = re.search(r"threshold=([0-9.]+)", said)
             asked = as_number(response.headers.get("Retry-After") or (threshold and threshold[1]))
             return TooFast(reason, asked or 3.0)
-        if (400 <= status < 500 and status != 408) or (status == 200 and body is not None):
-            return Refused(reason)
-        return ProviderError(reason)
+        if (
+            response.request.method == "PUT"
+        ):  # a create can fail and still make a box, unless the offer is gone
+            refused = status in (404, 410) or "no_such_ask" in said
+        else:
+            refused = (400 <= status < 500 and status != 408) or (status == 200 and body is not None)
+        return Refused(reason) if refused else ProviderError(reason)
 
 
 def read_key() -> str:
