@@ -125,12 +125,10 @@ def _from_history(
     for series in fleet:
         yield from filter(None, (faults.failed(series, cell), faults.throttled(series, cell)))
     for host, visits in history.visits.items():
-        if finding := faults.unreachable(
-            host, visits, accepted_run(accepted, host, None, visits[-1].label), cell
-        ):
+        excused = accepted_run(accepted, host, None, visits[-1].label)
+        if finding := faults.unreachable(host, visits, history.probed.get(host, 0), excused, cell):
             yield finding
-        if host not in history.rented:
-            yield from changed.find(host, visits, accepted)
+        yield from changed.find(host, visits, accepted)
 
 
 def _unmet_expectations(

@@ -111,8 +111,11 @@ def test_a_night_without_a_measurement_changes_nothing(nights, gap):
     before = found(nights)
     assert [finding.kind for finding in before] == ["unreachable", "failed", "regression"]
     others = [cell(host, gap, machine=probe(cards=0)) for host in ("broken", "gone", "well")]
+    others[1].machine.probe = None
     nights.add(cell("slow", gap, workload="bert"), *others)
     assert found(nights) == before
+    nights.add(cell("gone", gap))  # it answered
+    assert found(nights) == before[1:]
 
 
 def test_a_rented_host_has_no_past_and_no_twins(nights):
@@ -121,6 +124,28 @@ def test_a_rented_host_has_no_past_and_no_twins(nights):
         nights.add(cell("box", 100, rental=rental, machine=probe(cards=4)), cell("own", 100))
     nights.add(cell("box", 50, rental=rental), cell("own", 100))
     assert found(nights) == []
+    nights.add(cell("box", Status.UNREACHABLE))  # with no box, there is no rental on record
+    assert kinds(nights) == [("unreachable", "box")]
+
+
+def test_a_box_that_the_user_rented_has_a_past(nights):
+    nights.series("mine", [100, 100, 100, 50], rental={"provider": "vast", "borrowed": True})
+    assert kinds(nights) == [("regression", "mine")]
+
+
+def test_a_score_of_zero_is_the_worst_regression(nights):
+    for score in (100, 100, 100, 0):
+        nights.add(cell("a", score), cell("always", 0, workload="other"))
+    [finding] = found(nights)
+    assert "100 % slower than its own level: 0 GFLOPS against 100 GFLOPS" in finding.message
+    nights.series("a", [100])
+    assert found(nights) == []
+
+
+def test_running_the_cards_together_is_named_as_a_cause(nights):
+    nights.series("a", [100] * 3, reproduce="orch run --hosts a --device gpu0")
+    nights.series("a", [70], reproduce="orch run --hosts a --device together")
+    assert "cards at work from one to all" in found(nights)[0].message
 
 
 def test_two_twins_name_the_slower_with_a_caveat(nights):

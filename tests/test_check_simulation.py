@@ -19,13 +19,14 @@ from .rig.nights import Nights, cell, probe
 
 HOSTS, NIGHTS, NOISE, DROP = 200, 90, 0.02, 0.10
 CELLS_A_HOST = int(os.environ.get("SIMULATED_CELLS", 2))
+SEED = int(os.environ.get("SIMULATED_SEED", 9))
 CELLS = [(f"h{host}", f"w{workload}") for host in range(HOSTS) for workload in range(CELLS_A_HOST)]
 FAULT_NIGHTS, FAULTS_A_NIGHT, REPAIRED_AFTER = (10, 30, 60, 88), 50, 2
 FLUKE_NIGHTS = range(5, NIGHTS, 10)
 
 
 def test_drops_are_found_and_a_healthy_fleet_is_quiet(tmp_path):
-    rng, machine = random.Random(9), probe()
+    rng, machine = random.Random(SEED), probe()
     nights = Nights(Store(tmp_path))
     level = {name: 1000 * math.exp(rng.gauss(0, 0.01)) for name in CELLS}
     chosen = rng.sample(CELLS, len(FAULT_NIGHTS) * FAULTS_A_NIGHT)

@@ -12,10 +12,12 @@ from ..records import Run, Status, format_value
 from . import Store
 
 _MEASURED_AGAIN = "measured-again"
+_SCORE_OF_ZERO = -800.0  # stands in for log(0): its exp() is exactly 0
 _IS_HISTORY = "cells.status NOT IN ('pending', 'cancelled', 'busy')"
 
 _MACHINES = """
-    SELECT machines.id, name, runs.id, started, label, quick, json_type(facts, '$.rental') = 'object',
+    SELECT machines.id, name, runs.id, started, label, quick,
+        json_type(facts, '$.rental') IS 'object' AND json_type(facts, '$.rental.borrowed') IS NULL,
         json_extract(probes.probe,
             '$.cpu.model', '$.cpu.threads', '$.cpu.usable_threads', '$.memory.total_bytes'),
         (SELECT json_group_array(json_extract(value, '$.uuid', '$.name', '$.pcie.width'))
@@ -61,42 +63,37 @@ def read(store: Store) -> History:
         for machine, rows in groupby(_rows(db, _CELLS), key=lambda row: row[0]):
             cells[machine].extend(rows)
 
-    history = History([], defaultdict(list), set(), defaultdict(set))
+    history = History([], defaultdict(list), {}, defaultdict(set))
     by_key: dict[tuple, Series] = {}
     for machine, host, run, time, label, quick, rented, facts, cards in machines:
         hardware = _hardware(facts, cards) if facts else None
         history.runs_of[host].add(run)
+        if hardware:
+            history.probed[host] = time
         visit = None
         for _, cell, device, workload, version, params, higher, status, count, mean, square in cells[machine]:
             if status == Status.UNREACHABLE:
-                visit = Visit(cell, run, time, label, hardware, False)
+                visit = Visit(cell, run, time, label, hardware, False, bool(rented))
                 continue
-            visit = visit or Visit(cell, run, time, label, hardware, True)
-            key = (
-                host,
-                label,
-                device,
-                _model(hardware, device),
-                workload,
-                version,
-                _canonical(params),
-                quick,
-            )
+            visit = visit or Visit(cell, run, time, label, hardware, True, bool(rented))
+            model, case = _model(hardware, device), (workload, version, _canonical(params), quick)
+            key = (host, label, device, model, case, rented)
             series = by_key.get(key)
             if series is None:
-                series = by_key[key] = Series(host, label, device, key[3], key[4:], bool(rented))
+                series = by_key[key] = Series(host, label, device, model, case, bool(rented))
             score, error = None, 0.0
             if status == Status.OK and count and mean > 0:
                 score = math.log(mean) if higher else -math.log(mean)
                 if count > 1 and square > mean * mean:
                     error = math.sqrt((square - mean * mean) / (count - 1)) / mean
+            elif status == Status.OK and higher and mean == 0:
+                score = _SCORE_OF_ZERO
             points = series.points
             if points and points[-1].run == replaces.get(run):
                 points.pop()
             points.append(Point(cell, run, time, status, score, error))
         if visit:
             history.visits[host].append(visit)
-            (history.rented.add if rented else history.rented.discard)(host)
     history.series = list(by_key.values())
     history.visits = dict(history.visits)
     return history

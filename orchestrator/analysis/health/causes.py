@@ -49,6 +49,9 @@ def _facts(cell: Cell) -> dict[str, object]:
         "memory channels": _get(probe, "memory", "channels"),
         "memory speed (MT/s)": _get(probe, "memory", "speed_mts"),
         "runtime": cell.runtime,
+        "cards at work": card
+        and cell.reproduce
+        and ("all" if "--device together" in cell.reproduce else "one"),
         "image": cell.environment.get("image"),
         "image digest": digest and digest.removeprefix("sha256:")[:12],
         "BLAS": cell.details.get("blas"),

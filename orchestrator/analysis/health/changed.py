@@ -14,10 +14,13 @@ Measure = Callable[[Hardware], int | None]
 def find(host: str, visits: list[Visit], accepted: list[Acceptance]) -> Iterator[Finding]:
     by_label: dict[str | None, list[tuple[Visit, Hardware]]] = {}
     for visit in visits:
-        if visit.hardware:
+        if visit.rented:
+            by_label.clear()
+        elif visit.hardware:
             by_label.setdefault(visit.label, []).append((visit, visit.hardware))
     for seen in by_label.values():
-        yield from _losses(host, seen, accepted)
+        if any(hardware != seen[0][1] for _, hardware in seen):
+            yield from _losses(host, seen, accepted)
 
 
 def _losses(host: str, seen: list[tuple[Visit, Hardware]], accepted: list[Acceptance]) -> Iterator[Finding]:

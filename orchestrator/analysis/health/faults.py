@@ -10,8 +10,12 @@ from .history import CellById, Series, Visit
 _THROTTLE_LOOKBACK = 30  # each step back reads a cell's samples
 
 
-def unreachable(host: str, visits: list[Visit], accepted_run: int, cell: CellById) -> Finding | None:
+def unreachable(
+    host: str, visits: list[Visit], probed: float, accepted_run: int, cell: CellById
+) -> Finding | None:
     streak = list(takewhile(lambda visit: not visit.reached, reversed(visits)))
+    if streak and probed > streak[0].time:
+        return None
     if not streak or streak[0].run <= accepted_run:
         return None
     message = _sentence(cell(streak[0].cell).reason or "No answer") + _repeats(len(streak))

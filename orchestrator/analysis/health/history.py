@@ -52,6 +52,7 @@ class Visit(NamedTuple):
     label: str | None
     hardware: Hardware | None
     reached: bool
+    rented: bool  # for this run alone, and so another machine than the last time
 
 
 @dataclass(slots=True, eq=False)
@@ -77,7 +78,7 @@ class History:
 
     series: list[Series]
     visits: dict[str, list[Visit]]
-    rented: set[str]
+    probed: dict[str, float]  # when a host last answered, even if it was then found busy
     runs_of: dict[str, set[int]]  # the runs that included a host, whatever came of them
 
 
