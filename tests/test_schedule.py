@@ -10,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.errors import BadInput
+from orchestrator.inventory import load
+from orchestrator.schedule import one_pass, unattended
 from orchestrator.schedule.expression import Expression
 
 from .rig import needs
@@ -153,3 +155,11 @@ def test_a_suite_rents_only_with_a_cost_cap(orch):
     done = orch("schedule", "run", "nightly", expect=2)
     assert "max_cost" in done.stderr and "NEW suite nightly" in done.stdout
     assert orch.store().runs() == []
+    orch.inventory("hosts: {box: {rent: {provider: vast, instance: 7}}}\nsuites: {nightly: {hosts: box}}")
+    assert not one_pass.request_for(load(orch.dir / "inventory.yaml"), "nightly").yes
+
+
+def test_an_env_file_in_utf_16_is_bad_input(tmp_path):
+    (tmp_path / "env").write_text("HOOK=s3cret\n", encoding="utf-16-le")
+    with pytest.raises(BadInput, match="UTF-8"):
+        unattended.read_env_file(tmp_path / "env")

@@ -3,10 +3,14 @@
 import os
 
 from orchestrator.records import Status
+from orchestrator.schedule import installed
+from orchestrator.schedule.locks import locked
 
 from .rig import wait
 from .rig.cron import Cron
 from .rig.mail import Mail
+from .rig.nights import Nights, cell
+from .rig.vast import BAD_KEY, FakeVast
 from .rig.webhook import SECRET, Webhook
 
 # Each trial takes the first line of its host's file, and leaves the last line there for good.
@@ -57,6 +61,7 @@ def test_cron_fires_a_pass_that_tells_people(orch, sshd):
         report = orch.dir / "it's 100% $HOME" / "fleet #1.html"
         orch("schedule", "install", "--using", "cron", "--env-file", "secrets.env", "--out", report)
         log = orch.dir / ".orch/schedule-nightly.log"
+        cron.start()
         wait.until(log.exists, timeout=150)
         orch("schedule", "remove")
         wait.until(lambda: "findings" in log.read_text() or "Traceback" in log.read_text(), timeout=300)
@@ -69,7 +74,7 @@ def test_cron_fires_a_pass_that_tells_people(orch, sshd):
 
 def test_a_fluke_is_silent_a_fault_is_told_once_and_passes_do_not_overlap(orch, sshd):
     def values():
-        return [cell.values[0] for cell in orch.store().cells() if cell.status is Status.OK]
+        return [each.values[0] for each in orch.store().cells() if each.status is Status.OK]
 
     with Webhook() as hook:
         fleet(orch, sshd, f'{{webhook: "{hook.url}"}}', a="100\n50\n100\n50\n50\n50\n100")
@@ -92,3 +97,37 @@ def test_a_fluke_is_silent_a_fault_is_told_once_and_passes_do_not_overlap(orch, 
         assert values()[3:] == [50, 50, 50] and len(hook.texts) == 1
         orch("schedule", "run", "nightly")
     assert "NEW a:cpu score regression" in hook.texts[0] and "RESOLVED a:cpu score" in hook.texts[1]
+
+
+def test_a_box_left_behind_is_told_once_and_resolved_only_when_it_is_gone(orch):
+    with Webhook() as hook, FakeVast(orch.dir / "vast") as vast:
+        orch.inventory(f"""
+            hosts: {{box: {{rent: {{provider: vast, gpu: RTX 3090}}}}}}
+            suites: {{nightly: {{hosts: box, workloads: [linpack], max_cost: 1}}}}
+            alerts: {{webhook: "{hook.url}"}}
+        """)
+        orch.env.update(vast.env)
+        vast.offer(0.2, box={"actual_status": "exited"})
+        vast.always.update(destroy=BAD_KEY, show=BAD_KEY)
+        assert "NOT DESTROYED" in orch("schedule", "run", "nightly", expect=1).stderr
+        vast.always.clear()
+        orch("schedule", "run", "nightly", expect=1)
+        assert len(hook.texts) == 1
+        vast.remove(9000)
+        orch("schedule", "run", "nightly", expect=1)
+    told, resolved = hook.texts
+    assert "NEW box unreachable" in told and "orch rentals destroy 9000" in told
+    assert "RESOLVED box failed (rented box" in resolved
+
+
+def test_a_pass_that_hangs_or_has_lost_its_suite_is_an_alert(orch, sshd):
+    with Webhook() as hook:
+        fleet(orch, sshd, f'{{webhook: "{hook.url}"}}', a=100)
+        Nights(orch.store(), days_ago=5).add(cell("a", Status.PENDING), suite="nightly")
+        with locked(orch.dir / ".orch/schedule-nightly.lock", wait=True):
+            orch("schedule", "run", "nightly", expect=3)
+        orch("schedule", "run", "typo", expect=2)
+        installed.write(orch.store(), "renamed", "0 3 * * *")
+        orch("schedule", "run", "renamed", expect=2)
+    hung, lost = hook.texts
+    assert "NEW a stale" in hung and "has no suite 'renamed'" in lost and "RESOLVED" not in lost

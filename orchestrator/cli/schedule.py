@@ -185,7 +185,9 @@ def run(
 
     workspace: Workspace = ctx.obj
     os.environ.update(unattended.read_env_file(env_file))
-    _require_suite(workspace, suite)
+    # An installed suite that has left the inventory is no typo: its pass fails, and that is an alert.
+    if not (workspace.store_dir.exists() and suite in installed.suites(workspace.store())):
+        _require_suite(workspace, suite)
 
     def log(message: alerts.Message) -> None:
         out.print("\n".join([message.subject, *message.lines]))

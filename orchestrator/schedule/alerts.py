@@ -55,14 +55,19 @@ def untold(store: Store, channels: Iterable[str], findings: list[Finding]) -> li
 
 
 def tell(
-    store: Store, suite: str, channels: dict[str, Channel], seen: list[Finding], still_open: list[Finding]
+    store: Store,
+    suite: str,
+    channels: dict[str, Channel],
+    seen: list[Finding],
+    still_open: list[Finding] | None,
 ) -> list[str]:
     """Sends one message on each channel that has news, and returns why any was not delivered.
 
     Only what this pass has `seen` can be new, and only what is no longer open anywhere is resolved.
+    A pass that did not get as far as checking gives None for `still_open`, and resolves nothing.
     """
     problems = []
-    open_keys = {key(finding) for finding in [*seen, *still_open]}
+    open_keys = None if still_open is None else {key(finding) for finding in [*seen, *still_open]}
     with locked(store.folder / "alerts.lock", wait=True):
         for name, send in channels.items():
             ledger = _read(store, name)
@@ -94,10 +99,10 @@ def _read(store: Store, channel: str) -> _Ledger:
     return _Ledger(**store.note(_TOPIC, channel) or {})
 
 
-def _update(ledger: _Ledger, suite: str, seen: list[Finding], open_keys: set[str]) -> None:
+def _update(ledger: _Ledger, suite: str, seen: list[Finding], open_keys: set[str] | None) -> None:
     now = time.time()
     for known, told in list(ledger.open.items()):
-        if known not in open_keys and told["suite"] in (None, suite):
+        if open_keys is not None and known not in open_keys and told["suite"] in (None, suite):
             text = f"{told['title']} (open since {format_time(told['since'])})"
             ledger.outbox.append({"time": now, "resolved": True, "text": text})
             del ledger.open[known]

@@ -22,7 +22,7 @@ from .alerts import Channel, Message, PartlyDelivered
 
 _PATIENCE_SECONDS = 30
 _LONGEST_POST = 12_000  # Mattermost takes 16,383 characters
-_LONGEST_LINE = 1_000
+_LINE_WIDTHS = (1_000, 400, 200, 120, 80, 55)  # a line begins with who has what, which outlasts the cuts
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _IMPLICIT_TLS_PORT = 465
 
@@ -42,7 +42,11 @@ def variables(alerts: Alerts) -> list[str]:
 
 def chat_text(message: Message) -> str:
     """Cut to size, and with nothing from a host's output that could ring a whole channel."""
-    lines = [html.escape(line[:_LONGEST_LINE], quote=False) for line in [message.subject, *message.lines]]
+    for width in _LINE_WIDTHS:
+        cut = [line if len(line) <= width else line[: width - 3] + "..." for line in message.lines]
+        lines = [html.escape(line, quote=False) for line in [message.subject, *cut]]
+        if sum(len(line) + 1 for line in lines) <= _LONGEST_POST:
+            break
     kept = room = 0
     while kept < len(lines) and (room := room + len(lines[kept]) + 1) <= _LONGEST_POST:
         kept += 1

@@ -11,6 +11,9 @@ from ..errors import BadInput, OrchError
 from ..fleet import Finding
 from ..inventory import Inventory
 from ..plan import Request
+from ..providers import ledger
+from ..providers.accounts import Accounts
+from ..providers.survey import survey
 from ..records import FAILURES, MISSING, Cell, Run, Status
 from ..run.start import run_again, run_request
 from ..store import Store, retention
@@ -51,20 +54,28 @@ def run_pass(
     report_path: Path,
     log: alerts.Channel,
 ) -> Outcome:
+    # The log comes last: a full disk under it must not keep anyone from being told.
+    listeners = {**channels.configured(inventory.alerts), "log": log}
+
+    def tell_without_checking(findings: list[Finding]) -> None:
+        if problems := alerts.tell(store, suite, listeners, findings, None):
+            log(alerts.Message("Not delivered", problems))
+
     with locked(store.folder / f"schedule-{entry.slug(suite)}.lock", wait=False) as held:
         if not held:
+            # If that pass hangs, those that it keeps out are the only ones that can say so.
+            found = fleet.findings(store, inventory)
+            tell_without_checking([each for each in found if (each.kind, each.topic) == ("stale", suite)])
             raise AlreadyRunning(
                 f"A pass of {suite} is still running, so this one did not start. See `orch runs`."
             )
         _rotate(entry.log_path(store.folder, suite))
-        listeners = {"log": log, **channels.configured(inventory.alerts)}
         outcome = Outcome()
         try:
             checked = _measure(inventory, store, suite, ssh_config, list(listeners), outcome)
         except Exception as error:
             failure = alerts.pass_failure(suite, str(error) if isinstance(error, OrchError) else repr(error))
-            if problems := alerts.tell(store, suite, listeners, [failure], fleet.findings(store, inventory)):
-                log(alerts.Message("Not delivered", problems))
+            tell_without_checking([failure, *_boxes_left_behind(store)])
             raise
         # Alerts go out whatever becomes of the report.
         try:
@@ -95,7 +106,16 @@ def _measure(
     outcome: Outcome,
 ) -> confirm.Checked:
     request = request_for(inventory, suite)
-    runs = [run_request(inventory, store, request, ssh_config)]
+    began = time.time()
+    try:
+        runs = [run_request(inventory, store, request, ssh_config)]
+    except OrchError as error:
+        # A run that ended with a box left behind has results all the same, and they may hold a fault.
+        leaky = {box.run for box in ledger.entries(store) if not box.ended and box.created > began}
+        runs = [run for run in store.runs() if run.id in leaky and run.suite == suite]
+        if not runs:
+            raise
+        outcome.problems.append(str(error))
 
     def measure_again(cells: list[Cell]) -> Run:
         # A rented host that never came up has no rental on record.
@@ -106,6 +126,7 @@ def _measure(
         return runs[-1]
 
     checked = confirm.check(store, inventory, runs[0], listeners, measure_again)
+    checked.seen.extend(_boxes_left_behind(store))
     outcome.findings = checked.seen
     cells = latest(cell for run in runs for cell in store.cells(run))
     outcome.passed_over = sorted({cell.host for cell in cells if cell.status is Status.BUSY})
@@ -114,9 +135,24 @@ def _measure(
     return checked
 
 
+def _boxes_left_behind(store: Store) -> list[Finding]:
+    """A killed run tells nobody, and the warning that every command prints would go only to the log."""
+    findings = []
+    for box in (sighting.entry for sighting in survey(store, Accounts())):
+        if not box.ended and not box.attended:
+            message = (
+                f"{box.provider} instance {box.name} of run {box.run:04d} may still be billing "
+                f"{ledger.usd(box.usd_per_hour)} an hour. End it with `orch rentals destroy {box.name}`."
+            )
+            topic = f"rented box {box.label}"
+            findings.append(Finding(box.host, None, None, None, "failed", message, box.created, topic=topic))
+    return findings
+
+
 def _is_rented(inventory: Inventory, name: str) -> bool:
+    """By us, that is. A box that the user rented is a host like any other."""
     members = (inventory.hosts.get(member) for member in inventory.groups.get(name, [name]))
-    return any(host and host.rent for host in members)
+    return any(host and host.rent and host.rent.instance is None for host in members)
 
 
 def _attempt(failure: str, work: Callable[[], object], outcome: Outcome) -> None:

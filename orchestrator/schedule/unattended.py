@@ -23,6 +23,8 @@ def read_env_file(path: Path | None) -> dict[str, str]:
         raise BadInput(
             f"Cannot read --env-file {path}: {reason}. It holds a NAME=value on each line."
         ) from None
+    if any("\0" in f"{name}{value}" for name, value in values.items()):
+        raise BadInput(f"--env-file {path} has NUL bytes, as UTF-16 does. Save it as UTF-8.")
     return {name: value for name, value in values.items() if value}
 
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import time
 
 from . import needs, wait
 
@@ -15,6 +16,8 @@ if [ -e /etc/crontab ]; then mount --bind "$1/no-jobs" /etc/crontab; fi
 if [ -d /run/lock ]; then mount --bind /run/lock "$1/run/lock"; fi
 mount --rbind "$1/run" /run
 touch "$1/ready"
+read -r TZ
+export TZ
 exec "$2" -f
 """
 
@@ -38,9 +41,10 @@ class Cron:
         self._daemon = subprocess.Popen(
             [*unshare, "sh", "-c", _PRIVATE, "sh", self._folder, self._programs["cron"]],
             env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+            stdin=subprocess.PIPE,
         )
         wait.until(lambda: (self._folder / "ready").exists() or self._daemon.poll() is not None)
-        assert self._daemon.poll() is None, "cron did not start"
+        assert self._daemon.poll() is None, "no namespace for cron"
         enter = [
             self._programs["nsenter"],
             f"--mount=/proc/{self._daemon.pid}/ns/mnt",
@@ -50,9 +54,14 @@ class Cron:
         (self.bin / "crontab").chmod(0o755)
         return self
 
+    def start(self):
+        """Starts the daemon, in a time zone whose next minute begins in 3 s."""
+        self._daemon.stdin.write(f"ZONE0:00:{int(time.time() + 3) % 60:02d}\n".encode())
+        self._daemon.stdin.flush()
+
     def __exit__(self, *error):
         self._daemon.terminate()
-        self._daemon.wait()
+        self._daemon.communicate()
 
     def read(self):
         return subprocess.run([self.bin / "crontab", "-l"], capture_output=True).stdout
