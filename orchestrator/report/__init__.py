@@ -12,7 +12,8 @@ from .. import fleet
 from ..errors import BadInput, OrchError
 from ..records import Run
 from ..store import Store
-from . import layout, page, wording
+from . import layout, nodes, page, wording
+from .matrix import is_dated
 from .privacy import Scrubber
 
 if TYPE_CHECKING:
@@ -55,8 +56,16 @@ def write(
         since is not None and f"since {wording.moment(since)}",
     ]
     scope = ", ".join(limit for limit in limits if limit)
-    scrubber = Scrubber({id(cell.machine): cell.machine for cell in cells}.values(), inventory, anonymize)
-    _replace(out, page.render(matrix, cells, findings, baseline, scope, scrubber))
+    checked = fleet.inventory_entries(store, inventory) if inventory else None
+    unchecked = [
+        row.host
+        for row in matrix.rows
+        if checked is not None and row.host not in checked and is_dated(row.newest)
+    ]
+    machines = {id(cell.machine): cell.machine for cell in cells}.values()
+    node_names = {name for cell in cells for name in nodes.names(cell)} if anonymize else set()
+    scrubber = Scrubber(machines, inventory, anonymize, node_names)
+    _replace(out, page.render(matrix, cells, findings, unchecked, baseline, scope, scrubber))
     return len(matrix.entries)
 
 

@@ -1,32 +1,38 @@
 """Everything known about one entry, for the panel that opens when it is selected."""
 
-from collections.abc import Callable
 from pathlib import PurePath
 
 from ..analysis import peak
 from ..records import FAILURES, Cell, Json, format_params
+from . import nodes
 from .matrix import Entry
+from .privacy import Scrubber
 from .ranking import software
-from .wording import dollars, duration, is_number, moment, number, percent, rounded, size
+from .wording import amount, dollars, duration, is_number, moment, number, percent, rounded, size
 
 LOG_LINES, MOST_CHARACTERS = 30, 4000
+MOST_DETAILS, DEEPEST = 60, 5
+OF_NODES = {"node_names", "node_step_seconds", "slowest_node"}
 SHOWN_ELSEWHERE = {"phases", "libraries", "blas", "epoch_seconds", "device", "gpu_uuids"}
 
 
-def of(entry: Entry, scrub: Callable[[str], str]) -> Json:
+def of(entry: Entry, scrubber: Scrubber) -> Json:
+    scrub, node_rows = scrubber.text, nodes.table(entry.cell)
     cell, phases = entry.cell, entry.cell.details.get("phases")
     last_failure = next((t for t in reversed(cell.trials) if t.status in FAILURES), None)
     # Scrubbed before it is cut, or the cut could leave half a secret that no rule knows.
     log = scrub(last_failure.log) if last_failure else ""
+    elsewhere = SHOWN_ELSEWHERE | OF_NODES if node_rows else SHOWN_ELSEWHERE
     return {
+        **({"nodes": node_rows} if node_rows else {}),
         "status": cell.status.value,
         "reason": cell.reason,
         "notes": _notes(entry),
-        "facts": _facts(entry) + [[name, scrub(text)[:300]] for name, text in _reported(cell)],
+        "facts": _facts(entry) + _reported(cell, elsewhere, scrubber),
         "trials": [
             [t.number, t.status.value, rounded(t.value, 5), rounded(t.seconds), t.reason] for t in cell.trials
         ],
-        "phases": [[name, rounded(s)] for name, s in phases.items() if is_number(s)]
+        "phases": [[name, rounded(s)] for name, s in phases.items() if is_number(s) and s >= 0][:MOST_DETAILS]
         if isinstance(phases, dict)
         else [],
         "log": "\n".join(log.splitlines()[-LOG_LINES:])[-MOST_CHARACTERS:],
@@ -39,7 +45,7 @@ def _notes(entry: Entry) -> list[list[str]]:
     if throttle.kind not in ("none", "unknown"):
         share = f" for {percent(throttle.share)} of the timed span" if throttle.share else ""
         notes.append([f"{throttle.kind} throttle{share}", throttle.evidence or ""])
-    return notes + [[str(warning["kind"]), str(warning["message"])] for warning in entry.result.warnings]
+    return notes + [[str(warning["kind"]), str(warning["message"])] for warning in entry.warnings]
 
 
 def _facts(entry: Entry) -> list[list[str]]:
@@ -49,8 +55,8 @@ def _facts(entry: Entry) -> list[list[str]]:
     low, high, older = result.ci_low, result.ci_high, entry.last_good
     lost = result.throttle.speed_lost
     facts = {
-        "95 % interval": low is not None and high is not None and f"{number(low)} to {number(high)} {unit}",
-        "Last good result": older and f"{number(older.value or 0)} {unit}, {moment(older.cell.run.started)}",
+        "95 % interval": low is not None and high is not None and f"{number(low)} to {amount(high, unit)}",
+        "Last good result": older and f"{amount(older.value or 0, unit)}, {moment(older.cell.run.started)}",
         "Time per epoch": (seconds := entry.epoch_seconds) and duration(seconds),
         "Share of theoretical peak": share and percent(share),
         "Throttle": good
@@ -68,21 +74,28 @@ def _facts(entry: Entry) -> list[list[str]]:
     return [[name, str(text)] for name, text in facts.items() if text]
 
 
-def _reported(cell: Cell) -> list[tuple[str, str]]:
+def _reported(cell: Cell, elsewhere: set[str], scrubber: Scrubber) -> list[list[str]]:
     reported = []
     for name, value in cell.details.items():
-        if name in SHOWN_ELSEWHERE or value in (None, [], {}):
+        if name in elsewhere or value in (None, [], {}):
             continue
-        text = size(value) if name.endswith("_bytes") and is_number(value) else _text(value)
-        reported.append((name.removesuffix("_bytes").replace("_", " "), text))
-    return reported
+        text = size(value) if name.endswith("_bytes") and is_number(value) else _text(value, scrubber)
+        title = scrubber.text(name).removesuffix("_bytes").replace("_", " ")
+        reported.append([title[:100], scrubber.named(name, text)[:300]])
+    return reported[:MOST_DETAILS]
 
 
-def _text(value: object) -> str:
+def _text(value: object, scrubber: Scrubber, depth: int = 0) -> str:
+    if depth > DEEPEST:
+        return "…"
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {_text(item)}" for name, item in value.items() if item is not None)
+        return ", ".join(
+            f"{name}: {scrubber.named(name, _text(item, scrubber, depth + 1))}"
+            for name, item in value.items()
+            if item is not None
+        )
     if isinstance(value, list):
-        return ", ".join(map(_text, value))
+        return ", ".join(_text(item, scrubber, depth + 1) for item in value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):

@@ -6,6 +6,7 @@ from operator import attrgetter
 from ..analysis.targets import Case
 from ..inventory import Workload, catalog
 from ..records import Cell, Status, format_value
+from . import outdated
 from .matrix import DAY, Column, Entry, Matrix, Place, Row, Table, is_dated
 from .wording import natural
 
@@ -16,29 +17,43 @@ def build(cells: list[Cell]) -> Matrix:
         {place for place, _ in attempts}, key=lambda place: [(natural(p), p or "") for p in place]
     )
     rows = {place: Row(i, *place) for i, place in enumerate(places)}
-    columns: dict[Case, Column] = {}
+    columns: dict[tuple[Case, str, bool], Column] = {}
+    scored = {case: tried[-1] for (_, case), tried in attempts.items() if tried[-1].values}
     entries: list[Entry] = []
     for (place, case), tried in sorted(attempts.items(), key=lambda item: rows[item[0][0]].id):
-        cell = tried[-1]
-        column = columns.setdefault(case, Column(0, case, cell.metric, cell.unit, cell.higher_is_better))
-        entry = Entry(len(entries), rows[place], column, tried)
+        # Only a result tells the unit: a workload that declares none may turn out to give a score.
+        cell = next((cell for cell in reversed(tried) if cell.values), scored.get(case, tried[-1]))
+        measure = _measure(cell)
+        column = columns.setdefault((case, *measure), Column(0, case, cell.metric, *measure))
+        alike = [attempt for attempt in tried if _measure(attempt) == measure or not attempt.values]
+        entry = Entry(len(entries), rows[place], column, alike)
         rows[place].entries[column] = entry
         column.entries.append(entry)
         entries.append(entry)
     ordered = _order_and_name(list(columns.values()), cells)
     _name_rows(list(rows.values()), cells)
+    outdated.mark(entries, cells)
     return Matrix(list(rows.values()), ordered, entries, _tables(ordered))
+
+
+def _measure(cell: Cell) -> tuple[str, bool]:
+    return cell.unit, cell.higher_is_better
 
 
 def _attempts(cells: list[Cell]) -> dict[tuple[Place, Case], list[Cell]]:
     """Every attempt at each spot. Not reaching a host is an attempt on each device it was measured on."""
     by_case: dict[tuple[str, str | None, Case], dict[str | None, list[Cell]]] = defaultdict(dict)
+    in_any_version: dict[tuple[object, ...], dict[str | None, None]] = defaultdict(dict)
     for cell in cells:
-        by_device = by_case[cell.host, cell.label, cell.case]
-        if _never_seen(cell) and by_device:
-            for tried in by_device.values():
-                tried.append(cell)
+        case = cell.case
+        by_device = by_case[cell.host, cell.label, case]
+        devices = in_any_version[cell.host, cell.label, case[0], case[2:]]
+        if _never_seen(cell) and devices:
+            for device in devices:
+                by_device.setdefault(device, []).append(cell)
             continue
+        if not _never_seen(cell):
+            devices[cell.device] = None
         if cell.device and None in by_device and all(map(_never_seen, by_device[None])):
             by_device[cell.device] = by_device.pop(None)
         by_device.setdefault(cell.device, []).append(cell)
@@ -88,6 +103,8 @@ def _order_and_name(columns: list[Column], cells: list[Cell]) -> list[Column]:
         ]
         if len(same_version) < len(others):
             words.append(f"version {column.case[1][:8]}")
+        if sum(other.case == column.case for other in others) > 1:
+            words.append(f"in {column.unit or column.metric}")
         column.variant = " ".join(words)
     return columns
 

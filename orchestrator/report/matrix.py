@@ -1,5 +1,6 @@
 """The newest attempts laid out as rows (host, label, device) by columns (cases)."""
 
+import math
 import re
 import statistics
 from collections import Counter
@@ -9,7 +10,7 @@ from pathlib import PurePath
 
 from ..analysis.results import Result
 from ..analysis.targets import Case
-from ..records import Cell, Machine
+from ..records import Cell, Json, Machine
 from . import wording
 
 Place = tuple[str, str | None, str | None]  # host, label, device
@@ -89,7 +90,8 @@ class Column:
     def speedup(self, value: float, baseline: float) -> float | None:
         if value <= 0 or baseline <= 0:
             return None
-        return value / baseline if self.higher_is_better else baseline / value
+        ratio = value / baseline if self.higher_is_better else baseline / value
+        return ratio if math.isfinite(ratio * 100) else None  # also as a percentage
 
 
 @dataclass(eq=False)
@@ -98,6 +100,7 @@ class Entry:
     row: Row
     column: Column
     attempts: list[Cell]  # oldest first
+    outdated: list[Json] = field(default_factory=list)  # warnings; see outdated.py
 
     @property
     def cell(self) -> Cell:
@@ -106,6 +109,15 @@ class Entry:
     @cached_property
     def result(self) -> Result:
         return Result(self.cell)
+
+    @property
+    def hardware(self) -> str:
+        """What it was measured on, which need not be what its row has now."""
+        return device_name(self.cell.machine, self.row.device) or self.row.hardware
+
+    @property
+    def warnings(self) -> list[Json]:
+        return self.outdated + self.result.warnings
 
     @property
     def value(self) -> float:
@@ -127,7 +139,7 @@ class Entry:
     def epoch_seconds(self) -> float | None:
         """The median trial's."""
         seen = [trial.details.get("epoch_seconds") for trial in self.cell.trials]
-        seconds = [s for s in seen if wording.is_number(s)]
+        seconds = [s for s in seen if wording.is_number(s) and s > 0]
         return statistics.median(seconds) if seconds and self.cell.values else None
 
     @property
@@ -153,7 +165,7 @@ class Entry:
             badges.append(("throttled", "bad"))
         elif throttle.kind == "power":
             badges.append(("power cap", "note"))
-        kinds = dict.fromkeys(str(warning["kind"]) for warning in self.result.warnings)
+        kinds = dict.fromkeys(str(warning["kind"]) for warning in self.warnings)
         return badges + [(re.sub("[-_]", " ", kind), "warn") for kind in kinds]
 
 

@@ -31,6 +31,7 @@ def render(
     matrix: Matrix,
     cells: list[Cell],
     findings: "list[Finding] | None",
+    unchecked: list[str],
     baseline: str | None,
     scope: str,
     scrubber: Scrubber,
@@ -60,13 +61,13 @@ def render(
         "changes": history.changes(matrix),
         "history": past.lines(),
         "findings": findings,
+        "unchecked": unchecked,
         "heat_map": None if findings is None else past.heat_map(troubled),
         "specs": hardware.compare(matrix),
     }
     content = scrubber.data(_data(view, scrubber))
-    content["timeline"] = [
-        timeline.of(entry, len(matrix.entries)) for entry in matrix.entries
-    ]  # only numbers
+    # Nearly all numbers, so it scrubs its few names itself.
+    content["timeline"] = [timeline.of(entry, len(matrix.entries), scrubber.text) for entry in matrix.entries]
     data = json.dumps(content, separators=(",", ":"), allow_nan=False)
     packed = {"data": _pack(data.encode()), "library": _pack(_chart_library()), "scripts": _files(SCRIPTS)}
     return _environment(scrubber).get_template("index.html").render(view | packed)
@@ -89,7 +90,9 @@ def _data(view: Json, scrubber: Scrubber) -> Json:
                 "low": rounded(entry.result.ci_low, 5),
                 "high": rounded(entry.result.ci_high, 5),
                 "throttled": ("throttled", "bad") in entry.badges,
-                **detail.of(entry, scrubber.text),
+                **({"outdated": True} if entry.outdated else {}),
+                **({"hardware": entry.hardware} if entry.hardware != entry.row.hardware else {}),
+                **detail.of(entry, scrubber),
             }
             for entry in matrix.entries
         ],

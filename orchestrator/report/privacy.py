@@ -18,8 +18,13 @@ HIDDEN = "[hidden]"
 SECRET_WORD = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private|secret)[-_]?key|credentials?)"
 SECRET_VARIABLE = re.compile(rf"(?:{SECRET_WORD}|_key|_pass|webhook(?:_url)?)$", re.I)
 SECRET_IN_TEXT = re.compile(
-    rf"""({SECRET_WORD}["']?\s?[=:]\s?["']?|--[\w-]{{0,30}}{SECRET_WORD}\s+["']?|\bBearer\s+)[^\s"'&]{{4,}}"""
+    rf"""({SECRET_WORD}["']?\s?[=:]\s?["']?|--[\w-]{{0,30}}{SECRET_WORD}\s+["']?|\bBearer\s+|\bAuthorization["']?:\s?["']?(?:Basic|Token)\s+)[^\s"'&]{{4,}}"""
     r"|(://)[^/\s@]{1,500}(?=@)",
+    re.I,
+)
+IDENTIFYING_NAME = re.compile(
+    r"(?:^|[-_ ])(?:(?P<user>user(?:_?name)?|login|e?mail)|(?P<address>host(?:_?name)?|fqdn|address)"
+    r"|(?P<serial>serial(?:_?(?:number|no))?|machine_id))$",
     re.I,
 )
 TOP_LEVEL = "com|org|net|edu|gov|io|ai|cloud|dev|local|lan|internal|corp|home|test|example|arpa"
@@ -37,10 +42,16 @@ IDENTIFYING = re.compile(
 class Scrubber:
     """Hides secrets always. With `anonymize`, gives addresses, users and serials numbered stand-ins."""
 
-    def __init__(self, machines: Iterable[Machine], inventory: "Inventory | None", anonymize: bool) -> None:
+    def __init__(
+        self,
+        machines: Iterable[Machine],
+        inventory: "Inventory | None",
+        anonymize: bool,
+        node_names: Iterable[str] = (),
+    ) -> None:
         self._secrets = sorted({secret for secret in _secrets(inventory) if len(secret) >= 6}, key=len)[::-1]
         self._anonymize = anonymize
-        self._known = dict(_identities(list(machines), inventory)) if anonymize else {}
+        self._known = dict(_identities(list(machines), inventory, node_names)) if anonymize else {}
         self._stand_ins: dict[str, str] = {}
         self._seen: dict[str, str] = {}
 
@@ -49,6 +60,15 @@ class Scrubber:
             scrubbed = self._seen[text] = self._scrub(text)
             self._seen.setdefault(scrubbed, scrubbed)
         return self._seen[text]
+
+    def named(self, name: str, text: str) -> str:
+        """A value that is shown apart from its name, where the name tells what it is."""
+        if not re.search(r"[^\W\d]", text) and len(text) < 8:  # such as seconds_per_token
+            return self.text(text)
+        if SECRET_VARIABLE.search(name) and not _is_fraction(text):
+            return HIDDEN
+        found = IDENTIFYING_NAME.search(name) if self._anonymize else None
+        return self._stand_in(str(found.lastgroup), text) if found else self.text(text)
 
     def data(self, value: Any) -> Any:
         """A JSON value with its strings scrubbed. Keys are ours, and stay."""
@@ -100,6 +120,10 @@ class Scrubber:
 _NOT_TEXT = {int, float, bool, type(None)}
 
 
+def _is_fraction(text: str) -> bool:
+    return bool(re.fullmatch(r"-?\d+\.\d+(?:e[-+]\d+)?", text))
+
+
 def _secrets(inventory: "Inventory | None") -> Iterator[str]:
     variables = list(os.environ.items())
     if inventory:
@@ -110,18 +134,23 @@ def _secrets(inventory: "Inventory | None") -> Iterator[str]:
     yield from (str(value) for name, value in variables if SECRET_VARIABLE.search(name))
 
 
-def _identities(machines: list[Machine], inventory: "Inventory | None") -> Iterator[tuple[str, str]]:
+def _identities(
+    machines: list[Machine], inventory: "Inventory | None", node_names: Iterable[str]
+) -> Iterator[tuple[str, str]]:
     """Words that identify someone, each with its kind. The names that the user gave to hosts stay."""
-    found: list[tuple[object, str]] = []
+    found: list[tuple[object, str]] = [(name, "address") for name in node_names]
     with suppress(KeyError, OSError):
         found.append((getpass.getuser(), "user"))
     for host in inventory.hosts.values() if inventory else []:
         found += [(host.user, "user"), (host.address, "address")]
+        for user, address in re.findall(r"(?:([^,@\s]+)@)?([^,@:\s]+)(?::\d+)?", host.jump or ""):
+            found += [(user, "user"), (address, "address")]
     for machine in machines:
         probe, rental = machine.probe or {}, machine.rental or {}
         found += [(machine.user, "user"), (machine.address, "address"), (probe.get("hostname"), "address")]
+        found.append(((probe.get("hostname") or "").partition(".")[0], "address"))  # as `hostname -s` has it
         serials = [probe.get("machine_id"), rental.get("instance"), rental.get("machine_id")]
         serials += [gpu.get(key) for gpu in probe.get("gpus") or [] for key in ("uuid", "serial")]
         found += [(serial, "serial") for serial in serials if len(str(serial)) >= 4]
-    names = {machine.name for machine in machines}
+    names = {machine.name for machine in machines} | set(inventory.hosts if inventory else ())
     yield from ((str(word), kind) for word, kind in found if word and (kind == "user" or word not in names))

@@ -10,7 +10,7 @@ from ..text import count
 from .matrix import Entry, Matrix, Table
 from .ranking import Ranking
 from .value import Bargains
-from .wording import listing, number, percent, sentence, times
+from .wording import amount, listing, percent, sentence, times
 
 MOST = 3  # statements of one kind; the tables hold the rest
 MISSING_WORDS = {
@@ -57,6 +57,11 @@ def _winners(contests: list[Ranking], columns_in_all: int) -> list[Statement]:
                 text = f"share first place on {where}: there is too little evidence to tell them apart."
         else:
             verb = "is fastest" if all(ranking.column.is_speed for ranking in won) else "scores best"
+            if any(_is_untested(ranking.column.scored[:2]) for ranking in won):
+                verb = "is ahead, but with too few trials to be sure,"
+            if any(ranking.column.scored[0].outdated for ranking in won):
+                verb = verb.replace("is ", "was ").replace("scores ", "scored ")
+                where += ", before its hardware or the workload changed"
             text = f"{verb} on {where}{_lead(won)}."
         statements.append(Statement(listing([row.name for row in rows]), text))
     return statements
@@ -70,24 +75,26 @@ def _lead(won: list[Ranking]) -> str:
     runners_up = {ranking.column.scored[1].row.name for ranking in won}
     span = " to ".join(dict.fromkeys([times(known[0]), times(known[-1])]))
     rival = f"the runner-up, {runners_up.pop()}" if len(runners_up) == 1 else "the runner-up"
-    untested = any(
-        e.result.ci_low is None and not e.row.is_imported for r in won for e in r.column.scored[:2]
-    )
-    return f": {span} {rival}{' (from a single trial)' if untested else ''}"
+    return f": {span} {rival}"
+
+
+def _is_untested(entries: list[Entry]) -> bool:
+    """Imported figures have a caution of their own."""
+    return any(entry.result.ci_low is None and not entry.row.is_imported for entry in entries)
 
 
 def _alone(table: Table) -> list[Statement]:
     """With nothing to compare, say what was reached."""
     best: dict[str, Entry] = {}
     for column in table.columns:
-        if column.scored:
+        if column.scored and not column.scored[0].outdated:
             best.setdefault(column.workload, column.scored[0])
     reached = defaultdict(list)
     for entry in best.values():
         share = peak.share(entry.cell)
         of_peak = f" ({percent(share)} of the theoretical peak)" if share else ""
         reached[entry.row].append(
-            f"{number(entry.value)} {entry.column.unit} on {entry.column.title}{of_peak}"
+            f"{amount(entry.value, entry.column.unit)} on {entry.column.title}{of_peak}"
         )
     return [Statement(row.name, f"scores {listing(scores)}.") for row, scores in reached.items()][:MOST]
 
@@ -98,8 +105,9 @@ def best_value(bargains: list[Bargains]) -> list[Statement]:
         contests = [group for group in bargains if group.basis == basis and len(group.offers) > 1]
         if not contests:
             continue
-        row, _ = Counter(group.offers[0].entry.row for group in contests).most_common(1)[0]
-        won = [group for group in contests if group.offers[0].entry.row is row]
+        decided = [group for group in contests if not group.is_close] or contests
+        row, _ = Counter(group.offers[0].entry.row for group in decided).most_common(1)[0]
+        won = [group for group in decided if group.offers[0].entry.row is row]
         first, second = won[0].offers[:2]
         claim = f"the most work per {basis} on {won[0].column.title}"
         if won[0].is_close:
@@ -107,6 +115,10 @@ def best_value(bargains: list[Bargains]) -> list[Statement]:
             statements.append(Statement(both, f"do {claim}; the gap between them is within the noise."))
             continue
         lead = f"{times(first.worth / second.worth)} the runner-up, {second.entry.row.name}"
+        if _is_untested([first.entry, second.entry]):
+            lead += ", but with too few trials to be sure"
+        if first.entry.outdated:
+            lead += ", before its hardware or the workload changed"
         tally = f" It leads on {len(won)} of {len(contests)} workloads." if len(contests) > 1 else ""
         statements.append(Statement(row.name, f"does {claim}: {lead}.{tally}"))
     return statements
@@ -126,7 +138,7 @@ def cautions(matrix: Matrix) -> list[Statement]:
         statements += _per_row(throttled, "was throttled on", lambda entry: entry.result.throttle.evidence)
     warned: dict[str, dict[Entry, str]] = defaultdict(dict)
     for entry in good:
-        for warning in entry.result.warnings:
+        for warning in entry.warnings:
             warned[str(warning["kind"])].setdefault(entry, str(warning["message"]))
     for kind, messages in warned.items():
         entries = list(messages)

@@ -22,7 +22,7 @@ class Point:
 
     def detail(self, name: str) -> float | None:
         value = self.entry.cell.details.get(name)
-        return value if is_number(value) and self.entry.cell.values else None
+        return value if is_number(value) and value > 0 and self.entry.cell.values else None
 
 
 @dataclass
@@ -72,7 +72,10 @@ def find(matrix: Matrix) -> list[Sweep]:
     for column in matrix.columns:
         workload, version, params, quick = column.case
         for axis, _ in params:
-            families[axis, workload, version, quick, tuple(p for p in params if p[0] != axis)].append(column)
+            fixed = tuple(p for p in params if p[0] != axis)
+            families[axis, workload, version, quick, fixed, column.unit, column.higher_is_better].append(
+                column
+            )
     sweeps = (_sweep(str(key[0]), columns) for key, columns in families.items() if len(columns) > 1)
     return [sweep for sweep in sweeps if sweep.curves]
 

@@ -1,6 +1,5 @@
 """Work per dollar and per joule. Each kind of cost is ranked by itself."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -46,7 +45,7 @@ def bargains(column: Column) -> list[Bargains]:
     work = _work_unit(column)
     found: dict[tuple[str, str, str], list[Offer]] = defaultdict(list)
     for entry in column.scored:
-        if entry.value <= 0:
+        if not 1e-100 < entry.value < 1e100:  # its worth must be a number above zero too
             continue
         rate = entry.value if column.higher_is_better else 1 / (entry.value * SECONDS_PER[column.unit])
         (usd, hourly), energy = entry.result.prices, entry.result.energy
@@ -73,10 +72,13 @@ def _work_unit(column: Column) -> str:
 
 
 def _mark_best_trades(offers: list[Offer]) -> None:
-    fastest = -math.inf
+    fastest = None
     for offer in sorted(offers, key=lambda offer: (offer.cost, -offer.rate)):
-        offer.best_trade = offer.rate > fastest
-        fastest = max(fastest, offer.rate)
+        if fastest is None or offer.rate > fastest.rate:
+            fastest = offer
+        # At one price, a gap within the noise is no reason to prefer either.
+        level = offer.rate * max(_reach(offer)) >= fastest.rate * min(_reach(fastest))
+        offer.best_trade = offer.cost == fastest.cost and level
 
 
 def _reach(offer: Offer) -> list[float]:

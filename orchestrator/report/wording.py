@@ -28,6 +28,10 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.{digits}g}"
 
 
+def amount(value: float, unit: str) -> str:
+    return f"{number(value)} {unit}".rstrip()
+
+
 def times(ratio: float) -> str:
     return (f"{ratio:.2f}" if 0.1 <= ratio < 10 else number(ratio, 3)) + "\N{MULTIPLICATION SIGN}"
 
@@ -44,6 +48,8 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
+    if count < 2**20:
+        return f"{number(count)} B"
     return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
 
 

@@ -2,6 +2,7 @@
 
 const MOST_BARS = 15;
 const valueText = (entry) => `${number(entry.value)} ${data.columns[entry.column].unit}`;
+const hardwareOf = (entry) => entry.hardware ?? data.rows[entry.row].hardware;
 const hoverText = (entry) => `${label(data.rows[entry.row].name)}<br>${label(valueText(entry))}`;
 
 function rankingChart(box, { bars }) {
@@ -18,8 +19,9 @@ function rankingChart(box, { bars }) {
     textfont: { color: colour("ink"), size: 12.5 }, hoverinfo: "skip", cliponaxis: false,
   });
   const names = shown.map(([, place, shared], i) => {
-    const { name, hardware } = data.rows[entries[i].row];
-    const start = bars.length === 1 ? name : `${shared ? "=" : ""}${place}. ${name}${shared && ` (${shared})`}`;
+    const { name } = data.rows[entries[i].row];
+    const hardware = hardwareOf(entries[i]);
+    const start = bars.length === 1 ? name : `${shared ? "=" : ""}${place}. ${name}${shared && ` (${shared})`}${entries[i].outdated ? " (outdated)" : ""}`;
     return label(shorten(hardware ? `${start} · ${hardware}` : start, box.clientWidth / 7 - 9));
   });
   const [best, rest] = [colour("accent"), colour("bar")];
@@ -90,7 +92,7 @@ function curvesChart(box, { axis: name, curves, ideal }, column) {
   plot(box, traces, {
     showlegend: true,
     xaxis: axis(name, { type, tickvals: x, ticktext: x.map((value) => number(value)) }),
-    yaxis: axis(column.unit, { type, ...valueRange(curves, type) }),
+    yaxis: axis(column.unit || column.metric, { type, ...valueRange(curves, type) }),
   });
 }
 
@@ -106,7 +108,7 @@ function settingsChart(box, { curves }, column) {
   plot(box, [...curves.map(bars), ...(withMemory ? curves.map(memory) : [])], {
     showlegend: true, bargap: 0.3,
     xaxis: axis("", { type: "category", domain: [0, withMemory ? 0.42 : 1] }),
-    yaxis: axis(column.unit, valueRange(curves, "linear")),
+    yaxis: axis(column.unit || column.metric, valueRange(curves, "linear")),
     xaxis2: axis("", { type: "category", domain: [0.58, 1], anchor: "y2" }),
     yaxis2: axis("peak memory, GiB", { anchor: "x2" }),
   });

@@ -17,13 +17,14 @@ function openDetail(id) {
   for (const old of all(".js-plotly-plot", body)) Plotly.purge(old);
   body.replaceChildren(element("div", {},
     element("h2", { id: "detail-title" }, `${column.title} on ${row.name}`),
-    element("small", {}, row.hardware),
+    element("small", {}, hardwareOf(entry)),
     entry.value === null
       ? remark("bad", entry.status, entry.reason)
       : element("p", { className: "score" }, valueText(entry)),
     ...entry.notes.map(([name, text]) => remark("warn", name, text)),
     entry.log && part("End of the log", element("pre", {}, entry.log)),
     data.timeline[id].length && part("Timeline", element("small", {}, "Trials are laid end to end.", shaded), chart("timeline")),
+    entry.nodes && part("Nodes", table(["Node", "Hardware", "Step, without waiting"], entry.nodes)),
     entry.phases.length && part("Where a step's time goes", chart("phases")),
     entry.trials.length && part("Trials", trialsTable(entry.trials, column)),
     part("Facts", element("dl", { className: "facts" }, ...entry.facts.map(fact))),
@@ -34,14 +35,17 @@ function openDetail(id) {
   all("[data-chart]", body).forEach(draw);
 }
 
-function trialsTable(trials, column) {
+function table(headings, rows) {
   const line = (tag, cells) => element("tr", {}, ...cells.map((text) => element(tag, {}, String(text))));
-  const lines = trials.map(([count, status, value, seconds, reason]) => line("td", [
+  return element("table", {}, element("thead", {}, line("th", headings)), element("tbody", {}, ...rows.map((row) => line("td", row))));
+}
+
+function trialsTable(trials, column) {
+  const rows = trials.map(([count, status, value, seconds, reason]) => [
     count,
     value === null ? "" : number(value),
     seconds === null ? "" : `${number(seconds)} s`,
     reason ? `${status}: ${reason}` : status,
-  ]));
-  const head = line("th", ["Trial", column.unit || column.metric, "Whole process", "Status"]);
-  return element("table", {}, element("thead", {}, head), element("tbody", {}, ...lines));
+  ]);
+  return table(["Trial", column.unit || column.metric, "Whole process", "Status"], rows);
 }

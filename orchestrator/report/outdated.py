@@ -1,0 +1,36 @@
+"""Results that were true when they were measured, of a workload or a device that has since changed."""
+
+from ..records import Cell
+from .matrix import Entry, device_name
+from .wording import day
+
+
+def mark(entries: list[Entry], cells: list[Cell]) -> None:
+    """`cells` are oldest first. A label names a state of its host, so each is judged by itself."""
+    last_seen = {(cell.host, cell.label): cell for cell in cells if cell.machine.probe}
+    last_tried = {_in_any_version(entry): entry for entry in sorted(entries, key=_age)}
+    for entry in entries:
+        cell = entry.cell
+        if not cell.values:
+            continue
+        newer = last_tried[_in_any_version(entry)].cell
+        if newer.version != cell.version:
+            outcome = "" if newer.values else f", with no result ({newer.status})"
+            message = f"This host tried version {newer.version[:8]} on {day(newer.run.started)}{outcome}."
+            entry.outdated.append({"kind": "old-version", "message": message})
+        if cell.machine.probe:
+            seen = last_seen[cell.host, cell.label]
+            then, now = device_name(cell.machine, cell.device), device_name(seen.machine, cell.device)
+            if then and then != now:
+                since = f"is {now}" if now else "was not found"
+                message = f"Measured on {then}. On {day(seen.run.started)}, {cell.device} {since}."
+                entry.outdated.append({"kind": "old-hardware", "message": message})
+
+
+def _in_any_version(entry: Entry) -> tuple[object, ...]:
+    workload, _, params, quick = entry.column.case
+    return entry.row.host, entry.row.label, workload, params, quick, entry.cell.run.source
+
+
+def _age(entry: Entry) -> tuple[float, int]:
+    return entry.cell.run.started, entry.cell.id
