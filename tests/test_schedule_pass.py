@@ -16,6 +16,7 @@ from .rig.webhook import SECRET, Webhook
 # Each trial takes the first line of its host's file, and leaves the last line there for good.
 SCORE = """#!/bin/sh
 while [ -e "$SCORES.hold" ]; do touch "$SCORES.held"; sleep 0.1; done
+echo "the webhook is at: $HOOK"
 echo "score $(head -n 1 "$SCORES")"
 if [ "$(wc -l < "$SCORES")" -gt 1 ]; then sed -i 1d "$SCORES"; fi
 """
@@ -55,7 +56,9 @@ def fleet(orch, sshd, alerts, **scores):
 def test_cron_fires_a_pass_that_tells_people(orch, sshd):
     with Webhook() as hook, Mail() as mail, Cron(orch.dir / "cron") as cron:
         email = f'{{to: [ops@example.org], from: orch@example.org, server: "{mail.server}"}}'
-        fleet(orch, sshd, f'{{webhook: "${{HOOK}}", email: {email}}}', a=100, b=70)
+        fleet(orch, sshd, f'{{webhook: "${{HOOK}}", email: {email}}}', a=100, b=70, c=100)
+        inventory = orch.dir / "inventory.yaml"  # a local host inherits the pass's own environment
+        inventory.write_text(inventory.read_text().replace("{a: {", "{a: {local: true, "))
         (orch.dir / "secrets.env").write_text(f"HOOK={hook.url}\n")
         orch.env["PATH"] = f"{cron.bin}:{os.environ['PATH']}"
         report = orch.dir / "it's 100% $HOME" / "fleet #1.html"

@@ -5,10 +5,12 @@ or whatever a server chose to echo.
 """
 
 import html
+import os
 import re
 import smtplib
 import ssl
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 from functools import partial
@@ -25,6 +27,7 @@ _LONGEST_POST = 12_000  # Mattermost takes 16,383 characters
 _LINE_WIDTHS = (1_000, 400, 200, 120, 80, 55)  # a line begins with who has what, which outlasts the cuts
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _IMPLICIT_TLS_PORT = 465
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 def configured(alerts: Alerts) -> dict[str, Channel]:
@@ -37,7 +40,18 @@ def configured(alerts: Alerts) -> dict[str, Channel]:
 
 
 def variables(alerts: Alerts) -> list[str]:
-    return sorted(set(re.findall(r"\$\{([A-Za-z_]\w*)\}", alerts.model_dump_json())))
+    return sorted(set(_VARIABLE.findall(alerts.model_dump_json())))
+
+
+@contextmanager
+def secrets_hidden(alerts: Alerts) -> Iterator[None]:
+    """A workload on a local host inherits our environment, and what it prints is stored."""
+    names = _VARIABLE.findall(f"{alerts.webhook} {alerts.email and alerts.email.password}")
+    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def chat_text(message: Message) -> str:

@@ -72,7 +72,8 @@ def run_pass(
         _rotate(entry.log_path(store.folder, suite))
         outcome = Outcome()
         try:
-            checked = _measure(inventory, store, suite, ssh_config, list(listeners), outcome)
+            with channels.secrets_hidden(inventory.alerts):
+                checked = _measure(inventory, store, suite, ssh_config, list(listeners), outcome)
         except Exception as error:
             failure = alerts.pass_failure(suite, str(error) if isinstance(error, OrchError) else repr(error))
             tell_without_checking([failure, *_boxes_left_behind(store)])
