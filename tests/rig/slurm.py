@@ -82,6 +82,7 @@ class Slurm:
         self.bin, self._count, self._memory_check = self.folder / "bin", count, memory_check
         path = f"{self.bin}:{os.environ['PATH']}:/usr/sbin:/sbin"
         self.env = {"SLURM_CONF": str(self.folder / "slurm.conf"), "PATH": path}
+        self.env["OMPI_MCA_orte_tmpdir_base"] = str(self.folder)  # another test's nodes have the same names
 
     def __enter__(self):
         folder, cpus, numbers = self.folder, sorted(os.sched_getaffinity(0)), range(1, self._count + 1)
