@@ -262,6 +262,7 @@ def test_the_users_own_instance_is_pinned_and_never_destroyed(orch, vast):
     orch(*RUN, "--", "true")
     machine = orch.store().cells()[0].machine
     assert machine.usd_per_hour == 0.33 and machine.rental["borrowed"]
+    assert orch.json("probe", "--hosts", "box", "--json")["hosts"][0]["gpus"] != []
 
     vast.containers[instance].change_host_key()
     orch(*RUN, "--", "true", expect=3)
@@ -283,3 +284,10 @@ def test_gpueater_end_to_end(orch, vast):
         assert orch.store().cells()[0].machine.rental["provider"] == "gpueater"
         assert len(eater.calls("launch_ondemand_instance")) == 1
         assert list(eater.instances) == [stranger] and not eater.keys
+
+
+def test_what_a_box_cannot_run_is_refused_before_renting(orch, vast):
+    vast.offer(0.2)
+    rent(orch, box=A_3090)
+    assert "cannot start one" in orch(*PAID, "--runtime", "docker", "--", "true", expect=2).stderr
+    assert not vast.requests

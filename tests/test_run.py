@@ -311,3 +311,12 @@ def test_retry_takes_the_mended_definition(orch):
     own(orch, w={"command": "echo {new}", "params": {"new": 4}})
     orch("run", "--retry", "last", "--trials", 1)
     assert (stored(orch)[1].params, stored(orch)[1].trials[0].log) == ({"new": 4}, "4\n")
+
+
+def test_a_local_workload_does_not_see_the_key_that_rents(orch):
+    local(orch)
+    orch.env.update(VAST_API_KEY="account-key", ORDINARY="passed-on")
+    orch("run", "--trials", 1, "--", "env")
+    log = stored(orch)[0].trials[0].log
+    assert "passed-on" in log
+    assert "account-key" not in log

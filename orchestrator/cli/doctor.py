@@ -18,7 +18,7 @@ def doctor(ctx: typer.Context, hosts: Hosts = None) -> None:
 
     broken = unreachable = False
     for host, answer in probe_hosts(ctx.obj, hosts):
-        if host.rent:
+        if host.rented_per_run:
             checks = [
                 Check("note", "rent", "Rented only during a run. `orch rentals offers` shows its market.")
             ]
@@ -29,7 +29,8 @@ def doctor(ctx: typer.Context, hosts: Hosts = None) -> None:
             broken = broken or any(check.state == "problem" for check in checks)
         ready = all(check.state != "problem" for check in checks)
         out.print(
-            f"{host.name}: {'not checked' if host.rent else 'ready' if ready else 'not ready'}", style="bold"
+            f"{host.name}: {'not checked' if host.rented_per_run else 'ready' if ready else 'not ready'}",
+            style="bold",
         )
         for state, topic, message in checks:
             print_line(f"  {state:<9}", f"{topic}: {message}", style=_STYLES[state])

@@ -109,6 +109,10 @@ class Host(Model):
     rent: Rent | None = None
     slurm: Slurm | None = None
 
+    @property
+    def rented_per_run(self) -> bool:
+        return self.rent is not None and self.rent.instance is None
+
     @model_validator(mode="after")
     def _settle(self) -> Self:
         self.address = self.address or self.name

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..errors import Unreachable
 from ..inventory import Host
@@ -14,7 +15,7 @@ from ..store import Store
 from ..transport import Connector
 from . import login
 from .budget import DESTROY_SECONDS, Budget, CapReached
-from .interface import AccountError, Offer, ProviderError, Refused
+from .interface import AccountError, Offer, Provider, ProviderError, Refused
 from .ledger import usd
 from .quoting import Quote, quote
 from .rental import BadBox, Context, Market, Rental
@@ -66,7 +67,7 @@ class Renter:
         market = self._markets[host.rent.provider]
         try:
             if host.rent.instance is not None:
-                yield self._borrow(market, host, str(host.rent.instance))
+                yield borrow(market.provider, host, self._context.connector, self._context.store.folder)
             else:
                 with self._rent(market, host, say) as lease:
                     yield lease
@@ -126,22 +127,24 @@ class Renter:
         self._rentals.append(rental)
         return rental
 
-    def _borrow(self, market: Market, host: Host, instance: str) -> Lease:
-        """A box that the user rented. It is in no ledger, so nothing can destroy it."""
-        provider = market.provider
-        try:
-            box = provider.box(instance)
-        except ProviderError as error:
-            raise Unreachable(f"cannot look up instance {instance}: {error}") from None
-        if box is None or not box.routes:
-            state = f"is {box.state}" if box else "is not in this account"
-            raise Unreachable(f"{provider.name} instance {instance} {state}. See {provider.console}")
-        known_hosts = self._context.store.folder / "rented_known_hosts"
-        options = login.ssh_options(provider.name, instance, known_hosts)
-        reached = login.log_in(self._context.connector, host, box, options)
-        reached = reached.model_copy(update={"usd_per_hour": box.usd_per_hour or host.usd_per_hour})
-        about = {"provider": provider.name, "instance": instance, "machine_id": box.machine_id}
-        return Lease(reached, options, {**about, "borrowed": True}, lambda: None)
+
+def borrow(provider: Provider, host: Host, connector: Connector, store_folder: Path) -> Lease:
+    """A box that the user rented. It is in no ledger, so nothing can destroy it."""
+    assert host.rent and host.rent.instance
+    instance = host.rent.instance
+    try:
+        box = provider.box(instance)
+    except ProviderError as error:
+        raise Unreachable(f"cannot look up instance {instance}: {error}") from None
+    if box is None or not box.routes:
+        state = f"is {box.state}" if box else "is not in this account"
+        raise Unreachable(f"{provider.name} instance {instance} {state}. See {provider.console}")
+    store_folder.mkdir(parents=True, exist_ok=True)
+    options = login.ssh_options(provider.name, instance, store_folder / "rented_known_hosts")
+    reached = login.log_in(connector, host, box, options)
+    reached = reached.model_copy(update={"usd_per_hour": box.usd_per_hour or host.usd_per_hour})
+    about = {"provider": provider.name, "instance": instance, "machine_id": box.machine_id}
+    return Lease(reached, options, {**about, "borrowed": True}, lambda: None)
 
 
 @contextmanager

@@ -102,7 +102,9 @@ def job_for(plan: Plan, run: Run, host: Host, probe: Json, planned: list[Planned
         "slurm": host.slurm and host.slurm.model_dump(),
         "nodes": nodes,
         "rank": rank,
-        **request.model_dump(include={"quick", "max_time", "cool_down", "skip_busy"}),
+        **request.model_dump(include={"quick", "max_time", "cool_down"}),
+        # A box that is paid for is measured; its neighbours cost it a warning.
+        "skip_busy": request.skip_busy and not plan.hosts[host.name].rented_per_run,
     }
 
 

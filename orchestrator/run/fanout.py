@@ -129,7 +129,7 @@ class _Fanout:
             return
         from ..providers.renting import CapReached
 
-        if not self._renter or (host.rent.instance is None and self._ongoing.job(name)[0]):
+        if not self._renter or (host.rented_per_run and self._ongoing.job(name)[0]):
             reason = "the controller that rented it ended. See `orch rentals` for a box that is still alive"
             self._ongoing.close_host(name, Status.CANCELLED, reason)
             return

@@ -44,16 +44,23 @@ class Slots:
 
 
 def visit(
-    hosts: Iterable[Host], ssh_config: Path | None, work: Callable[[Link, Host], T]
+    hosts: Iterable[Host],
+    ssh_config: Path | None,
+    work: Callable[[Link, Host], T],
+    store_folder: Path | None = None,
 ) -> dict[str, T | OrchError]:
-    """What `work` gave on each host, or why it could not."""
+    """What `work` gave on each host, or why it could not. With a store, `instance:` hosts are looked up."""
     hosts, slots = list(hosts), Slots()
     answers: queue.SimpleQueue[tuple[str, T | Exception]] = queue.SimpleQueue()
 
     def attend(host: Host) -> None:
         try:
-            with slots.taken(), connect(connector, host) as link:
-                answer: T | Exception = work(link, host)
+            with slots.taken():
+                reached, options = (
+                    _look_up(host, connector, store_folder) if store_folder and host.rent else (host, None)
+                )
+                with connect(connector, reached, options) as link:
+                    answer: T | Exception = work(link, reached)
         except Exception as error:
             answer = error
         answers.put((host.name, answer))
@@ -65,6 +72,15 @@ def visit(
         for name, answer in (answers.get() for _ in hosts):
             found[name] = as_orch_error(answer) if isinstance(answer, Exception) else answer
     return {host.name: found[host.name] for host in hosts}
+
+
+def _look_up(host: Host, connector: Connector, store_folder: Path) -> tuple[Host, dict[str, str] | None]:
+    from ..providers.accounts import Accounts
+    from ..providers.renting import borrow
+
+    assert host.rent
+    lease = borrow(Accounts()[host.rent.provider], host, connector, store_folder)
+    return lease.host, lease.ssh_options
 
 
 def as_orch_error(error: Exception) -> OrchError:

@@ -197,8 +197,7 @@ class HostRun:
             self._ongoing.close_host(self._name, Status.UNREACHABLE, str(error))
             return
         lost = f"lost for {duration(time.monotonic() - (self._failing_since or 0))} during the run: {error}"
-        rent = self._context.plan.members_of(self._name)[0].rent
-        if rent and rent.instance is None:  # the box is about to be destroyed
+        if self._context.plan.members_of(self._name)[0].rented_per_run:  # the box is about to be destroyed
             self._ongoing.close_host(self._name, Status.UNREACHABLE, lost)
             return
         run = self._ongoing.run.name

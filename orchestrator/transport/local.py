@@ -120,6 +120,10 @@ class ChildTransport(Transport):
 class LocalTransport(ChildTransport):
     def start(self, command: str) -> Process:
         home = os.path.expanduser("~")  # where sshd would start it
-        child = Child(["/bin/sh", "-c", command], cwd=home if os.access(home, os.X_OK) else "/", grace=2)
+        # What a workload prints is stored, so it must not see the key of the account that rents.
+        env = {name: value for name, value in os.environ.items() if name != "VAST_API_KEY"}
+        child = Child(
+            ["/bin/sh", "-c", command], env=env, cwd=home if os.access(home, os.X_OK) else "/", grace=2
+        )
         self._children.append(child)
         return child
