@@ -109,8 +109,8 @@ def run(
     if quote and quote.spends:
         _get_consent(quote, plan, yes, detach)
 
-    def announce(started: Run) -> None:
-        err.print(f"Run {started.name}: {count(len(plan.targets), 'host')}")
+    def announce(started: Run, targets: int) -> None:
+        err.print(f"Run {started.name}: {count(targets, 'host')}")
 
     started, ending = begin(workspace.store(), plan, workspace.ssh_config, quote, detach, announce)
     if detach and not ending.interrupted:

@@ -60,7 +60,7 @@ def begin(
     ssh_config: Path | None,
     quote: "Quote | None",
     detach: bool = False,
-    announce: Callable[[Run], None] = lambda run: None,
+    announce: Callable[[Run, int], None] = lambda run, hosts: None,
 ) -> tuple[Run, Ending]:
     plan = cluster.with_each_node(plan, ssh_config)
     request = plan.request
@@ -71,7 +71,7 @@ def begin(
     ongoing.take_control()
     try:
         ongoing.create(plan.without_secrets(), cells.stand_ins(plan, run))
-        announce(run)
+        announce(run, len(plan.targets))
         return run, drive(ongoing, plan, ssh_config, quote, detach)
     finally:
         ongoing.give_up_control()
