@@ -257,6 +257,12 @@ def test_bad_input_starts_nothing(orch, words, message):
     assert not orch.workdir("box").exists()
 
 
+@pytest.mark.parametrize("command", ["clean", "probe", "doctor", "image list"])
+def test_other_commands_explain_a_bad_pattern(orch, command):
+    local(orch)
+    assert "matches no host" in orch(*command.split(), "--hosts", "nobody", expect=2).stderr
+
+
 def test_global_options_go_anywhere(orch):
     local(orch)
     (orch.dir / "lab").mkdir()

@@ -90,6 +90,12 @@ def test_amd_cards_are_passed_by_device_file_or_by_rocms_own_number(command, tmp
     assert "CUDA_VISIBLE_DEVICES" not in env
 
 
+def test_an_amd_card_without_rocm_keeps_the_drivers_number(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCH_SYSROOT", str(tmp_path))
+    _, env = command("native", gpus=[{"vendor": "amd", "vendor_index": 2}])
+    assert env["ROCR_VISIBLE_DEVICES"] == "2"
+
+
 def test_a_cpu_cell_sees_no_cards(command):
     assert command("native", hide_gpus=True)[1]["CUDA_VISIBLE_DEVICES"] == ""
     line, env = command("docker", hide_gpus=True)

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from .. import text  # not `clean` itself: the sub-command of that name would replace it
 from ..errors import BadInput, OrchError
 from ..store.database import FILE_NAME
-from ..text import clean
 from .context import Workspace, err
 
 COMMANDS = (
@@ -62,7 +62,7 @@ def start(
         from ..providers.ledger import alive_warning
 
         if warning := alive_warning(workspace.store()):
-            err.print(clean(warning), style="bold red")
+            err.print(text.clean(warning), style="bold red")
 
 
 def _global_options_first(words: list[str]) -> list[str]:
@@ -104,8 +104,10 @@ def main() -> None:
         _refuse_expanded_pattern(sys.argv[1:])
         app(_global_options_first(sys.argv[1:]), prog_name="orch")
     except OrchError as error:
-        err.print(f"orch: {clean(str(error))}", style="red")
+        err.print(f"orch: {text.clean(str(error))}", style="red")
         sys.exit(error.exit_code)
     except OSError as error:
-        err.print(f"orch: {clean(str(error))}. Check that path and its disk, then try again.", style="red")
+        err.print(
+            f"orch: {text.clean(str(error))}. Check that path and its disk, then try again.", style="red"
+        )
         sys.exit(1)

@@ -12,7 +12,7 @@ from ..agent.environments.tarstream import Entry, tar_chunks
 from ..errors import HostError
 from ..inventory import Workload
 from ..paths import TEMPLATES
-from ..plan.files import _members
+from ..plan.files import members
 from ..records import Json
 from .environment import Context
 from .recipe import Recipe, torch_problem
@@ -61,7 +61,7 @@ def our_dockerfile(recipe: Recipe, base: str, python: Json, layers: int) -> str:
 
 def users_context(workload: Workload) -> Context:
     """The Dockerfile and the workload's `files`, which is also what its version is a hash of."""
-    files = dict(_members(workload))
+    files = dict(members(workload))
     files["Dockerfile"] = workload.folder / os.path.expanduser(str(workload.dockerfile))
     digest = hashlib.sha256()
     for name_inside, path in sorted(files.items()):

@@ -26,7 +26,7 @@ def version_of(workload: Workload, snapshots: Path | None) -> str:
             digest.update((workload.folder / workload.dockerfile).read_bytes())
         with tempfile.TemporaryFile() as snapshot:
             with tarfile.open(fileobj=snapshot, mode="w") as archive:
-                for name, path in sorted(dict(_members(workload)).items()):
+                for name, path in sorted(dict(members(workload)).items()):
                     with path.open("rb") as file:  # hashed and packed from one open file
                         digest.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
                         member = tarfile.TarInfo(name)
@@ -45,7 +45,7 @@ def version_of(workload: Workload, snapshots: Path | None) -> str:
     return version
 
 
-def _members(workload: Workload) -> Iterator[tuple[str, Path]]:
+def members(workload: Workload) -> Iterator[tuple[str, Path]]:
     """A file keeps its relative path; one from outside the workload's folder keeps only its name."""
     for entry in workload.files:
         given = workload.folder / os.path.expanduser(entry)

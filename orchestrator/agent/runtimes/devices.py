@@ -37,8 +37,10 @@ def required(gpu: dict[str, Any], field: str) -> str:
 def _rocm_name(gpu: dict[str, Any]) -> str:
     """ROCm counts the cards that this user may open, in the order of the kernel's KFD nodes."""
     root = Path(os.environ.get("ORCH_SYSROOT") or "/")
+    nodes = list(root.glob("sys/class/kfd/kfd/topology/nodes/*/properties"))
+    if not nodes:  # no ROCm to number the cards, but a Vulkan or OpenCL workload can still use one
+        return str(gpu["vendor_index"])
     wanted = os.path.basename(required(gpu, "render_node"))
-    nodes = root.glob("sys/class/kfd/kfd/topology/nodes/*/properties")
     cards = []
     for path in sorted(nodes, key=lambda path: int(path.parent.name)):
         try:
