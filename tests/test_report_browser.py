@@ -149,6 +149,16 @@ def test_awkward_names_stay_text(browser, orch):
         assert page.inner_text("dialog pre >> nth=0") == note
 
 
+def test_a_single_trial_within_the_baseline_s_interval_is_marked_unsure(browser, orch):
+    history = History(orch.store())
+    for name, values in (("a", [95, 100, 105]), ("b", [102]), ("c", [300])):
+        history.add(machine(name), "linpack", values)
+    history.save()
+    orch("report", "--baseline", "a")
+    with opened(browser, orch.dir / "reports/index.html") as page:
+        assert page.locator("em.unsure").all_inner_texts() == [f"1.02{TIMES}"]
+
+
 def test_the_shared_tables(browser, orch):
     orch("import", needs.shared("tables/training-times.csv"))
     orch("import", needs.shared("tables/linpack.csv"), "--workload", "linpack", "--value", "GFLOPS")

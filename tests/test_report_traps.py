@@ -5,7 +5,7 @@ import re
 import pytest
 
 from orchestrator.records import Status
-from orchestrator.report import value
+from orchestrator.report import ranking, value
 
 from .rig.browser import embedded
 from .rig.history import History, machine
@@ -81,12 +81,36 @@ def test_an_old_card_s_number_is_not_credited_to_what_is_there_now(history, card
 
 
 def test_single_trials_name_no_winner(history):
-    history.add(machine("a", usd=100), "linpack", [100.1])
+    history.add(machine("a", usd=100), "linpack", [120])
     history.add(machine("b", usd=100), "linpack", [100])
     history.save()
     summary = words(written(history), "summary")
     assert "fastest" not in summary
     assert summary.count("too few trials to be sure") == 2
+
+
+def test_a_single_trial_does_not_break_a_tie(history):
+    history.add(A, "linpack", [96, 101, 106])
+    history.add(B, "linpack", [100.5])
+    history.add(C, "linpack", [95, 100, 105])
+    history.add(machine("d"), "linpack", [50])
+    history.save()
+    assert [s.place for s in ranking.rank(matrix_of(history).columns[0]).standings] == [1, 1, 1, 4]
+
+
+def test_a_host_without_a_card_gets_no_row_for_one(history):
+    history.add(A, "linpack", 100)
+    history.fail(A, "kernel", "the host has no GPU", status=Status.SKIPPED, device="gpu0")
+    history.save()
+    assert [(row.name, len(row.entries)) for row in matrix_of(history).rows] == [("a", 2)]
+
+
+def test_paying_more_for_noise_is_no_best_trade(history):
+    history.add(machine("cheap", usd=500), "linpack", [98, 100, 102])
+    history.add(machine("dear", usd=900), "linpack", [99, 101, 103])
+    history.save()
+    (group,) = value.bargains(matrix_of(history).columns[0])
+    assert [offer.best_trade for offer in group.offers] == [True, False]
 
 
 def test_a_gap_within_the_noise_wins_nothing_on_value(history):

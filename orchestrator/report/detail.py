@@ -45,7 +45,9 @@ def _notes(entry: Entry) -> list[list[str]]:
     if throttle.kind not in ("none", "unknown"):
         share = f" for {percent(throttle.share)} of the timed span" if throttle.share else ""
         notes.append([f"{throttle.kind} throttle{share}", throttle.evidence or ""])
-    return notes + [[str(warning["kind"]), str(warning["message"])] for warning in entry.warnings]
+    return notes + [
+        [str(warning["kind"]).replace("-", " "), str(warning["message"])] for warning in entry.warnings
+    ]
 
 
 def _facts(entry: Entry) -> list[list[str]]:

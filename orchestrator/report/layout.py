@@ -7,7 +7,7 @@ from ..analysis.targets import Case
 from ..inventory import Workload, catalog
 from ..records import Cell, Status, format_value
 from . import outdated
-from .matrix import DAY, Column, Entry, Matrix, Place, Row, Table, is_dated
+from .matrix import DAY, Column, Entry, Matrix, Place, Row, Table, device_name, is_dated
 from .wording import natural
 
 
@@ -66,7 +66,26 @@ def _attempts(cells: list[Cell]) -> dict[tuple[Place, Case], list[Cell]]:
             if _never_seen(tried[-1]) and not device and len(known[host, label]) == 1:
                 (device,) = known[host, label]  # the host's only row, rather than a second one
             attempts[(host, label, device), case] = tried
-    return _without_replaced_versions(attempts)
+    return _without_replaced_versions(_without_absent_cards(attempts))
+
+
+def _without_absent_cards(
+    attempts: dict[tuple[Place, Case], list[Cell]],
+) -> dict[tuple[Place, Case], list[Cell]]:
+    """A GPU workload that a host skipped for having no card goes in its CPU's row, not in a card's."""
+    real = {
+        place
+        for (place, _), tried in attempts.items()
+        if any(cell.trials or device_name(cell.machine, cell.device) for cell in tried)
+    }
+    moved = {}
+    for (place, case), tried in attempts.items():
+        cpu = (*place[:2], "cpu")
+        absent = place not in real and any(cell.status is Status.SKIPPED for cell in tried)
+        spot = (cpu, case)
+        free = cpu in real and spot not in attempts and spot not in moved
+        moved[spot if absent and free else (place, case)] = tried
+    return moved
 
 
 def _never_seen(cell: Cell) -> bool:
@@ -143,6 +162,8 @@ def _tables(columns: list[Column]) -> list[Table]:
         rows = {entry.row for column in joined for entry in column.entries}
         joined.sort(key=attrgetter("id"))
         fullest = max(joined, key=lambda column: len(column.scored))
+        if not all(row.is_imported for row in rows):  # a hand-kept table keeps its order
+            joined.sort(key=lambda column: column.workload != fullest.workload)  # a phone shows the first
         best_first = [entry.row for entry in fullest.scored] + sorted(rows, key=attrgetter("id"))
         tables.append(Table(list(dict.fromkeys(best_first)), joined, fullest))
     return sorted(tables, key=lambda t: (all(row.is_imported for row in t.rows), t.columns[0].id))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..analysis.compare import Verdict, compare
+from ..analysis.compare import TIE_MARGIN, Verdict, compare
 from ..records import Json
 from .matrix import Column, Entry
 
@@ -78,18 +78,28 @@ def rank(column: Column) -> Ranking:
     return Ranking(column, standings)
 
 
+def _ends(entry: Entry) -> tuple[float, float]:
+    low, high = entry.result.ci_low, entry.result.ci_high
+    return (entry.value, entry.value) if low is None or high is None else (low, high)
+
+
 def _at_worst(entry: Entry) -> float:
-    low, high = entry.result.ci_low or entry.value, entry.result.ci_high or entry.value
+    low, high = _ends(entry)
     return low if entry.column.higher_is_better else -high
 
 
 def _closeness(entry: Entry, other: Entry) -> str:
     if entry.result.ci_low is None or other.result.ci_low is None:
-        return "same figure" if entry.value == other.value else ""
+        if all(e.row.is_imported and e.result.ci_low is None for e in (entry, other)):
+            return "same figure" if entry.value == other.value else ""
+        # A single trial proves no small gap, and none that is within its rival's interval.
+        lows, highs = zip(*map(_ends, (entry, other)), strict=True)
+        small = abs(entry.value - other.value) <= TIE_MARGIN * abs(other.value)
+        return UNDECIDED if small or max(lows) <= min(highs) else ""
     found = compare(entry.result, other.result)
     if found.verdict is Verdict.TIE:
         return "tie"
     if found.ci_low is None:  # values that are not above zero have no ratio
-        ends = [sorted((e.result.ci_low or 0, e.result.ci_high or 0)) for e in (entry, other)]
+        ends = [_ends(entry), _ends(other)]
         return UNDECIDED if max(low for low, _ in ends) <= min(high for _, high in ends) else ""
     return UNDECIDED if found.verdict is Verdict.UNKNOWN else ""

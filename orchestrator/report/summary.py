@@ -111,8 +111,8 @@ def best_value(bargains: list[Bargains]) -> list[Statement]:
         first, second = won[0].offers[:2]
         claim = f"the most work per {basis} on {won[0].column.title}"
         if won[0].is_close:
-            both = listing([row.name, second.entry.row.name])
-            statements.append(Statement(both, f"do {claim}; the gap between them is within the noise."))
+            names = listing([offer.entry.row.name for offer in won[0].leaders])
+            statements.append(Statement(names, f"do {claim}; the gap between them is within the noise."))
             continue
         lead = f"{times(first.worth / second.worth)} the runner-up, {second.entry.row.name}"
         if _is_untested([first.entry, second.entry]):

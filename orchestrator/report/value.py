@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..records import Json
 from .matrix import Column, Entry
@@ -17,7 +18,7 @@ class Offer:
     price: str
     rate: float  # work a second
     worth: float
-    best_trade: bool = False  # nothing else is both cheaper and faster
+    best_trade: bool = False  # nothing else is as fast for less, or faster for the same
 
 
 @dataclass(eq=False)
@@ -28,11 +29,16 @@ class Bargains:
     worth_unit: str
     offers: list[Offer]  # best value first
 
+    @cached_property
+    def leaders(self) -> list[Offer]:
+        """The best offer, and those whose intervals overlap its own."""
+        first, *others = self.offers
+        least = first.worth * min(_reach(first))
+        return [first, *(offer for offer in others if least <= offer.worth * max(_reach(offer)))]
+
     @property
     def is_close(self) -> bool:
-        """Whether the first two offers' intervals overlap."""
-        first, second = self.offers[:2]
-        return first.worth * min(_reach(first)) <= second.worth * max(_reach(second))
+        return len(self.leaders) > 1
 
     def chart(self) -> Json:
         points = [[offer.entry.id, offer.cost, offer.best_trade] for offer in self.offers]
@@ -74,9 +80,9 @@ def _work_unit(column: Column) -> str:
 def _mark_best_trades(offers: list[Offer]) -> None:
     fastest = None
     for offer in sorted(offers, key=lambda offer: (offer.cost, -offer.rate)):
-        if fastest is None or offer.rate > fastest.rate:
+        # A gap within the noise is no reason to pay more, nor to prefer either at one price.
+        if fastest is None or offer.rate * min(_reach(offer)) > fastest.rate * max(_reach(fastest)):
             fastest = offer
-        # At one price, a gap within the noise is no reason to prefer either.
         level = offer.rate * max(_reach(offer)) >= fastest.rate * min(_reach(fastest))
         offer.best_trade = offer.cost == fastest.cost and level
 

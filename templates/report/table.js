@@ -10,8 +10,8 @@ function showSpeedups(card) {
     const entry = entryIn(slot.parentNode);
     const base = baselines.get(entry.column);
     const ratio = base && speedup(data.columns[entry.column], entry.value, base.value);
-    const overlap = ratio && base !== entry && base.low !== null && entry.low !== null
-      && entry.low <= base.high && base.low <= entry.high;
+    const overlap = ratio && base !== entry && (base.low !== null || entry.low !== null)
+      && (entry.low ?? entry.value) <= (base.high ?? base.value) && (base.low ?? base.value) <= (entry.high ?? entry.value);
     slot.textContent = ratio ? times(ratio) : "";
     slot.className = overlap ? "unsure" : "";
     slot.title = overlap ? "Its interval overlaps the baseline's" : "";
