@@ -8,7 +8,7 @@ BENCHES = linpack training questions twins sampler shipping report check cluster
 
 # The report is written even if a cell failed, since it says why.
 demo: .venv/installed
-	$(BIN)/orch run --quick; status=$$?; $(BIN)/orch report && exit $$status
+	$(BIN)/orch run --quick --device cpu; status=$$?; $(BIN)/orch report && exit $$status
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadfile

@@ -68,3 +68,10 @@ def test_a_broken_driver_fails_the_gpu_cell(workload, devices):
     placements = place(catalog()[workload], {}, "auto", [], [{"kind": "gpu-fault", "message": "it hung"}])
     assert [placement.device for placement in placements] == devices
     assert placements[-1].failed == "it hung"
+
+
+def test_integrated_graphics_are_used_only_when_asked_for():
+    ryzen = {"index": 0, "vendor": "amd", "name": "Raphael", "memory_bytes": 1, "gfx_target": "gfx1036"}
+    cases = [("auto", [ryzen]), ("auto", [ryzen, MIXED[1]]), ("gpu", [ryzen])]
+    found = [[p.device for p in place(catalog()["bert"], {}, device, gpus)] for device, gpus in cases]
+    assert found == [["cpu"], ["gpu1"], ["gpu0"]]

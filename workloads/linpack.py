@@ -83,7 +83,9 @@ def _on_gpu(trial: Trial, n: int | None) -> Result:
         most = min(room, n or room, blas.LARGEST_32_BIT_N)
         size, seconds = _size_to_sample(trial, lambda n: GpuSystem(device, n).solve(), most)
         _choose_n(trial, n, operations(size) / seconds, room, blas.LARGEST_32_BIT_N)
-        device.forget_peak()
+    else:  # larger sizes take other kernels, which the first trial loaded while it chose N
+        GpuSystem(device, min(trial.carry["n"], 8192)).solve()
+    device.forget_peak()
     system = GpuSystem(device, trial.carry["n"])
     result = _solve(trial, system.solve, system.norms)
     result.details.update(blas="torch.linalg", peak_memory_bytes=device.peak_bytes())

@@ -25,6 +25,7 @@ class Flavour(BaseModel):
     index: str | None = None  # where `torch` comes from, if not from pip's usual sources
     torch: list[str]
     libraries: list[str] = []
+    system_packages: list[str] = []  # Debian's, for the image
     download_mb: int
 
 

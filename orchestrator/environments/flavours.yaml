@@ -115,4 +115,6 @@ flavours:
       x86_64: [gfx908, gfx90a, gfx942, gfx950, gfx1030, gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
     index: https://download.pytorch.org/whl/rocm7.2
     torch: [torch==2.13.0+rocm7.2, triton-rocm==3.7.1]
+    # The wheel links libatomic without bundling it, and MIOpen compiles kernels against C++ headers.
+    system_packages: [libatomic1, g++]
     download_mb: 6600

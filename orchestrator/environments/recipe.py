@@ -46,7 +46,7 @@ class Recipe:
             from_index=tuple(flavour.torch) if flavour.index else (),
             download_bytes=flavour.download_mb * 10**6,
             requirements=tuple(requirements),
-            system_packages=tuple(system_packages),
+            system_packages=(*flavour.system_packages, *system_packages),
         )
 
     @classmethod

@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from ..inventory import Workload
 from ..records import Json, Params
 
+# The graphics inside ordinary Ryzen processors. Nobody means them unless --device says so.
+_INTEGRATED = {
+    f"gfx{n}" for n in ("902", "909", "90c", "1033", "1035", "1036", "1037", "1103", "1150", "1152")
+}
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -27,7 +32,13 @@ def place(
         # A host whose driver is broken still has a GPU, and its CPU must not stand in for it.
         if workload.device == "cpu" or (workload.device == "any" and not gpus and "gpu-fault" not in said):
             return [Placement()]
-        return [Placement()] * workload.also_cpu + place(workload, params, "gpu", gpus, warnings)
+        integrated = {
+            gpu["index"] for gpu in gpus if workload.version and gpu.get("gfx_target") in _INTEGRATED
+        }
+        on_cards = [
+            p for p in place(workload, params, "gpu", gpus, warnings) if integrated.isdisjoint(p.cards)
+        ]
+        return [Placement()] * (workload.also_cpu or not on_cards) + on_cards
     if device == "cpu":
         return [Placement(skipped=f"{workload.name} needs a GPU" if workload.device == "gpu" else None)]
 

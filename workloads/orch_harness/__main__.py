@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import sys
+import tempfile
 import traceback
 
 from . import cores, events, isa, memory, torchrun, workload
@@ -43,6 +45,12 @@ def _run(trial: Trial, arguments: list[str]) -> Result:
         torchrun.become(trial, arguments)
     isa.apply(trial)
     cores.apply(trial)
+    # Or torch compiles some kernels with Triton, which needs a C compiler that only some hosts have.
+    os.environ["TORCH_DISABLE_NATIVE_JIT"] = "1"
+    # MIOpen must write its kernels somewhere, and a container may have no home to write to.
+    if not os.access(os.path.expanduser("~"), os.W_OK):
+        for name in ("MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR"):
+            os.environ.setdefault(name, os.path.join(tempfile.gettempdir(), f"miopen-{os.getuid()}"))
     module = workload.load(arguments[0])
     if hasattr(module, "build"):
         from . import training
@@ -52,6 +60,8 @@ def _run(trial: Trial, arguments: list[str]) -> Result:
 
 
 def _reason(trial: Trial, error: Exception) -> str:
+    if "miopenStatus" in str(error):
+        return f"{error}"[:200] + ". MIOpen compiles kernels, and needs C++ headers: sudo apt install g++"
     if not memory.ran_out(error):
         return f"{type(error).__name__}: {error}".splitlines()[0][:300]
     advice = "Use a smaller size or batch, or a narrower precision"

@@ -14,6 +14,7 @@ from .trial import Fail, Trial
 
 HEADROOM = 0.9  # for fragmentation, and the buffers of data-parallel training
 CLOSE_ENOUGH = 1.04
+BEYOND_A_KERNEL = ("NOT_SUPPORTED", "batch size exceeds")  # cuDNN's words, and fused attention's
 
 
 def find(trial: Trial, device: Device, build: Callable[[int], Training]) -> tuple[int, str]:
@@ -30,7 +31,7 @@ def find(trial: Trial, device: Device, build: Callable[[int], Training]) -> tupl
         try:
             seconds = _try(lambda: build(batch), device)
         except (RuntimeError, MemoryError) as error:
-            if not (memory.ran_out(error) or "NOT_SUPPORTED" in str(error)):
+            if not (memory.ran_out(error) or any(sign in str(error) for sign in BEYOND_A_KERNEL)):
                 raise
             seconds = None
         else:

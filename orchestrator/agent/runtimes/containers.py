@@ -46,7 +46,7 @@ class ContainerEngine(Runtime):
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         argv = [self.name, "run", "--name", launch.name, "--workdir", launch.cwd, "--log-driver", "none"]
         argv += ["--label", f"{OWNER_LABEL}={workdir()}"]
-        argv += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges", *self.user_options()]
+        argv += ["--cap-drop", "ALL", *self.privilege_options(), *self.user_options()]
         argv += ["--security-opt", "label=disable"]  # SELinux would bar the mounted folders and the cards
         argv += ["--shm-size", str(memory // 2)]  # as on a host; the default 64 MB kills data loaders
         argv += ["--network", "host"] * launch.host_network
@@ -72,6 +72,9 @@ class ContainerEngine(Runtime):
         image = launch.environment.get("digest") or launch.environment["image"]  # a tag can move mid-run
         return [*argv, "--entrypoint", program, image, *arguments], env
 
+    def privilege_options(self) -> list[str]:
+        return ["--security-opt", "no-new-privileges"]
+
     def _gpu_options(self, launch: Launch) -> list[str]:
         if not launch.gpus:
             return []
@@ -83,6 +86,8 @@ class ContainerEngine(Runtime):
     def gpu_problem(self, vendor: str) -> str | None:
         if vendor == "amd" and not os.path.exists("/dev/kfd"):
             return "/dev/kfd is missing. Load the amdgpu driver with compute support"
+        if vendor == "amd" and not os.access("/dev/kfd", os.R_OK | os.W_OK):
+            return f"/dev/kfd is not ours to open. Run: sudo usermod -aG render,video {_user_name()}"
         return None
 
     def main_pid(self, name: str) -> int | None:
@@ -152,6 +157,10 @@ class Docker(ContainerEngine):
 
     def storage_folder(self) -> str:
         return str(self.info().get("DockerRootDir") or "/var/lib/docker")
+
+    def privilege_options(self) -> list[str]:
+        # With the option, AppArmor lets the snap's Docker start no program at all.
+        return [] if self.storage_folder().startswith("/var/snap/") else super().privilege_options()
 
     def user_options(self) -> list[str]:
         security = self.info().get("SecurityOptions") or []
