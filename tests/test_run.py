@@ -326,3 +326,16 @@ def test_a_local_workload_does_not_see_the_key_that_rents(orch):
     log = stored(orch)[0].trials[0].log
     assert "passed-on" in log
     assert "account-key" not in log
+
+
+def test_a_runtime_is_asked_again_only_when_it_changes_or_by_doctor(orch):
+    (orch.dir / "bin").mkdir()
+    podman, asked = orch.dir / "bin/podman", orch.dir / "asked"
+    podman.write_text(f"#!/bin/sh\necho >> {asked}; exit 1")
+    podman.chmod(0o755)
+    orch.inventory(f"hosts: {{box: {{local: true, {orch.host_keys('box', PATH=str(podman.parent))}}}}}")
+    for command in ("probe", "probe", "doctor"):
+        orch(command, expect=None)
+    assert asked.read_text().count("\n") == 2
+    podman.write_text("#!/bin/sh\necho false")
+    assert "podman" in orch.json("probe", "--json")["hosts"][0]["runtimes"]

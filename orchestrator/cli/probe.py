@@ -51,7 +51,7 @@ def probe_hosts(
     if not hosts:
         err.print("The inventory has no host to look at: `rent:` hosts exist only during a run.")
     standing = [host for host in hosts if not host.rented_per_run]
-    look = cluster.probe_to_show if compute_nodes else lambda link, _: probing.probe(link)
+    look = cluster.probe_to_show if compute_nodes else lambda link, _: probing.probe(link, fresh=True)
     answers = visit(standing, workspace.ssh_config, look, workspace.store_dir)
     return [(host, answers.get(host.name, Unreachable(NOT_RENTED))) for host in hosts]
 

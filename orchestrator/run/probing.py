@@ -12,8 +12,8 @@ _MAX_BYTES = 1 << 20
 _ALWAYS_THERE = ("cpu", "memory", "gpus", "system", "runtimes", "runtime_problems", "warnings")
 
 
-def probe(link: Link) -> Json:
-    return checked(link.call("probe.collect", within=180))
+def probe(link: Link, fresh: bool = False) -> Json:
+    return checked(link.call("probe.collect", within=180, reuse_runtimes=not fresh))
 
 
 def checked(found: Any) -> Json:

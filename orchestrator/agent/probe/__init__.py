@@ -1,4 +1,4 @@
-"""What this host is. Nothing is cached, so a lost card or a changed limit shows at once."""
+"""What this host is. No hardware is cached, so a lost card or a changed limit shows at once."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ import sys
 from typing import Any
 
 
-def collect() -> dict[str, Any]:
+def collect(reuse_runtimes: bool = False) -> dict[str, Any]:
     # Imported here because the sampler uses this package's modules, and they use the sampler's.
-    from .. import home, lock, runtimes
+    from .. import home, lock
     from ..sensors import cpu as cpu_sensors
-    from . import cpu, gpus, mac, memory, system
+    from . import cpu, engines, gpus, mac, memory, system
 
     cards, warnings = gpus.describe()
-    working, problems = runtimes.survey()
+    working, problems = engines.survey(reuse_runtimes)
     probe: dict[str, Any] = {
         "machine_id": lock.machine_id(),
         "hostname": os.uname().nodename,

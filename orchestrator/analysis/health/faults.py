@@ -48,7 +48,8 @@ def throttled(series: Series, cell: CellById) -> Finding | None:
 
 
 def _sentence(text: str) -> str:
-    return " ".join(text.split()).rstrip(".") + "."
+    text = " ".join(text.split())
+    return text if text.endswith((".", "?")) else text + "."
 
 
 def _repeats(count: int, at_least: bool = False) -> str:
