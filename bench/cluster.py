@@ -67,8 +67,10 @@ def torchrun_by_hand(params: dict[str, object], slurm: Slurm) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="one small pair of each, to see that it works")
-    small = parser.parse_args().small
-    n, effort = (1000, {"pairs": 1, "budget_s": 0}) if small else (8000, {"pairs": 9, "budget_s": 240})
+    parser.add_argument("--budget", type=float, default=600, help="seconds for each comparison")
+    options = parser.parse_args()
+    small = options.small
+    n, effort = (1000, {"pairs": 1, "budget_s": 0}) if small else (8000, {"budget_s": options.budget})
     solve = {"engine": "hpl", "n": n}
     training = {**TRAINING, "nodes": 2, **({"tokens": 32, "seconds": 1} if small else {})}
     with tempfile.TemporaryDirectory() as folder, Slurm() as slurm:

@@ -72,7 +72,11 @@ def netlib_hpl(n: int, ranks: int, kernel: str | None) -> Iterator[Callable[[], 
 def main(n: int) -> None:
     first = workload("linpack.py", n=n)
     details = first["details"]
-    print(f"linpack N={n}:", {key: details[key] for key in ("blas", "kernel", "lu", "threads")})
+    print(
+        f"linpack N={n}:",
+        {key: details[key] for key in ("blas", "kernel", "lu", "threads")},
+        first["carry"]["tried"],
+    )
     allowed = 1.15 * 8 * n**2 + 400e6
     pairs.figure("linpack peak memory, MB", details["peak_memory_bytes"] / 1e6, f"<= {allowed / 1e6:.0f}")
 
@@ -90,7 +94,7 @@ def main(n: int) -> None:
         return
     kernel = {"avx512": "SkylakeX", "avx2": "Haswell"}.get(details["isa"])
     with netlib_hpl(n, details["threads"], kernel) as hpl:
-        pairs.compare("linpack / netlib HPL (aim 1.10)", ours, hpl, ">= 1.0", pairs=7, budget_s=90)
+        pairs.compare("linpack / netlib HPL (aim 1.10)", ours, hpl, ">= 1.0", pairs=7, budget_s=210)
 
 
 if __name__ == "__main__":

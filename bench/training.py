@@ -32,21 +32,25 @@ PARAMS: dict[str, dict[str, Any]] = {
 SECONDS = 0.5
 
 
-def on_harness(build: Callable[[], Training], trial: Trial) -> Callable[[], float]:
+def trainer_for(build: Callable[[], Training], trial: Trial) -> Any:
     from orch_harness.device import Device
     from orch_harness.trainer import Trainer
 
     trainer = Trainer(build, Device(trial))
     trainer.step()
+    return trainer
+
+
+def on_harness(trainer: Any) -> Callable[[], float]:
     return lambda: timing.steps_per_second(timing.repeat(trainer.step, SECONDS))
 
 
-def bare_loop(training: Training, bf16: bool = False) -> Callable[[], float]:
+def bare_loop(trainer: Any, bf16: bool = False) -> Callable[[], float]:
+    """On the trainer's own model and data, so that only the loop differs."""
     import torch
 
-    model = training.model.train()
-    optimizer = (training.optimizer or torch.optim.Adam)(model.parameters())
-    batches = itertools.cycle(list(itertools.islice(training.batches, 256)))
+    training, model, optimizer = trainer.training, trainer.model, trainer.optimizer
+    batches = itertools.cycle(trainer.pool)
 
     def loss_of(inputs: Any, targets: Any) -> Any:
         return training.loss(model(*inputs) if isinstance(inputs, tuple) else model(inputs), targets)
@@ -89,18 +93,20 @@ def main(names: list[str], quick: bool) -> None:
         return lambda: workload.call(importlib.import_module(name).build, params, quick=quick)
 
     for name in names:
-        build = builder(name, PARAMS[name])
+        trainer = trainer_for(builder(name, PARAMS[name]), trial)
         title = f"{name} on the harness / bare loop"
-        pairs.compare(title, on_harness(build, trial), bare_loop(build()), ">= 0.98", budget_s=30)
+        pairs.compare(title, on_harness(trainer), bare_loop(trainer), ">= 0.98", budget_s=30)
     for precision in ("fp32", "bf16") if "bert" in names else ():
         trial.params["precision"] = precision
         build, title = builder("bert", {}), f"bert / transformers' BERT, {precision}"
         try:
-            ours = on_harness(build, trial)
+            ours = on_harness(trainer_for(build, trial))
         except Skip as skip:
             print(f"{title}: not measured; {skip}")
             continue
-        theirs = bare_loop(with_their_bert(build()), bf16=precision == "bf16")
+        theirs = bare_loop(
+            trainer_for(lambda build=build: with_their_bert(build()), trial), bf16=precision == "bf16"
+        )
         pairs.compare(title, ours, theirs, ">= 1.0", pairs=7, budget_s=60)
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import paramiko
 import pytest
 
 from orchestrator.errors import BadInput, Unreachable
@@ -202,6 +203,18 @@ def test_frozen_between_login_and_command(connector, relay):
     relay.freeze()
     with pytest.raises(Unreachable, match="no answer"):
         transport.start("true")
+
+
+def test_data_that_follows_a_close_spares_the_others_behind_the_jump_host(connector, relay):
+    host = Host(name="box", jump=f"gate:{relay.port}", connect_timeout=PATIENCE)
+    channel = connector.connect(host).wire._stream
+    late = paramiko.Message().add_byte(paramiko.common.cMSG_CHANNEL_DATA)
+    late.add_int(channel.remote_chanid).add_string(b"late")
+    channel.close()
+    wait.until(lambda: channel.get_id() not in channel.transport._channels._map)
+    channel.transport._send_user_message(late)  # as a thread does that had passed paramiko's own check
+    assert outcome(connector, host) == b"hello\n"
+    assert relay.connections == 1
 
 
 def test_one_jump_connection_is_shared_and_opened_again(connector, relay):

@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
+from typing import Any, cast
 
 import paramiko
 
@@ -145,4 +146,27 @@ def _tunnel(link: FabricTransport, target: Settings, timeout: float) -> Wire:
         said = printable(error.text if isinstance(error, paramiko.ChannelException) else str(error))
         reason = f"cannot connect to {target.where} from jump host {link.where}: {said}."
         raise Unreachable(reason, transient=True) from None
+    channel.transport = cast(paramiko.Transport, _NothingAfterClose(link.ssh))
     return Wire(channel, lambda: wires.in_background(channel.close))
+
+
+class _NothingAfterClose:
+    """One channel's view of its connection.
+
+    paramiko lets one thread's data follow another's close. sshd then drops the whole connection, and
+    with it every other host behind the jump host.
+    """
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def _send_user_message(self, message: paramiko.Message) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = message.asbytes().startswith(paramiko.common.cMSG_CHANNEL_CLOSE)
+                self._connection._send_user_message(message)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._connection, name)

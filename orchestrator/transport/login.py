@@ -20,9 +20,6 @@ _NEVER = 1e6  # paramiko's own timeouts; the caller's one alarm covers the whole
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 logging.getLogger("paramiko").propagate = False
 
-# Empty, because `ssh -G` has read the config already, and fabric misreads parts of it.
-_NO_CONFIG = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
-
 
 class Login(paramiko.MissingHostKeyPolicy):
     """Stands in for the three things that paramiko lets a caller choose: transport, host keys and auth."""
@@ -37,7 +34,9 @@ class Login(paramiko.MissingHostKeyPolicy):
             settings.hostname,
             user=settings.user,
             port=settings.port,
-            config=_NO_CONFIG,
+            # Empty, because `ssh -G` has read the config already, and fabric misreads parts of it.
+            # One each, because a connection writes to its config, and not in a thread-safe way.
+            config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),
             connect_kwargs={"sock": wire, "transport_factory": self._transport, "auth_strategy": self},
         )
         connection.client.set_missing_host_key_policy(self)  # it has loaded none, so every key comes here
