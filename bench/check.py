@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from orchestrator.agent import probe as local
+from orchestrator.agent.hardware import probe as local
 from orchestrator.store import Store
 from tests.rig.nights import Nights, cell, probe
 

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from orchestrator.agent.probe import cpu, gpus
-from orchestrator.agent.sensors import Sampler
+from orchestrator.agent.hardware.probe import cpu, gpus
+from orchestrator.agent.hardware.sensors import Sampler
 from orchestrator.analysis import energy, fairness, throttle
 from orchestrator.records import Cell, Machine, Run, Status, Trial
 from tests.rig.cli import Orch

@@ -10,11 +10,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import jobs, journal, runtimes
-from .environments import disk, images
-from .environments.stores import store_of
-from .folder import JobFolder, remove_tree, runs_folder
+from . import runtimes
 from .home import workdir
+from .install import disk, images
+from .install.stores import store_of
+from .job import control, journal
+from .job.folder import JobFolder, remove_tree, runs_folder
 from .runtimes.containers import OWNER_LABEL
 from .runtimes.tools import ToolFailed, run
 
@@ -33,7 +34,7 @@ _LONGEST_QUEUE_S = 7 * 86400
 
 def survey() -> dict[str, Any]:
     """`remove` lists {kind, name, bytes}. `kept` has a sentence for each run that stays."""
-    removable = [path for path in jobs.finished_runs() if _is_run(Path(path))]
+    removable = [path for path in control.finished_runs() if _is_run(Path(path))]
     others = [JobFolder(path.name) for path in _children(Path(runs_folder())) if _is_run(path)]
     others = [folder for folder in others if folder.path not in removable]
     active = [folder.name for folder in others if _may_be_running(folder)]

@@ -59,7 +59,7 @@ def start(
         raise BadInput(f"The ssh config {ssh_config} does not exist. Check --ssh-config and ORCH_SSH_CONFIG.")
     workspace = ctx.obj = Workspace(inventory, store, ssh_config)
     if ctx.invoked_subcommand != "rentals" and (workspace.store_dir / FILE_NAME).exists():
-        from ..providers.ledger import alive_warning
+        from ..rentals.ledger import alive_warning
 
         if warning := alive_warning(workspace.store()):
             err.print(text.clean(warning), style="bold red")

@@ -24,8 +24,8 @@ def check(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML, for CI.")] = None,
 ) -> None:
     """Find sick machines in the stored results. Exits with 1 if there are any."""
-    from .. import fleet
-    from ..analysis.health.junit import to_junit
+    from .. import health
+    from ..health.junit import to_junit
     from ..inventory import patterns
     from ..store import history
 
@@ -38,16 +38,16 @@ def check(
     store = workspace.store()
     measured = history.host_names(store)
     if inventory:
-        entries = fleet.inventory_entries(store, inventory)
+        entries = health.inventory_entries(store, inventory)
         chosen = set(inventory.select(hosts) if hosts else entries)
         names = [name for name, entry in entries.items() if entry in chosen]
     else:
         names = patterns.select(hosts, {name: [] for name in measured}) if hosts else measured
     for target in accept or []:
-        fleet.accept(store, target)
+        health.accept(store, target)
         err.print(f"Accepted the present state of {clean(target)}.")
 
-    found = fleet.findings(store, inventory, names)
+    found = health.findings(store, inventory, names)
     checked = [name for name in names if name in measured]
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)

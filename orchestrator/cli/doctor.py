@@ -14,7 +14,7 @@ _STYLES = {"ok": None, "note": "yellow", "problem": "red"}
 @app.command()
 def doctor(ctx: typer.Context, hosts: Hosts = None) -> None:
     """Say what each host has ready, and how to fix what it has not. Nothing is changed or rented."""
-    from ..doctor import Check, examine
+    from ..health.doctor import Check, examine
 
     broken = unreachable = False
     for host, answer in probe_hosts(ctx.obj, hosts):

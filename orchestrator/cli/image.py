@@ -12,7 +12,7 @@ from .context import Workspace, err, out
 if TYPE_CHECKING:
     from ..environments import Provisioner
     from ..inventory import Host, Workload
-    from ..run.link import Link
+    from ..remote.link import Link
 
     Lines = list[str | HostError]
 
@@ -30,10 +30,10 @@ def list_(
     ctx: typer.Context, hosts: Hosts = None, workloads: Workloads = None, runtime: Runtime = None
 ) -> None:
     """Show what each host needs, whether it is there, and how it would get there."""
-    from ..environments import ahead
+    from ..environments import prefetch
 
     def look(provisioner: "Provisioner", link: "Link", host: "Host", chosen: "list[Workload]") -> "Lines":
-        needed = ahead.needs(provisioner, link, host, chosen, runtime)
+        needed = prefetch.needs(provisioner, link, host, chosen, runtime)
         return [need if isinstance(need, HostError) else need.summary for need in needed]
 
     _on_hosts(ctx.obj, hosts, workloads, runtime, look)
@@ -47,13 +47,13 @@ def build(
     push: Annotated[bool, typer.Option("--push", help="Also push each to its host's `registry:`.")] = False,
 ) -> None:
     """Build the images that the hosts need, on the controller."""
-    from ..environments import ahead, contexts
+    from ..environments import contexts, prefetch
 
     def make(provisioner: "Provisioner", link: "Link", host: "Host", chosen: "list[Workload]") -> "Lines":
         lines: Lines = []
         if push and not host.registry:
             raise HostError("it has no `registry:` to push to. Add one, or leave out --push")
-        for arch, environment in ahead.images_to_build(link, host, chosen):
+        for arch, environment in prefetch.images_to_build(link, host, chosen):
             if provisioner.engine.arch() != arch:
                 raise HostError(
                     f"the controller has no Docker for {arch}. `orch image ship` builds on the host"
@@ -74,12 +74,12 @@ def ship(
     ctx: typer.Context, hosts: Hosts = None, workloads: Workloads = None, runtime: Runtime = None
 ) -> None:
     """Get each host's environments ready there, as a run would."""
-    from ..agent.environments.disk import size_text
-    from ..environments import ahead
+    from ..agent.install.disk import size_text
+    from ..environments import prefetch
 
     def send(provisioner: "Provisioner", link: "Link", host: "Host", chosen: "list[Workload]") -> "Lines":
         lines: Lines = []
-        for need in ahead.needs(provisioner, link, host, chosen, runtime):
+        for need in prefetch.needs(provisioner, link, host, chosen, runtime):
             try:
                 if isinstance(need, HostError):
                     raise need
@@ -105,14 +105,14 @@ def _on_hosts(
     runtime: str | None,
     work: Callable[..., Any],
 ) -> None:
-    from ..environments import Provisioner, ahead
+    from ..environments import Provisioner, prefetch
     from ..environments.provisioner import RUNTIMES
-    from ..run.fleet import visit
+    from ..remote.pool import visit
 
     if runtime not in (None, "auto", *RUNTIMES):
         raise BadInput(f"There is no runtime {runtime!r}. Choose from auto, {', '.join(RUNTIMES)}.")
-    selected = ahead.standing_hosts(workspace.inventory(), hosts)
-    chosen = ahead.named_workloads(workspace.inventory(), workloads)
+    selected = prefetch.standing_hosts(workspace.inventory(), hosts)
+    chosen = prefetch.named_workloads(workspace.inventory(), workloads)
     with Provisioner(workspace.store_dir / "cache") as provisioner:
         answers = visit(
             selected, workspace.ssh_config, lambda link, host: work(provisioner, link, host, chosen)

@@ -1,6 +1,7 @@
 """Show each host's hardware."""
 
 import json
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -42,8 +43,9 @@ def probe_hosts(
     workspace: Workspace, pattern: str | None, compute_nodes: bool = False
 ) -> "list[tuple[Host, Json | OrchError]]":
     """Each host's probe, or why there is none. A group stands for its members."""
-    from ..run import cluster, probing
-    from ..run.fleet import visit
+    from ..remote import probing
+    from ..remote.pool import visit
+    from ..run import cluster
 
     inventory = workspace.inventory()
     names = [member for name in inventory.select(pattern) for member in inventory.groups.get(name, [name])]
@@ -52,7 +54,12 @@ def probe_hosts(
         err.print("The inventory has no host to look at: `rent:` hosts exist only during a run.")
     standing = [host for host in hosts if not host.rented_per_run]
     look = cluster.probe_to_show if compute_nodes else lambda link, _: probing.probe(link, fresh=True)
-    answers = visit(standing, workspace.ssh_config, look, workspace.store_dir)
+    if any(host.rent for host in standing):
+        from ..rentals.renting import locate
+
+        answers = visit(standing, workspace.ssh_config, look, partial(locate, workspace.store_dir))
+    else:
+        answers = visit(standing, workspace.ssh_config, look)
     return [(host, answers.get(host.name, Unreachable(NOT_RENTED))) for host in hosts]
 
 
@@ -78,7 +85,7 @@ def _finite(value: Any) -> Any:
 
 
 def _show(host: "Host", answer: Json | OrchError) -> None:
-    from .. import doctor
+    from ..health import doctor
 
     which = " (its login node; a compute node is shown once a run has seen one)" if host.slurm else ""
     if not isinstance(answer, OrchError) and answer.get("slurm_node") == "compute":

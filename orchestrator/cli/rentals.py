@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from ..errors import BadInput, OrchError
-from ..providers import ledger
-from ..providers.ledger import Entry, usd
+from ..rentals import ledger
+from ..rentals.ledger import Entry, usd
 from .context import Workspace, err, out
 
 app = typer.Typer()
@@ -25,8 +25,8 @@ def rentals(ctx: typer.Context) -> None:
     """List the rented boxes that are alive, and what they have cost."""
     if ctx.invoked_subcommand:
         return
-    from ..providers.accounts import Accounts
-    from ..providers.survey import survey
+    from ..rentals.accounts import Accounts
+    from ..rentals.survey import survey
 
     if _has_no_store(ctx.obj):
         return
@@ -58,8 +58,8 @@ def offers(
     hosts: Annotated[str, typer.Option(metavar="PATTERN", help="Which rent: hosts.")] = "*",
 ) -> None:
     """List the cheapest offers for each rent: host. Rents nothing."""
-    from ..providers.accounts import Accounts
-    from ..providers.quoting import no_offer
+    from ..rentals.accounts import Accounts
+    from ..rentals.quoting import no_offer
 
     workspace: Workspace = ctx.obj
     inventory, accounts = workspace.inventory(), Accounts()
@@ -109,9 +109,9 @@ def destroy(
     yes: Yes = False,
 ) -> None:
     """Destroy boxes that orch rented, and check that they are gone. Never touches any other box."""
-    from ..providers import teardown
-    from ..providers.accounts import Accounts
-    from ..providers.survey import survey
+    from ..rentals import teardown
+    from ..rentals.accounts import Accounts
+    from ..rentals.survey import survey
 
     if every == bool(ids):
         raise BadInput("name the instances to destroy, or give --all. `orch rentals` lists them")

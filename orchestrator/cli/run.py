@@ -15,7 +15,7 @@ from .context import Workspace, err, out
 
 if TYPE_CHECKING:
     from ..plan import Plan
-    from ..providers.renting import Quote
+    from ..rentals.renting import Quote
 
 app = typer.Typer()
 _RUNTIMES = ("auto", "docker", "podman", "apptainer", "native")

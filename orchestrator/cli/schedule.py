@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
-from ..analysis.health.finding import format_time
 from ..errors import BadInput, OrchError
-from ..schedule import alerts, cron, entry, installed, systemd
-from ..schedule.expression import Expression
+from ..health.finding import format_time
+from ..inventory.cron_expression import Expression
+from ..schedule import alerts, cron, entry, systemd
+from ..store import schedules
 from ..text import clean, count, suggest
 from .context import Workspace, err, out
 
@@ -86,7 +87,7 @@ def install(
         else:
             store = workspace.store()
             scheduler.install(each)
-            installed.write(store, each.suite, each.expression.text)
+            schedules.write(store, each.suite, each.expression.text)
             for other in _holders().get(each.name, []):
                 if other is not scheduler:
                     other.remove(each.name)
@@ -107,10 +108,10 @@ def list_(ctx: typer.Context) -> None:
     holders = _holders()
     last = {run.suite: run for run in store.runs()}
     wanted = {name: suite.schedule for name, suite in inventory.suites.items() if suite.schedule}
-    names = list(dict.fromkeys([*wanted, *installed.suites(store)]))
+    names = list(dict.fromkeys([*wanted, *schedules.suites(store)]))
     for name in names:
         unit = entry.name(workspace.inventory_path, name)
-        record = installed.read(store, name) if unit in holders else None
+        record = schedules.read(store, name) if unit in holders else None
         expression = Expression((record and record.expression) or wanted.get(name) or "* * * * *")
         if unit not in holders:
             state = "not installed; run `orch schedule install`"
@@ -155,7 +156,7 @@ def remove(ctx: typer.Context, suites: Suites = None) -> None:
     ours = {unit: holders for unit, holders in _holders().items() if unit.startswith(prefix)}
     store = workspace.store() if workspace.store_dir.exists() else None
     # The inventory is not read: it may be broken, or gone.
-    recorded = installed.suites(store) if store else []
+    recorded = schedules.suites(store) if store else []
     known = {unit: unit.removeprefix(prefix) for unit in ours} | {
         prefix + entry.slug(name): name for name in recorded
     }
@@ -167,7 +168,7 @@ def remove(ctx: typer.Context, suites: Suites = None) -> None:
         for scheduler in ours.get(unit, []):
             scheduler.remove(unit)
         if store:
-            installed.write(store, known[unit], None)
+            schedules.write(store, known[unit], None)
         out.print(f"{clean(known[unit])} is no longer scheduled.")
     if not units:
         err.print(f"No schedule is installed for {workspace.inventory_path}.")
@@ -186,7 +187,7 @@ def run(
     workspace: Workspace = ctx.obj
     os.environ.update(unattended.read_env_file(env_file))
     # An installed suite that has left the inventory is no typo: its pass fails, and that is an alert.
-    if not (workspace.store_dir.exists() and suite in installed.suites(workspace.store())):
+    if not (workspace.store_dir.exists() and suite in schedules.suites(workspace.store())):
         _require_suite(workspace, suite)
 
     def log(message: alerts.Message) -> None:

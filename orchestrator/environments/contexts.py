@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import astuple, replace
 
-from ..agent.environments import disk, unpack
-from ..agent.environments.stores import short_hash
-from ..agent.environments.tarstream import Entry, tar_chunks
+from ..agent.install import disk, unpack
+from ..agent.install.stores import short_hash
+from ..agent.install.tarstream import Entry, tar_chunks
 from ..errors import HostError
 from ..inventory import Workload
 from ..paths import TEMPLATES

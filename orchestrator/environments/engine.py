@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..agent.environments import pythons
-from ..agent.environments.stores import LONGEST_S, summarise
+from ..agent.install import pythons
+from ..agent.install.stores import LONGEST_S, summarise
 from ..errors import HostError
 from ..records import Json
 from .flavours import processor

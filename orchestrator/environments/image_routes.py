@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..agent.environments.disk import size_text
+from ..agent.install.disk import size_text
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
@@ -14,7 +14,7 @@ from .sharing import Shared
 from .shipping import Shipper
 
 if TYPE_CHECKING:
-    from ..run.link import Link
+    from ..remote.link import Link
 
 
 def base_of(host: Host) -> str:
@@ -47,7 +47,7 @@ class RoutePlanner:
             names += [contexts.in_registry(host.registry, wanted.image)] if host.registry else []
             names += [base_of(host)] if wanted.recipe else []
         seen = link.call(
-            "environments.images.look", timeout=300, runtime=wanted.runtime, references=names, vendor=vendor
+            "install.images.look", timeout=300, runtime=wanted.runtime, references=names, vendor=vendor
         )
         if seen["gpu_problem"]:
             raise HostError(seen["gpu_problem"])
@@ -75,7 +75,7 @@ class RoutePlanner:
             if on_host and (on_host["layers"], on_host["env"]) == (own["layers"], own["env"]):
                 return Route.PRESENT, name, ""
             copy = contexts.shipped_name(own)
-            if link.call("environments.images.look", runtime=runtime, references=[copy])["images"][copy]:
+            if link.call("install.images.look", runtime=runtime, references=[copy])["images"][copy]:
                 return Route.PRESENT, copy, ""
             return Route.SHIP, name, f"ship {self._shipper.estimate(link, runtime, own)}"
         if on_host:
@@ -128,7 +128,7 @@ class RoutePlanner:
             return Route.SHIP, name, f"build on the controller, then ship it, {size} to send"
 
         doubtful = not build_problem and check and not last_resort and not on_host[base]
-        if doubtful and not link.call("environments.images.can_pull", runtime=runtime, reference=base):
+        if doubtful and not link.call("install.images.can_pull", runtime=runtime, reference=base):
             build_problem = f"the host cannot pull {base}"
         if build_problem:
             raise HostError(

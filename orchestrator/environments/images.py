@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..agent.environments import unpack
+from ..agent.install import unpack
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
@@ -16,7 +16,7 @@ from .shipping import Shipper
 from .wheelhouse import Wheelhouse
 
 if TYPE_CHECKING:
-    from ..run.link import Link
+    from ..remote.link import Link
 
 
 class Images:
@@ -32,7 +32,7 @@ class Images:
         elif environment.route is Route.PULL:
             name, sent = self._pull(link, host, environment, progress)
         ready = link.call(
-            "environments.images.ready",
+            "install.images.ready",
             runtime=environment.runtime,
             reference=name,
             needs_python=environment.needs_python,
@@ -85,13 +85,13 @@ class Images:
         image = self.on_controller(host, environment, progress)
         built = environment.recipe or environment.context
         name = str(environment.image) if built else contexts.shipped_name(image)
-        there = link.call("environments.images.look", runtime=environment.runtime, references=[name])[
-            "images"
-        ][name]
+        there = link.call("install.images.look", runtime=environment.runtime, references=[name])["images"][
+            name
+        ]
         if (
             there and there["layers"] == image["layers"]
         ):  # such as a local host, whose Docker is the controller's
-            link.call("environments.images.note_ours", runtime=environment.runtime, reference=name)
+            link.call("install.images.note_ours", runtime=environment.runtime, reference=name)
             return name, 0
         return name, self._shipper.ship(link, environment.runtime, name, image, progress)
 
@@ -100,7 +100,7 @@ class Images:
     ) -> tuple[str, int]:
         progress(f"pulling {environment.image}")
         try:
-            link.call("environments.images.pull", runtime=environment.runtime, reference=environment.image)
+            link.call("install.images.pull", runtime=environment.runtime, reference=environment.image)
         except HostError as error:
             if environment.recipe or environment.context:
                 raise HostError(f"{error}. `orch image build --push` puts it into the registry") from None
@@ -111,7 +111,7 @@ class Images:
                 image = self.on_controller(host, environment, progress)
             except HostError:
                 raise error from None
-            if processor(image["arch"]) != processor(link.call("environments.pythons.own")["arch"]):
+            if processor(image["arch"]) != processor(link.call("install.pythons.own")["arch"]):
                 raise
             return self._ship(link, host, environment, progress)
         return str(environment.image), 0
@@ -127,17 +127,17 @@ class Images:
             progress("building your Dockerfile on the host")
             meter = Meter("files", 0, progress)
             body = meter.count(contexts.archive(environment.context))
-            link.call("environments.images.build", body=body, runtime=runtime, reference=name)
+            link.call("install.images.build", body=body, runtime=runtime, reference=name)
             return meter.sent
         assert recipe
         progress(f"looking at {base}")
-        link.call("environments.images.pull", runtime=runtime, reference=base)
-        python = link.call("environments.images.python_in", runtime=runtime, reference=base)
+        link.call("install.images.pull", runtime=runtime, reference=base)
+        python = link.call("install.images.python_in", runtime=runtime, reference=base)
         order = contexts.our_order(recipe, base, python)
         layers, sent = self._wheelhouse.bring(link, host, order, None, progress, ship=False)
         progress(f"building {name} on the host")
         link.call(
-            "environments.images.build_from_wheels",
+            "install.images.build_from_wheels",
             runtime=runtime,
             reference=name,
             dockerfile=contexts.our_dockerfile(recipe, base, python, len(layers)),

@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple, cast
 
 import zstandard
 
-from ..agent.environments import disk
+from ..agent.install import disk
 from ..errors import HostError
 from ..records import Json
 from .engine import Engine

@@ -21,7 +21,7 @@ from .shipping import Shipper
 from .wheelhouse import Wheelhouse
 
 if TYPE_CHECKING:
-    from ..run.link import Link
+    from ..remote.link import Link
 
 RUNTIMES = ("docker", "podman", "apptainer", "native")
 # Of a host's `env:`, these describe the host or steer its runtime, and stay out of containers.
@@ -135,9 +135,7 @@ class Provisioner:
         if environment.recipe:
             return virtualenvs.deliver(link, host, environment, self._wheelhouse, progress)
         if environment.python:
-            return {
-                "python": link.call("environments.pythons.describe", python=environment.python)["executable"]
-            }
+            return {"python": link.call("install.pythons.describe", python=environment.python)["executable"]}
         return {}
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from ..agent.environments.disk import size_text
 from ..agent.errors import AgentError
+from ..agent.install.disk import size_text
 from ..errors import HostError
 from .environment import Progress
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..agent.environments import disk
-from ..agent.environments.disk import size_text
-from ..agent.environments.landing import part_header
+from ..agent.install import disk
+from ..agent.install.disk import size_text
+from ..agent.install.loading import part_header
 from ..errors import HostError
 from ..records import Json
 from .environment import Progress
@@ -13,7 +13,7 @@ from .layers import LayerCache
 from .sharing import Meter, Shared
 
 if TYPE_CHECKING:
-    from ..run.link import Link
+    from ..remote.link import Link
 
 
 class Shipper:
@@ -21,7 +21,7 @@ class Shipper:
         self._cache, self._shared = cache, shared
 
     def estimate(self, link: "Link", runtime: str, image: Json) -> str:
-        layers = link.call("environments.landing.wanted", runtime=runtime, layers=image["layers"])["layers"]
+        layers = link.call("install.loading.wanted", runtime=runtime, layers=image["layers"])["layers"]
         cached = [layer for layer in map(self._cache.cached, layers) if layer]
         if len(cached) == len(layers):
             size = size_text(sum(layer.path.stat().st_size for layer in cached))
@@ -31,12 +31,10 @@ class Shipper:
 
     def ship(self, link: "Link", runtime: str, reference: str, image: Json, progress: Progress) -> int:
         """Returns the bytes sent. `image` is the controller's, and the host will call it `reference`."""
-        wanted = link.call(
-            "environments.landing.wanted", timeout=300, runtime=runtime, layers=image["layers"]
-        )
+        wanted = link.call("install.loading.wanted", timeout=300, runtime=runtime, layers=image["layers"])
         size = self._unpacked_size(image, wanted["layers"])
         link.call(
-            "environments.landing.require_space",
+            "install.loading.require_space",
             runtime=runtime,
             size=image["size"] if wanted["keep"] else size,
         )
@@ -79,7 +77,7 @@ class Shipper:
             "keep": wanted["keep"],
         }
         try:
-            return link.call("environments.landing.load", meter.count(parts()), 600, image=image, **arguments)
+            return link.call("install.loading.load", meter.count(parts()), 600, image=image, **arguments)
         except HostError as error:
             raise (failures[0] if failures else error) from None
 

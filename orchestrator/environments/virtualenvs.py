@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ..agent.environments.disk import size_text
-from ..agent.environments.stores import short_hash
+from ..agent.install.disk import size_text
+from ..agent.install.stores import short_hash
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
@@ -13,13 +13,13 @@ from .recipe import Recipe, torch_problem
 from .wheelhouse import Wheelhouse
 
 if TYPE_CHECKING:
-    from ..run.link import Link
+    from ..remote.link import Link
 
 
 def plan(
     link: "Link", host: Host, recipe: Recipe, wheelhouse: Wheelhouse, *, torch_optional: bool
 ) -> Environment:
-    python = link.call("environments.pythons.choose", versions=flavours.table().pythons)
+    python = link.call("install.pythons.choose", versions=flavours.table().pythons)
     problem = torch_problem(python)
     if problem and not torch_optional:
         raise HostError(
@@ -29,7 +29,7 @@ def plan(
     if problem:
         recipe = Recipe.without_torch()
     size = size_text(recipe.download_bytes)
-    if link.call("environments.venvs.find", name=_name(recipe, python)):
+    if link.call("install.venvs.find", name=_name(recipe, python)):
         route, how = Route.PRESENT, "already there, 0 bytes to send"
     elif host.delivery != "ship" and wheelhouse.host_fetches(link, host, python["executable"]):
         route, how = Route.BUILD, f"build on the host, whose pip fetches about {size}, 0 bytes to send"
@@ -45,22 +45,22 @@ def deliver(
 ) -> Json:
     recipe, base = environment.recipe, environment.python
     assert recipe
-    python = link.call("environments.pythons.describe", python=base)
+    python = link.call("install.pythons.describe", python=base)
     name = _name(recipe, python)
-    inside, sent = link.call("environments.venvs.find", name=name), 0
+    inside, sent = link.call("install.venvs.find", name=name), 0
     if not inside:
         ship = environment.route is Route.SHIP
         layers, sent = wheelhouse.bring(link, host, recipe.order(python), base, progress, ship=ship)
         progress(f"building the virtualenv {name}")
         inside = link.call(
-            "environments.venvs.create",
+            "install.venvs.create",
             name=name,
             python=base,
             version=python["version"],
             wheels=[wheel for layer in layers for wheel in layer],
             imports=recipe.imports,
         )
-    packages = link.call("environments.venvs.packages", name=name)
+    packages = link.call("install.venvs.packages", name=name)
     return {"python": inside, "digest": name, "packages": packages, "bytes_sent": sent}
 
 

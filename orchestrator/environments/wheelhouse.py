@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..agent.environments import disk, wheels
+from ..agent.install import disk, wheels
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
@@ -14,7 +14,7 @@ from .environment import Progress
 from .sharing import Meter, Shared
 
 if TYPE_CHECKING:
-    from ..run.link import Link
+    from ..remote.link import Link
 
 
 class Wheelhouse:
@@ -39,7 +39,7 @@ class Wheelhouse:
 
     def host_fetches(self, link: "Link", host: Host, python: str | None) -> bool:
         """A host's own line is usually faster than the controller's uplink."""
-        return not is_folder(host.wheels) and link.call("environments.wheels.has_pip", python=python)
+        return not is_folder(host.wheels) and link.call("install.wheels.has_pip", python=python)
 
     def bring(
         self, link: "Link", host: Host, order: Json, python: str | None, progress: Progress, *, ship: bool
@@ -49,9 +49,7 @@ class Wheelhouse:
         if not ship and self.host_fetches(link, host, python):
             progress("fetching wheels on the host")
             try:
-                return link.call(
-                    "environments.wheels.download", order=order, python=python, source=host.wheels
-                ), 0
+                return link.call("install.wheels.download", order=order, python=python, source=host.wheels), 0
             except HostError as error:
                 failure = f"on the host, {error}; "
         try:
@@ -60,12 +58,12 @@ class Wheelhouse:
             said = str(error).removeprefix("on the controller, ")
             raise HostError(f"on the host and {error}" if said in failure else f"{failure}{error}") from None
         sizes = {name: (self.folder / name).stat().st_size for layer in layers for name in layer}
-        lacking = link.call("environments.wheels.lacking", sizes=sizes)
+        lacking = link.call("install.wheels.lacking", sizes=sizes)
         meter = Meter("wheels", sum(sizes[name] for name in lacking), progress)
         with self._shared.uplink:
             for name in lacking:
                 body = meter.count(disk.file_chunks(self.folder / name))
-                link.call("environments.wheels.receive", body=body, name=name, size=sizes[name])
+                link.call("install.wheels.receive", body=body, name=name, size=sizes[name])
         return layers, meter.sent
 
 

@@ -120,7 +120,7 @@ def _suite_mistakes(suite: Suite, inventory: Inventory) -> list[tuple[list[str],
         except BadInput as error:
             found.append((["hosts"], str(error)))
     if suite.schedule is not None:
-        from ..schedule.expression import Expression
+        from .cron_expression import Expression
 
         try:
             Expression(suite.schedule)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import fleet
+from .. import health
 from ..errors import BadInput, OrchError
 from ..records import Run
 from ..store import Store
@@ -46,7 +46,7 @@ def write(
 ) -> int:
     """Replaces `out` in one step, so that no reader gets half a page. Returns how many cells it shows."""
     # Findings are about the fleet today, which a report of one run is not.
-    findings = fleet.findings(store, inventory, hosts) if run is None else None
+    findings = health.findings(store, inventory, hosts) if run is None else None
     cells = store.cells(run=run, hosts=hosts, since=since)
     matrix = layout.build(cells)
     store.load_traces(list({entry.cell.id: entry.cell for entry in matrix.entries}.values()))
@@ -56,7 +56,7 @@ def write(
         since is not None and f"since {wording.moment(since)}",
     ]
     scope = ", ".join(limit for limit in limits if limit)
-    checked = fleet.inventory_entries(store, inventory) if inventory else None
+    checked = health.inventory_entries(store, inventory) if inventory else None
     unchecked = [
         row.host
         for row in matrix.rows

@@ -20,7 +20,7 @@ from .privacy import Scrubber
 from .wording import rounded
 
 if TYPE_CHECKING:
-    from ..fleet import Finding
+    from ..health.check import Finding
 
 FOLDER = TEMPLATES / "report"
 STYLES = ("theme.css", "page.css", "tables.css", "print.css")

@@ -10,10 +10,10 @@ from ..errors import BadInput, HostError, OrchError
 from ..inventory import Host, Slurm
 from ..plan import Plan
 from ..records import Json, Run
-from . import probing
+from ..remote import probing
+from ..remote.link import Link
+from ..remote.pool import visit
 from .cells import folder_name
-from .fleet import visit
-from .link import Link
 
 _NODES = TypeAdapter(dict[str, str | None])
 
@@ -45,7 +45,9 @@ def with_each_node(plan: Plan, ssh_config: Path | None) -> Plan:
 
 
 def known_probe(link: Link, host: Host) -> Json | None:
-    found = link.call("slurm.known_probe", host=host.name, settings=_settings(host).model_dump(), within=120)
+    found = link.call(
+        "cluster.slurm.known_probe", host=host.name, settings=_settings(host).model_dump(), within=120
+    )
     return found and probing.checked(found)
 
 
@@ -73,7 +75,7 @@ def await_probe(
     folder, started = _probe_folder(folder), time.monotonic()
     while True:
         reply = link.call(
-            "slurm.await_probe",
+            "cluster.slurm.await_probe",
             name=folder,
             host=host.name,
             settings=_settings(host).model_dump(),
@@ -105,12 +107,14 @@ def _probe_folder(folder: str) -> str:
 
 
 def _withdraw(link: Link, folder: str) -> None:
-    link.call("slurm.cancel", name=folder, reason="", within=60)
-    link.call("jobs.discard", name=folder, within=60)
+    link.call("cluster.slurm.cancel", name=folder, reason="", within=60)
+    link.call("job.control.discard", name=folder, within=60)
 
 
 def _list_nodes(link: Link, host: Host) -> dict[str, str | None]:
-    return _NODES.validate_python(link.call("slurm.nodes", settings=_settings(host).model_dump(), within=120))
+    return _NODES.validate_python(
+        link.call("cluster.slurm.nodes", settings=_settings(host).model_dump(), within=120)
+    )
 
 
 def _node_as_host(host: Host, node: str) -> Host:

@@ -11,9 +11,9 @@ from ..agent import stats
 from ..errors import HostError
 from ..probe_shape import Note
 from ..records import FAILURES, Cell, Json, Status, Trial, format_params
+from ..remote import probing
 from ..store.ongoing import Ongoing
 from ..text import number
-from . import probing
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH", re.IGNORECASE)
 _MAX_RECORD_BYTES = 8 << 20

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from ..environments import Provisioner
 from ..plan import Plan
+from ..remote.pool import Slots
+from ..remote.transport import Connector
 from ..store.ongoing import Ongoing
-from ..transport import Connector
-from .fleet import Slots
 from .progress import Board
 
 

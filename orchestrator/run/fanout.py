@@ -16,16 +16,16 @@ from ..errors import OrchError, Unreachable
 from ..inventory import Host
 from ..plan import Plan
 from ..records import Status
+from ..remote.pool import as_orch_error
+from ..remote.transport import Connector
 from ..store.database import StoreError
 from ..store.ongoing import LAUNCHED, Ongoing
-from ..transport import Connector
 from .context import Context
-from .fleet import as_orch_error
 from .host import HostRun
 from .progress import Board
 
 if TYPE_CHECKING:
-    from ..providers.renting import Quote, Renter
+    from ..rentals.renting import Quote, Renter
 
 
 @dataclass
@@ -56,7 +56,7 @@ class _Fanout:
         self._paying: set[str] = set()  # hosts whose box has to be destroyed before we may leave
         self._renter: Renter | None = None
         if quote:
-            from ..providers import renting
+            from ..rentals import renting
 
             self._renter = renting.Renter(
                 self._ongoing.store, self._ongoing.run, quote, context.connector, context.stop
@@ -127,7 +127,7 @@ class _Fanout:
         if not host.rent:
             HostRun(self._context, name, host).attend()
             return
-        from ..providers.renting import CapReached
+        from ..rentals.renting import CapReached
 
         if not self._renter or (host.rented_per_run and self._ongoing.job(name)[0]):
             reason = "the controller that rented it ended. See `orch rentals` for a box that is still alive"

@@ -8,9 +8,10 @@ from ..errors import HostError, OrchError, Unreachable
 from ..inventory import Host
 from ..plan.devices import place
 from ..records import Json, Status
-from . import cells, prepare, probing
+from ..remote import probing
+from ..remote.link import Link, connect
+from . import cells, prepare
 from .context import Context
-from .link import Link, connect
 
 
 class Followers:
@@ -39,7 +40,7 @@ class Followers:
                         item.cell.status, item.cell.reason = Status.SKIPPED, reason
                 chosen = prepare.choose_environments(context.provisioner, link, host, probe, plan, theirs)
                 prepare.deliver_environments(context.provisioner, link, host, chosen, self._say)
-                link.call("jobs.stage", name=self._folder(host), within=120)
+                link.call("job.control.stage", name=self._folder(host), within=120)
             for item, copy in zip(ours, theirs, strict=True):
                 if copy.cell.status is not Status.PENDING:
                     item.cell.status, item.cell.reason = (
@@ -51,17 +52,20 @@ class Followers:
         return prepared
 
     def start(self, leader: Link, folder: str, job: Json) -> None:
-        if job["followers"] and (meeting := leader.call("jobs.meeting", name=folder, within=120)):
+        if job["followers"] and (meeting := leader.call("job.control.meeting", name=folder, within=120)):
             for host, theirs in zip(self._hosts, job["followers"], strict=False):
                 with self._link(host) as link:
                     link.call(
-                        "jobs.start", name=self._folder(host), job={**theirs, "meeting": meeting}, within=120
+                        "job.control.start",
+                        name=self._folder(host),
+                        job={**theirs, "meeting": meeting},
+                        within=120,
                     )
 
     def discard(self) -> None:
         for host in self._hosts:
             with contextlib.suppress(OrchError), self._link(host) as link:
-                link.call("jobs.discard", name=self._folder(host), within=120)
+                link.call("job.control.discard", name=self._folder(host), within=120)
 
     def _folder(self, host: Host) -> str:
         return cells.folder_name(self._context.ongoing.run, f"{self._name} {host.name}")

@@ -8,14 +8,15 @@ from collections.abc import Callable
 from ..errors import Unreachable
 from ..inventory import Host
 from ..records import Json, Status
+from ..remote import probing
+from ..remote.link import Link, connect
+from ..remote.pool import as_orch_error
 from ..store.database import StoreError
 from ..text import duration
-from . import cells, cluster, prepare, probing
+from . import cells, cluster, prepare
 from .collector import Collector
 from .context import Context
-from .fleet import as_orch_error
 from .group import Followers
-from .link import Link, connect
 
 _FIRST_CONTACT_TRIES = 4
 _PREPARE_TRIES = 30
@@ -40,7 +41,7 @@ class HostRun:
         self._ssh_options, self._rental, self._must_stop = ssh_options, rental, must_stop
         self._folder = cells.folder_name(self._ongoing.run, name)
         self._followers = Followers(context, name, self._say)
-        self._agent = "slurm" if host.slurm else "jobs"  # the module there that starts and follows jobs
+        self._agent = "cluster.slurm" if host.slurm else "job.control"
         self._job = self._ongoing.job(name)[0]
         self._seen = self._job is not None
         self._failing_since: float | None = None
@@ -99,7 +100,7 @@ class HostRun:
                     link.call(f"{self._agent}.cancel", name=self._folder, reason="orch gave up", within=30)
                 raise
             # The host is done only after this, so that a killed controller leaves no folder for good.
-            link.call("jobs.discard", name=self._folder, within=120)
+            link.call("job.control.discard", name=self._folder, within=120)
             self._followers.discard()
             self._ongoing.close_host(self._name, Status.FAILED, "it was not run")
         return True

@@ -9,8 +9,8 @@ from ..errors import HostError
 from ..inventory import Host
 from ..plan import Plan
 from ..records import Json, Status
+from ..remote.link import Link
 from .cells import Planned, files_key
-from .link import Link
 
 
 def snapshots_of(store_folder: Path) -> Path:
@@ -73,12 +73,12 @@ def deliver_environments(
 
 
 def send_files(link: Link, folder: str, plan: Plan, planned: list[Planned], snapshots: Path) -> None:
-    link.call("jobs.stage", name=folder, within=120)
+    link.call("job.control.stage", name=folder, within=120)
     for name in {item.task.workload for item in planned if item.cell.status is Status.PENDING}:
         if plan.workloads[name].files and not plan.workloads[name].version:
             with (snapshots / plan.versions[name]).open("rb") as file:
                 chunks = iter(partial(file.read, 1 << 20), b"")
-                link.call("jobs.stage", chunks, name=folder, files=files_key(name), within=600)
+                link.call("job.control.stage", chunks, name=folder, files=files_key(name), within=600)
 
 
 def _fail(items: list[Planned], error: HostError) -> None:

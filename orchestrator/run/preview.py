@@ -8,10 +8,11 @@ from ..errors import OrchError, Unreachable
 from ..inventory import Host
 from ..plan import Plan
 from ..records import Cell, Run, Status
+from ..remote import probing
+from ..remote.link import Link
+from ..remote.pool import visit
 from ..store import Store
-from . import cells, cluster, prepare, probing
-from .fleet import visit
-from .link import Link
+from . import cells, cluster, prepare
 
 
 @dataclass

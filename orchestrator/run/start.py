@@ -17,7 +17,7 @@ from .fanout import Ending, drive
 from .prepare import snapshots_of
 
 if TYPE_CHECKING:
-    from ..providers.renting import Quote
+    from ..rentals.renting import Quote
 
 
 def stored_plan(store: Store, run: Run) -> Plan:
@@ -34,7 +34,7 @@ def quote_for(plan: Plan) -> "Quote | None":
     if not rented:
         return None
     _refuse_containers(plan, [host.name for host in rented if host.rent and host.rent.provider == "vast"])
-    from ..providers.renting import quote
+    from ..rentals.renting import quote
 
     return quote(rented, plan.request.max_cost, plan.request.max_time)
 

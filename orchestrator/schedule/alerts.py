@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from ..analysis.health.finding import Finding, format_time
 from ..errors import OrchError
+from ..health.finding import Finding, format_time
 from ..records import Json
 from ..store import Store, rows
 from ..text import clean

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from .. import fleet
+from .. import health
 from ..errors import OrchError
-from ..fleet import Finding
+from ..health.check import Finding
 from ..records import Cell, Run, Status
 from ..store import Store, history
 from . import alerts
@@ -30,7 +30,7 @@ def check(
     measure_again: Callable[[list[Cell]], Run],
 ) -> Checked:
     cells = {cell.id: cell for cell in store.cells(run)}
-    found = fleet.findings(store, inventory)
+    found = health.findings(store, inventory)
     suspects = _suspects(alerts.untold(store, channels, found), cells)
     doubt = " It could not be measured again."
     unconfirmed = {cell.id for cell in suspects}
@@ -42,7 +42,7 @@ def check(
         else:
             history.note_measured_again(store, run, second)
             cells |= {cell.id: cell for cell in store.cells(second) if cell.status not in _NOT_MEASURED}
-            found = fleet.findings(store, inventory)
+            found = health.findings(store, inventory)
     seen = [
         replace(finding, message=finding.message + doubt) if finding.cell in unconfirmed else finding
         for finding in found

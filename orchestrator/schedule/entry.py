@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import BadInput
-from .expression import Expression
+from ..inventory.cron_expression import Expression
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import fleet, report
+from .. import health, report
 from ..analysis.results import latest
 from ..errors import BadInput, OrchError
-from ..fleet import Finding
+from ..health.check import Finding
 from ..inventory import Inventory
 from ..plan import Request
-from ..providers import ledger
-from ..providers.accounts import Accounts
-from ..providers.survey import survey
 from ..records import FAILURES, MISSING, Cell, Run, Status
+from ..rentals import ledger
+from ..rentals.accounts import Accounts
+from ..rentals.survey import survey
 from ..run.start import run_again, run_request
-from ..store import Store, retention
-from . import alerts, channels, confirm, entry
+from ..store import Store
+from . import alerts, channels, confirm, entry, retention
 from .locks import locked
 
 _LONGEST_LOG_BYTES = 5_000_000
@@ -64,7 +64,7 @@ def run_pass(
     with locked(store.folder / f"schedule-{entry.slug(suite)}.lock", wait=False) as held:
         if not held:
             # If that pass hangs, those that it keeps out are the only ones that can say so.
-            found = fleet.findings(store, inventory)
+            found = health.findings(store, inventory)
             tell_without_checking([each for each in found if (each.kind, each.topic) == ("stale", suite)])
             raise AlreadyRunning(
                 f"A pass of {suite} is still running, so this one did not start. See `orch runs`."

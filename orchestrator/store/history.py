@@ -7,9 +7,9 @@ from collections import defaultdict
 from functools import lru_cache
 from itertools import groupby
 
-from ..analysis.health.history import Card, Hardware, History, Point, Series, Visit
 from ..records import Run, Status, format_value
 from . import Store
+from .trends import Card, Hardware, History, Point, Series, Visit
 
 _MEASURED_AGAIN = "measured-again"
 _SCORE_OF_ZERO = -800.0  # stands in for log(0): its exp() is exactly 0

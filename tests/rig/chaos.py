@@ -43,7 +43,7 @@ def one_run(orch, sshd, seed):
         for _ in range(rng.randint(2, 5)):
             time.sleep(rng.expovariate(1 / 0.7))
             fault = rng.choice(
-                ["cut", "cut", "controller", "controller", "server", "job", "shepherd", "trial"]
+                ["cut", "cut", "controller", "controller", "server", "runner", "supervisor", "trial"]
             )
             dealt.append(fault)
             if fault == "cut":
@@ -61,7 +61,7 @@ def one_run(orch, sshd, seed):
 
 
 def _kill_one(orch, rng, kind):
-    sign = {"server": "orch_agent.server", "trial": "sh\0trial.sh"}.get(kind, f"orch_agent.{kind} ")
+    sign = {"server": "orch_agent.server", "trial": "sh\0trial.sh"}.get(kind, f"orch_agent.job.{kind} ")
     host = rng.choice(HOSTS)
     for pid, command in processes_of(orch.dir).items():
         with contextlib.suppress(OSError), open(f"/proc/{pid}/environ") as environ:

@@ -10,8 +10,8 @@ import pytest
 
 from orchestrator.environments import Provisioner
 from orchestrator.inventory import Host, Workload
-from orchestrator.run.link import connect
-from orchestrator.transport import Connector
+from orchestrator.remote.link import connect
+from orchestrator.remote.transport import Connector
 
 from .docker import NO_ENGINES
 
@@ -44,7 +44,7 @@ class Site:
     def describe(self, host, gpus=(), system_packages=(), provisioner=None, **keys):
         link, provisioner = self.link(host), provisioner or self.provisioner()
         keys = {"name": "work", "command": "true", "folder": self.folder, **keys}
-        probe = link.call("probe.collect")
+        probe = link.call("hardware.probe.collect")
         workload = Workload(**keys)
         return (
             link,

@@ -1,0 +1,169 @@
+"""Talking to Slurm from a login node. Our jobs are known by their names, which are unique."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from typing import Any, NamedTuple
+
+from .. import home
+from ..errors import AgentError
+from ..job.folder import JobFolder
+from ..runtimes.tools import ToolFailed, run
+
+POLL_SECONDS = 10
+_EAGER_SECONDS = 2  # just after a job was submitted or cancelled, when its state is about to change
+_LOST_REPLY_SECONDS = 90  # how long a job whose submission got no reply may take to show
+_SILENCE_SECONDS = 1800
+_NO_REPLY = ("timed out", "gave no answer", "zero bytes", "connection reset", "unexpected message")
+_FINAL = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT UNKNOWN"
+# With these there would be no job, or several, or one where we do not look.
+_UNSUPPORTED = re.compile(r"--(array|clusters?|test-only|wait|wrap)(=|$)|-[aMW]")
+
+
+class State(NamedTuple):
+    """Slurm's own, or one of ours: UNSEEN (cannot tell yet) and UNKNOWN (over, and forgotten)."""
+
+    name: str
+    reason: str = ""
+    number: str = "?"
+
+    @property
+    def final(self) -> bool:
+        return self.name in _FINAL.split()
+
+
+def ask(*argv: str, timeout: float = 60) -> str:
+    """Runs a Slurm client without the variables that would filter or reshape its answer."""
+    if not shutil.which(argv[0]):
+        raise ToolFailed(f"{argv[0]} is not on PATH. Name a login node, or give the host a PATH in `env:`")
+    unwanted = "SQUEUE_|SCANCEL_|SINFO_|SACCT_|SBATCH_(ARRAY_INX|WAIT)$"
+    if "SLURM_JOB_ID" in os.environ:  # orch is in a job itself, whose shape ours must not inherit
+        unwanted += "|SLURM_(?!CONF|CLUSTERS|JWT)"
+    return run(argv, timeout, {k: v for k, v in os.environ.items() if not re.match(unwanted, k)})
+
+
+def job_name(folder: JobFolder) -> str:
+    return f"orch-{folder.name}"
+
+
+def submit_once(folder: JobFolder, module: str, settings: dict[str, Any], nodes: int) -> None:
+    """The intent is written first, so a submission whose reply was lost is looked for, not repeated."""
+    options = _options(folder, settings, nodes)
+    try:
+        os.close(os.open(folder.at("submitting"), os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        return
+    try:
+        home.write_atomically(folder.at("batch.sh"), _script(folder, module, settings["setup"]).encode())
+        number = ask("sbatch", *options, folder.at("batch.sh"), timeout=120)
+    except ToolFailed as error:
+        if any(sign in str(error).lower() for sign in _NO_REPLY):
+            os.utime(folder.at("submitting"))
+            return
+        os.unlink(folder.at("submitting"))
+        if not shutil.which("sbatch"):
+            raise
+        raise AgentError(f"Slurm rejected the job: {error}. Check the host's `slurm:` settings") from None
+    home.write_atomically(folder.at("submitted"), number.encode())
+
+
+def cancel(folder: JobFolder) -> None:
+    ask("scancel", f"--user={os.getuid()}", f"--name={job_name(folder)}", timeout=50)
+
+
+def _options(folder: JobFolder, settings: dict[str, Any], nodes: int) -> list[str]:
+    """Of two that disagree, sbatch takes the later."""
+    try:
+        theirs = [word for option in settings["options"] for word in shlex.split(option)]
+    except ValueError as error:
+        raise AgentError(f"`options` under `slurm:` cannot be split into words: {error}") from None
+    for word in filter(_UNSUPPORTED.match, theirs):
+        raise AgentError(f"orch could not follow a job submitted with {word}. Take it out of `options`")
+    named = [f"--{k}={settings[k]}" for k in ("partition", "account", "nodelist", "time") if settings[k]]
+    named += [f"--gres=gpu:{settings['gpus']}"] if settings["gpus"] else []
+    if not any(re.match(r"--mem(-per-\w+)?(=|$)", word) for word in theirs):
+        named.append("--mem=0")  # --exclusive gives every CPU, but not all memory
+    fixed = ["--parsable", "--exclusive", "--no-requeue", "--output=agent.log", "--error=agent.log"]
+    fixed += [f"--job-name={job_name(folder)}", f"--chdir={folder.path}"]
+    fixed += [] if settings["nodelist"] else [f"--nodes={nodes}"]
+    return ["--export=ALL", *named, *theirs, *fixed]
+
+
+def _script(folder: JobFolder, module: str, setup: list[str]) -> str:
+    command = shlex.join(home.command_for(module, folder.name)[1:])
+    lines = ["#!/bin/sh"]
+    if setup:
+        lines = [
+            "#!/bin/bash -l",  # `module` exists only in a login shell, whose profile may reset PATH
+            f'PATH={shlex.quote(os.environ.get("PATH", os.defpath))}:"$PATH"',
+            "trap 'echo \"a line of setup failed: $BASH_COMMAND\"; exit 1' ERR",
+            *setup,
+            "trap - ERR",
+        ]
+    lines += [
+        "umask 077",
+        f"export {home.WORKDIR_VARIABLE}={shlex.quote(home.workdir())}",
+        f"python={shlex.quote(sys.executable)}",
+        '[ -x "$python" ] || python=python3',
+        f'exec "$python" {command}',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def state_of(folder: JobFolder) -> State:
+    # Listing the folder also makes NFS notice the files that a compute node has added.
+    confirmed = "submitted" in os.listdir(folder.path)
+    since = os.path.getmtime(folder.at("submitted" if confirmed else "submitting"))
+    listing = _listing(os.path.getmtime(folder.cancel) if os.path.exists(folder.cancel) else since)
+    if listing["error"]:  # "cannot tell" is not "gone"
+        if listing["at"] > listing["failing_since"] + _SILENCE_SECONDS:
+            raise AgentError(f"Slurm has not answered for half an hour: {listing['error']}")
+        return State("UNSEEN", f"squeue failed: {listing['error']}")
+    if found := listing["jobs"].get(job_name(folder)):
+        return State(*found)
+    if listing["at"] < since + (1 if confirmed else _LOST_REPLY_SECONDS):
+        return State("UNSEEN", "just submitted" if confirmed else "it did not answer the submission")
+    with contextlib.suppress(ToolFailed, IndexError):  # it left the queue a while ago
+        asked = [f"--name={job_name(folder)}", "--starttime=now-30days", "--format=State"]
+        state = State(ask("sacct", "--noheader", "--allocations", "--parsable2", *asked).split()[0])
+        if state.final:
+            return state
+    return State("UNKNOWN")
+
+
+def _listing(stirred: float) -> dict[str, Any]:
+    """One query serves every agent of this account. Its time is the file system's, as the others are."""
+    # Clusters may share a home folder.
+    cluster = repr([os.uname().nodename, os.environ.get("SLURM_CONF"), os.environ.get("SLURM_CLUSTERS")])
+    name = f"queue-{hashlib.sha256(cluster.encode()).hexdigest()[:16]}.json"
+    path = os.path.join(home.workdir(), "slurm", name)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path + ".lock", "wb") as lock:
+        with contextlib.suppress(OSError):  # some cluster file systems have no locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        os.utime(lock.name)
+        now = os.path.getmtime(lock.name)
+        listing: dict[str, Any] = {"jobs": {}, "error": None, "at": now, "failing_since": now}
+        with contextlib.suppress(OSError, ValueError), open(path) as file:
+            before, age = json.load(file), now - os.path.getmtime(path)
+            if 0 <= age < (_EAGER_SECONDS if now < stirred + POLL_SECONDS else POLL_SECONDS):
+                return before
+            if before["error"] and age < 10 * POLL_SECONDS:
+                listing["failing_since"] = before["failing_since"]
+        try:
+            asked = ["--all", "--states=all", f"--user={os.getuid()}"]  # --all: hidden partitions too
+            rows = ask("squeue", "--noheader", *asked, "--format=%j|%T|%r|%i").splitlines()
+            fields = (row.split("|") for row in rows if row.startswith("orch-"))
+            listing["jobs"] = {row[0]: row[1:] for row in fields if len(row) == 4}
+        except ToolFailed as error:
+            listing["error"] = str(error)
+        home.write_atomically(path, json.dumps(listing).encode())
+    return listing

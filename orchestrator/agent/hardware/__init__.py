@@ -1,0 +1,1 @@
+"""What the machine is (probe/) and what it does during a trial (sensors/)."""

@@ -1,0 +1,112 @@
+"""Memory: its size, the part that this process may use, and the modules where they can be read."""
+
+from __future__ import annotations
+
+import os
+import re
+import resource
+import shutil
+from typing import Any
+
+from ... import tools
+from .. import sysfs
+from . import cgroups
+
+SOCKET = r"(?:\bP|CPU|PROC|Node|Socket|Controller|MC|SrcID)[ _#]?([0-9]+)"
+CHANNEL = r"Chan(?:nel)?[ _#]?([A-Z]\b|[A-Z](?=[_-]|DIMM)|[0-9]+)"
+LETTERED_SLOT = r"DIMM[ _-]?([A-Z])[0-9]\b"  # DIMM_A1. A bare A1 says nothing: makers differ on it.
+
+
+def describe() -> dict[str, Any]:
+    info = sysfs.fields(sysfs.read("/proc/meminfo") or sysfs.read("/proc/meminfo", under=""))
+    sizes = {name: sysfs.to_integer(text.split(" ")[0]) for name, text in info.items()}
+    size = {name: kib * 1024 for name, kib in sizes.items() if kib is not None}
+    total = size.get("MemTotal") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    limits = cgroups.memory_limits()
+    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
+        soft = resource.getrlimit(kind)[0]
+        if soft != resource.RLIM_INFINITY:
+            limits.append((soft, 0))
+    if sysfs.read("/proc/sys/vm/overcommit_memory") == "2" and "CommitLimit" in size:
+        limits.append((size["CommitLimit"], size.get("Committed_AS", 0)))
+    bound = _bound_nodes_bytes()
+    if bound:
+        limits.append((bound, 0))
+    room = [max(limit - taken, 0) for limit, taken in limits]
+    if "MemAvailable" in size:
+        room.append(size["MemAvailable"])
+    usable = min([total] + [limit for limit, _ in limits])
+    return {
+        "total_bytes": total,
+        "usable_bytes": usable,
+        "available_bytes": min(usable, *room) if room else None,
+        "swap_bytes": size.get("SwapTotal"),
+        **_modules(),
+    }
+
+
+def _bound_nodes_bytes() -> int | None:
+    """The memory of the NUMA nodes that a cpuset confines this process to; None if it has them all."""
+    allowed = sysfs.cpu_list(sysfs.fields(sysfs.read("/proc/self/status")).get("Mems_allowed_list"))
+    nodes = {}
+    for path in sysfs.find("/sys/devices/system/node/node[0-9]*/meminfo"):
+        match = re.search(r"Node ([0-9]+) MemTotal: +([0-9]+)", sysfs.read(path) or "")
+        if match and int(match[2]):
+            nodes[int(match[1])] = int(match[2]) * 1024
+    return sum(nodes.get(node, 0) for node in allowed) if set(nodes) - set(allowed) else None
+
+
+def _modules() -> dict[str, Any]:
+    found = parse_dmidecode(_dmidecode())
+    found["channels"] = found["channels"] or _edac_channels()
+    return found
+
+
+def _dmidecode() -> str:
+    # Never through sudo: even a refusal is logged, and at many sites mailed to the administrator.
+    program = shutil.which("dmidecode", path=os.environ.get("PATH", "") + ":/usr/sbin:/sbin")
+    return tools.run([program, "-t", "memory"], 5).text if program else ""
+
+
+def parse_dmidecode(text: str) -> dict[str, Any]:
+    slots = [sysfs.fields(record) for record in re.split(r"(?m)^Handle ", text) if "DMI type 17," in record]
+    filled = [slot for slot in slots if re.match(r"[1-9]", slot.get("Size", ""))]
+    speeds = []
+    for slot in filled:
+        names = ("Configured Memory Speed", "Configured Clock Speed", "Speed")
+        known = [sysfs.to_integer(slot.get(name, "").split(" ")[0]) for name in names]
+        speeds += [speed for speed in known if speed][:1]
+    kinds = [
+        slot["Type"] for slot in filled if "DDR" in slot.get("Type", "") or "HBM" in slot.get("Type", "")
+    ]
+    return {
+        "type": kinds[0] if kinds else None,
+        "speed_mts": min(speeds, default=None),
+        "slots": len(slots) or None,
+        "modules": len(filled) or None,
+        "channels": _count_channels(filled),
+        "max_channels": _count_channels(slots),
+    }
+
+
+def _count_channels(slots: list[dict[str, str]]) -> int | None:
+    channels = set()
+    for slot in slots:
+        label = f"{slot.get('Bank Locator', '')} {slot.get('Locator', '')}"
+        channel = re.search(CHANNEL, label, re.I) or re.search(LETTERED_SLOT, label, re.I)
+        if not channel:
+            return None
+        channels.add((tuple(re.findall(SOCKET, label, re.I)), channel[1].upper()))
+    return len(channels) or None
+
+
+def _edac_channels() -> int | None:
+    channels = set()
+    for path in sysfs.find("/sys/devices/system/edac/mc/mc[0-9]*/*/dimm_location"):
+        folder = os.path.dirname(path)
+        # "channel 1 slot 0", "branch 0 channel 1 slot 0" or "csrow 2 channel 1"
+        channel = re.search(r"(branch [0-9]+ )?channel [0-9]+", sysfs.read(path) or "")
+        if channel and sysfs.integer(f"{folder}/size"):
+            channels.add((os.path.dirname(folder), channel[0]))
+    return len(channels) or None

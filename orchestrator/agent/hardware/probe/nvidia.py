@@ -1,0 +1,128 @@
+"""NVIDIA cards, and the MIG instances that they are cut into."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from ... import tools
+from .. import sysfs
+from ..sensors import nvidia_smi
+from ..sensors.nvidia_smi import Row, number
+
+FIELDS = [
+    *("index", "uuid", "pci.bus_id", "name", "driver_version", "compute_cap", "memory.total"),
+    *("temperature.gpu", "clocks.sm", "clocks.max.sm", "power.draw", "enforced.power.limit", "power.limit"),
+    *("pcie.link.width.current", "pcie.link.width.max", "pcie.link.gen.current", "pcie.link.gen.max"),
+    "mig.mode.current",
+]
+NEXT_STEP = "Look for Xid errors with `sudo dmesg | grep -i nvrm`; a reboot usually brings a card back."
+
+
+def describe() -> tuple[list[dict[str, Any]], list[str]]:
+    """The cards that answer, and a sentence for each fault."""
+    if not nvidia_smi.program():
+        if _card_on_the_bus():
+            return [], ["There is an NVIDIA card but no nvidia-smi on PATH. Install the NVIDIA driver."]
+        return [], []
+    rows, output = nvidia_smi.query(FIELDS)
+    faults = [f"nvidia-smi: {line[:200]}. {NEXT_STEP}" for line in nvidia_smi.FAULT.findall(output.text)]
+    if output.hung:
+        faults.append(f"nvidia-smi hung, so the state of the GPUs is unknown. {NEXT_STEP}")
+    elif faults and output.code:
+        rows += _one_by_one(rows)
+    elif output.code and ("No devices were found" not in output.text or _card_on_the_bus()):
+        said = output.first_line if not rows else f"exit status {output.code}"
+        faults.append(
+            f"nvidia-smi failed: {said.rstrip('.')}. Reboot if the driver was updated, or reinstall it."
+        )
+    elif not rows and not faults and not output.code:
+        faults.append("nvidia-smi listed no card that could be read. Run it on the host to see why.")
+
+    # A card that is lost may keep its row, with an error in every cell.
+    rows = sorted((row for row in rows if "name" in row), key=lambda row: number(row, "index") or 0)
+    partitioned = any(row.get("mig.mode.current") == "Enabled" for row in rows)
+    listing = tools.run([nvidia_smi.command([])[0], "-L"]).text if partitioned else ""
+    cards = []
+    for row in rows:
+        card = card_from(row)
+        instances = mig_instances(card, listing)
+        if row.get("mig.mode.current") == "Enabled" and not instances:
+            faults.append(
+                f"{card['name']} is in MIG mode with no instance, so nothing can run on it. "
+                f"Create one, or run `sudo nvidia-smi -i {row.get('index', 0)} -mig 0`."
+            )
+        cards += instances or [card]
+    return cards, faults
+
+
+def card_from(row: Row) -> dict[str, Any]:
+    def whole(field: str, scale: int = 1) -> int | None:
+        value = number(row, field)
+        return int(value * scale) if value else None
+
+    return {
+        "vendor": "nvidia",
+        "name": row.get("name"),
+        "uuid": row.get("uuid"),
+        "vendor_index": sysfs.to_integer(row.get("index")),
+        "pci_bus_id": nvidia_smi.bus_id(row.get("pci.bus_id")),
+        "memory_bytes": whole("memory.total", 1 << 20),
+        "driver": row.get("driver_version"),
+        "compute_capability": row.get("compute_cap"),
+        "power_limit_w": number(row, "enforced.power.limit") or number(row, "power.limit"),
+        "max_clock_mhz": number(row, "clocks.max.sm"),
+        "pcie": {
+            "width": whole("pcie.link.width.current"),
+            "max_width": whole("pcie.link.width.max"),
+            "generation": whole("pcie.link.gen.current"),
+            "max_generation": whole("pcie.link.gen.max"),
+        },
+        "temperature_c": number(row, "temperature.gpu"),
+        "clock_mhz": number(row, "clocks.sm"),
+        "power_w": number(row, "power.draw"),
+    }
+
+
+def mig_instances(card: dict[str, Any], listing: str) -> list[dict[str, Any]]:
+    """Each is a GPU of its own, so that a slice's result is never taken for the whole card's."""
+    block = next((part for part in re.split(r"(?m)^GPU ", listing) if f"{card['uuid']})" in part), "")
+    return [
+        {
+            **card,
+            "name": f"{card['name']} MIG {profile}",
+            "uuid": uuid,
+            "parent_uuid": card["uuid"],
+            "memory_bytes": int(gigabytes) * 10**9,  # the profile's nominal size, a little under the real one
+        }
+        for profile, gigabytes, uuid in re.findall(
+            r"MIG +(\S*?([0-9]+)gb\S*) +Device.*UUID: ([^)]+)\)", block
+        )
+    ]
+
+
+def _one_by_one(known: list[Row]) -> list[Row]:
+    """Some drivers give up at the first lost card, but still answer for a healthy one asked alone."""
+    seen = {nvidia_smi.bus_id(row.get("pci.bus_id")) for row in known}
+    addresses = [os.path.basename(path) for path in sysfs.find("/proc/driver/nvidia/gpus/*")]
+    found = []
+    for address in addresses:
+        if address not in seen:
+            rows, output = nvidia_smi.query(FIELDS, [address])
+            found += [row for row in rows if nvidia_smi.bus_id(row.get("pci.bus_id")) == address]
+            if output.hung:
+                break
+    return found
+
+
+def _card_on_the_bus() -> bool:
+    """Whether the host has a card for itself: not one passed to a guest, nor one outside our container."""
+    if os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
+        return False
+    return any(
+        sysfs.read(f"{device}/vendor") == "0x10de"
+        and (sysfs.read(f"{device}/class") or "").startswith("0x03")
+        and not sysfs.resolve(f"{device}/driver").endswith("vfio-pci")
+        for device in sysfs.find("/sys/bus/pci/devices/*")
+    )

@@ -1,0 +1,245 @@
+"""Threads that keep each GPU's newest reading, so that a hung card or tool holds up nothing else."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import threading
+import time
+from typing import Any, Callable
+
+from ... import tools
+from .. import sysfs
+from . import amd, amd_smi, nvidia_smi
+
+LATE_S = 1.0  # past its period, after which a reading is a gap
+SILENT_S = 3.0  # and after which its card is reported
+STARTUP_S = 8.0  # for the first reading
+FIRST_LINE_S = 3.0  # after which a looping nvidia-smi may be holding its lines back
+TOOL_PERIOD_S = 2.0  # rocm-smi and amd-smi start afresh for each reading, which is dear
+
+NVIDIA_SERIES = {
+    "load_pct": "utilization.gpu",
+    "temperature_c": "temperature.gpu",
+    "clock_mhz": "clocks.sm",
+    "power_w": "power.draw",
+    "fan_pct": "fan.speed",
+    "memory_mib": "memory.used",
+    "pcie_width": "pcie.link.width.current",
+}
+NVIDIA_REASONS = {
+    "power_cap_pct": 0x4,
+    "hw_slowdown_pct": 0x8,
+    "sw_thermal_pct": 0x20,
+    "hw_thermal_pct": 0x40,
+    "power_brake_pct": 0x80,
+}
+NVIDIA_FIELDS = ["uuid", "pci.bus_id", *NVIDIA_SERIES.values(), nvidia_smi.OLD_REASONS]
+AMD_SERIES = ("load_pct", "temperature_c", "hotspot_c", "clock_mhz", "power_w", "fan_pct")
+
+
+def nvidia_reading(row: nvidia_smi.Row) -> dict[str, float]:
+    numbers = {name: nvidia_smi.number(row, field) for name, field in NVIDIA_SERIES.items()}
+    values = {name: value for name, value in numbers.items() if value is not None}
+    mask = sysfs.to_integer(row.get(nvidia_smi.OLD_REASONS), 16)
+    if mask is not None:
+        values.update({name: 100.0 if mask & bit else 0.0 for name, bit in NVIDIA_REASONS.items()})
+    return values
+
+
+class Latest:
+    """One card's newest reading from one source."""
+
+    def __init__(self, gpu: dict[str, Any], period: float) -> None:
+        self.gpu, self.period = gpu, period
+        self.created = time.monotonic()
+        self.newest: tuple[float, dict[str, float]] | None = None
+        self.problem: str | None = None  # what the source last complained of
+
+    def put(self, values: dict[str, float]) -> None:
+        self.newest, self.problem = (time.monotonic(), values), None
+
+    def get(self, since: float = 0) -> dict[str, float] | None:
+        """None if the card has gone silent."""
+        newest = self.newest
+        if newest and newest[0] >= max(since, time.monotonic() - self.period - SILENT_S):
+            return newest[1]
+        return None
+
+    @property
+    def starting(self) -> bool:
+        return not (self.newest or self.problem) and time.monotonic() - self.created < STARTUP_S
+
+
+class Feeds:
+    def __init__(self, gpus: list[dict[str, Any]], period: float) -> None:
+        self.period = period
+        self.stopped = threading.Event()
+        self.cards = {f"gpu{gpu['index']}": Latest(gpu, period) for gpu in gpus}
+        self.extras: dict[str, Latest] = {}  # from AMD's tools, beside sysfs
+        self.process: subprocess.Popen[bytes] | None = None
+        self.launching = threading.Lock()
+        self.loops = True  # else nvidia-smi is started for each reading
+
+    def start(self) -> None:
+        nvidia = [card for card in self.cards.values() if card.gpu["vendor"] == "nvidia"]
+        if nvidia:
+            _in_background(self._follow_nvidia, nvidia)
+        incomplete = []
+        for name, card in self.cards.items():
+            if card.gpu["vendor"] != "amd":
+                continue
+            if card.gpu.get("sysfs"):
+                _in_background(self._poll_sysfs, card)
+                self.extras[name] = Latest(card.gpu, TOOL_PERIOD_S)
+            else:
+                card.period = TOOL_PERIOD_S
+            incomplete.append(name)
+        if incomplete:
+            _in_background(self._poll_amd_tools, incomplete)
+
+    def stop(self) -> None:
+        with self.launching:
+            self.stopped.set()
+            if self.process:
+                tools.kill(self.process)
+
+    def reading(self, name: str) -> dict[str, float] | None:
+        """Empty if it is merely late; None if the card has gone silent."""
+        card = self.cards[name]
+        values = card.get() and (card.get(time.monotonic() - card.period - LATE_S) or {})
+        extra = self.extras[name].get() if name in self.extras else None
+        return {**extra, **(values or {})} if extra else values
+
+    def _poll_sysfs(self, card: Latest) -> None:
+        sensors = amd.Card(card.gpu["sysfs"])
+        while not self.stopped.is_set():
+            values = sensors.read()
+            if values or sensors.asleep() or not sensors.files:
+                card.put(values)
+            else:
+                card.newest, card.problem = None, "its sensors cannot be read"
+            self.stopped.wait(self.period)
+
+    def _poll_amd_tools(self, names: list[str]) -> None:
+        """For as long as they give a main reading that sysfs does not."""
+        while any(self.cards[name].starting for name in self.extras) and not self.stopped.wait(0.05):
+            pass
+        lacking = {
+            name: {"temperature_c", "clock_mhz", "power_w"}.difference(self.cards[name].get() or ())
+            for name in names
+        }
+        # What the probe could not read either is not worth asking for.
+        names = [
+            name for name in names if any(self.cards[name].gpu.get(k) is not None for k in lacking[name])
+        ]
+        while names and not self.stopped.is_set():
+            told, problem = amd_smi.query()
+            for name in names:
+                latest = self.extras.get(name, self.cards[name])
+                said = amd_smi.matching(told, latest.gpu)
+                if said:
+                    latest.put({key: said[key] for key in AMD_SERIES if key in said})
+                else:
+                    latest.newest, latest.problem = (
+                        None,
+                        problem or "rocm-smi and amd-smi give nothing for it",
+                    )
+            if problem:  # each further try would leave another process stuck in the driver
+                return
+            self.stopped.wait(TOOL_PERIOD_S)
+
+    def _follow_nvidia(self, cards: list[Latest]) -> None:
+        fields, only, pause = NVIDIA_FIELDS, None, self.period
+        while not self.stopped.is_set():
+            looped = self.loops
+            rows, complaint = self._stream(fields, only, cards)
+            fewer = fields if self.stopped.is_set() else nvidia_smi.supported(fields, complaint)
+            if fewer != fields or looped != self.loops:
+                fields = fewer
+                continue
+            for card in cards:
+                card.problem = "nvidia-smi: " + (complaint.strip().split("\n")[-1][:200] or "it ended")
+            if nvidia_smi.FAULT.search(complaint) and not self.stopped.is_set():
+                # Some drivers give up at a lost card unless they are asked for the others only.
+                uuids = dict.fromkeys(filter(None, (_board(card.gpu) for card in cards)))
+                only = [uuid for uuid in uuids if _answers(uuid)]
+                for card in cards:
+                    if _board(card.gpu) not in only:
+                        card.newest = None
+            pause = self.period if rows else min(pause * 2, 60)
+            self.stopped.wait(pause)
+            # One that is stuck in the driver cannot be killed, and each new one would join it.
+            while self.process and self.process.poll() is None and not self.stopped.wait(1):
+                pass
+
+    def _stream(self, fields: list[str], only: list[str] | None, cards: list[Latest]) -> tuple[int, str]:
+        """Follows one nvidia-smi until it ends, hangs or loses a card. Gives its row count and the rest."""
+        argv = nvidia_smi.command(fields, only) + ["-lms", str(round(self.period * 1000))] * self.loops
+        with self.launching:
+            if self.stopped.is_set():
+                return 0, ""
+            try:
+                # In a pipe it may hold its lines back until it has 4 KB of them.
+                process = self.process = tools.start(
+                    (["stdbuf", "-oL"] if shutil.which("stdbuf") else []) + argv
+                )
+            except OSError as error:
+                return 0, str(error)
+        table, rows, pending, complaint = nvidia_smi.Table(fields), 0, b"", ""
+        try:
+            if self.loops and self._holds_back(process, fields, only):
+                self.loops = False
+                return 0, ""
+            while True:
+                chunk = tools.read_some(process, tools.DEADLINE_S)
+                if not chunk:
+                    return rows, complaint + ("it hung" if chunk is None else "")
+                *lines, pending = (pending[-65536:] + chunk).split(b"\n")
+                for line in (line.decode("utf-8", "replace") for line in lines):
+                    row = table.row(line)
+                    if row:
+                        rows += 1
+                        _deliver(row, cards)
+                    elif line.strip() and "pci.bus_id" not in line:
+                        complaint = f"{complaint[-2000:]}{line}\n"
+                if nvidia_smi.FAULT.search(complaint):
+                    return rows, complaint
+        finally:
+            with self.launching:
+                tools.abandon(process)
+
+    def _holds_back(
+        self, process: subprocess.Popen[bytes], fields: list[str], only: list[str] | None
+    ) -> bool:
+        """Whether it is still silent after a later one, asked once, has answered. stdbuf cannot cure all."""
+        if tools.has_spoken(process, FIRST_LINE_S):
+            return False
+        rows = nvidia_smi.query(fields, only)[0]
+        return bool(rows) and not tools.has_spoken(process, LATE_S)
+
+
+def _board(gpu: dict[str, Any]) -> str | None:
+    return gpu.get("parent_uuid") or gpu.get("uuid")
+
+
+def _answers(uuid: str) -> bool:
+    return any(row.get("uuid") == uuid for row in nvidia_smi.query(["uuid", "pci.bus_id"], [uuid])[0])
+
+
+def _deliver(row: nvidia_smi.Row, cards: list[Latest]) -> None:
+    """By identity: the order of the rows changes when a card is lost."""
+    matches = [card for card in cards if "uuid" in row and _board(card.gpu) == row["uuid"]]
+    if len(matches) != 1:
+        address = nvidia_smi.bus_id(row.get("pci.bus_id"))
+        matches = [card for card in cards if address and card.gpu.get("pci_bus_id") == address] or matches
+    values = nvidia_reading(row)
+    for card in matches:
+        if values:
+            card.put(values)
+        else:
+            card.newest, card.problem = None, "nvidia-smi gives no value for it"
+
+
+def _in_background(work: Callable[[Any], None], argument: Any) -> None:
+    threading.Thread(target=work, args=(argument,), daemon=True).start()

@@ -1,0 +1,93 @@
+"""The layout of one job's folder on a host."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import time
+from typing import Any
+
+from ..home import workdir
+
+PULSE_SECONDS = 2
+
+
+def runs_folder() -> str:
+    return os.path.join(workdir(), "runs")
+
+
+class JobFolder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.path = os.path.join(runs_folder(), name)
+        self.job = self.at("job.json")
+        self.journal = self.at("journal")
+        self.cancel = self.at("cancel")  # its presence asks the job to stop
+        self.alive = self.at("alive")  # locked for as long as any process of the job lives
+        self.log = self.at("agent.log")
+        self.meeting = self.at("meeting.json")  # there while the leader waits for its followers
+
+    def at(self, *parts: str) -> str:
+        return os.path.join(self.path, *parts)
+
+    def files(self, workload_key: str) -> str:
+        return self.at("files", workload_key)
+
+    def scratch(self, cell_id: int, rank: int) -> str:
+        return self.at("trials", f"{cell_id}-{rank}")  # a cluster's nodes share the folder
+
+    def container(self, cell_id: int) -> str:
+        return f"orch-{self.name}-{cell_id}"
+
+    def read_job(self) -> dict[str, Any]:
+        with open(self.job) as file:
+            return json.load(file)
+
+    def cancel_reason(self) -> str | None:
+        with contextlib.suppress(FileNotFoundError), open(self.cancel) as file:
+            return file.read() or "cancelled"
+        return None
+
+    def last_words(self) -> str:
+        """The end of what the agent itself printed, which is nothing unless it crashed."""
+        with contextlib.suppress(OSError), open(self.log, "rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
+            return " / ".join(log.read().decode(errors="replace").strip().splitlines()[-3:])
+        return ""
+
+    def lock(self, mode: int) -> int | None:
+        """A descriptor that holds the `alive` lock, or None if another holds it."""
+        descriptor = os.open(self.alive, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return descriptor
+
+    def pulse(self) -> None:
+        """Shows, for ever, that the agent is more than alive."""
+        while True:
+            with contextlib.suppress(OSError):
+                os.utime(self.alive)
+            time.sleep(PULSE_SECONDS)
+
+    def is_alive(self) -> bool:
+        descriptor = self.lock(fcntl.LOCK_SH)
+        if descriptor is not None:
+            os.close(descriptor)
+        return descriptor is None
+
+
+def remove_tree(path: str) -> None:
+    """Read-only folders that a trial made included."""
+    shutil.rmtree(path, ignore_errors=True)
+    for parent, folders, _ in os.walk(path):
+        for folder in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(folder):
+                with contextlib.suppress(OSError):
+                    os.chmod(folder, 0o700)
+    shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,77 @@
+"""Hardware that a host once had, and has no longer."""
+
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+
+from ..store.trends import Acceptance, Card, Hardware, Visit, accepted_run
+from .finding import Finding
+
+_MEMORY_TOLERANCE = 0.97  # a new kernel reserves a little more or less
+
+Measure = Callable[[Hardware], int | None]
+
+
+def find(host: str, visits: list[Visit], accepted: list[Acceptance]) -> Iterator[Finding]:
+    by_label: dict[str | None, list[tuple[Visit, Hardware]]] = {}
+    for visit in visits:
+        if visit.rented:
+            by_label.clear()
+        elif visit.hardware:
+            by_label.setdefault(visit.label, []).append((visit, visit.hardware))
+    for seen in by_label.values():
+        if any(hardware != seen[0][1] for _, hardware in seen):
+            yield from _losses(host, seen, accepted)
+
+
+def _losses(host: str, seen: list[tuple[Visit, Hardware]], accepted: list[Acceptance]) -> Iterator[Finding]:
+    newest, now = seen[-1]
+    label = newest.label
+
+    def loss(device: str | None, measure: Measure, tolerance: float = 1) -> tuple[Hardware, float] | None:
+        """The best state since the accepted one, and since when there has been less."""
+        run = accepted_run(accepted, host, device, label)
+        start = max((index for index, (visit, _) in enumerate(seen) if visit.run <= run), default=0)
+        states = dict.fromkeys(hardware for _, hardware in seen[start:])
+        best = max(reversed(states), key=lambda hardware: measure(hardware) or 0)
+        enough = (measure(best) or 0) * tolerance
+        if measure(now) is None:
+            return None
+        streak = list(takewhile(lambda pair: (measure(pair[1]) or 0) < enough, reversed(seen)))
+        return (best, streak[-1][0].time) if streak else None
+
+    def finding(device: str | None, topic: str, message: str, since: float) -> Finding:
+        return Finding(host, device, None, None, "changed", message, since, label, topic, newest.cell)
+
+    if lost := loss(None, lambda hardware: len(hardware.cards)):
+        present = {card.uuid for card in now.cards}
+        gone = ", ".join(f"{card.name} {card.uuid}" for card in lost[0].cards if card.uuid not in present)
+        message = (
+            f"GPUs: {len(now.cards)}, down from {len(lost[0].cards)}{f' (gone: {gone})' if gone else ''}. "
+            "A card may have fallen off the bus, or its driver failed; look for Xid or amdgpu in dmesg."
+        )
+        yield finding(None, f"{len(now.cards)} gpus", message, lost[1])
+    if lost := loss(None, lambda hardware: hardware.memory_bytes, _MEMORY_TOLERANCE):
+        left, had = ((hardware.memory_bytes or 0) / 2**30 for hardware in (now, lost[0]))
+        message = f"Memory: {left:.1f} GiB, down from {had:.1f} GiB. A module may have failed or come loose."
+        yield finding(None, "memory", message, lost[1])
+    if lost := loss(None, lambda hardware: hardware.threads):
+        message = f"CPU threads: {now.threads}, down from {lost[0].threads}. Check SMT and offline CPUs."
+        yield finding(None, "threads", message, lost[1])
+    for index, card in enumerate(now.cards):
+        width = _link_width_of(card, index)
+        if lost := loss(f"gpu{index}", width):
+            message = (
+                f"The PCIe link of {card.name} is x{card.link_width}, down from x{width(lost[0])}. "
+                "Reseat the card and its riser."
+            )
+            yield finding(f"gpu{index}", "link", message, lost[1])
+
+
+def _link_width_of(card: Card, index: int) -> Measure:
+    """Cards are followed by UUID, as their numbers shift when one of them goes."""
+
+    def width(hardware: Hardware) -> int | None:
+        same = [c for c in hardware.cards if c.uuid == card.uuid] if card.uuid else hardware.cards[index:]
+        return same[0].link_width if same else None
+
+    return width

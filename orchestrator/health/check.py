@@ -1,0 +1,156 @@
+"""What is wrong with the fleet now: the store's history, put through the rules in this package."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+from ..analysis import targets
+from ..errors import BadInput
+from ..inventory.cron_expression import Expression
+from ..records import Cell
+from ..store import Store, schedules
+from ..store import history as stored_history
+from ..store.trends import Acceptance, CellById, History, Series, accepted_run
+from . import changed, expectation, faults, noise, outlier, regression, stale
+from .finding import KINDS, Finding
+
+if TYPE_CHECKING:
+    from ..inventory import Inventory
+
+_ACCEPTED = "accepted"
+
+
+def findings(
+    store: Store, inventory: "Inventory | None", hosts: Iterable[str] | None = None
+) -> list[Finding]:
+    """The open findings, worst kind first. Hosts that are left out still serve as twins."""
+    with store.reading():
+        history = stored_history.read(store)
+        accepted = [Acceptance(*note) for note in store.notes(_ACCEPTED).values()]
+        fleet = _current(history)
+        for series in fleet:
+            series.accepted_run = accepted_run(accepted, series.host, series.device, series.label)
+        cell = _cell_reader(store, fleet)
+        found = list(_from_history(history, fleet, accepted, cell))
+        if inventory:
+            entries = inventory_entries(store, inventory)
+            found += _unmet_expectations(inventory, entries, history, fleet, cell)
+            found += _stale_schedules(inventory, history, store)
+            found = [finding for finding in found if finding.host in entries]
+    if hosts is not None:
+        wanted = set(hosts)
+        found = [finding for finding in found if finding.host in wanted]
+    return sorted(found, key=lambda finding: (KINDS.index(finding.kind), finding.subject, finding.topic))
+
+
+def inventory_entries(store: Store, inventory: "Inventory") -> dict[str, str]:
+    """Each name under which the inventory's machines are stored, and the host or group that it belongs to."""
+    entries = {name: name for name in [*inventory.hosts, *inventory.groups]}
+    if any(host.slurm and host.slurm.each_node for host in inventory.hosts.values()):
+        entries |= {
+            node: name for node, name in stored_history.cluster_nodes(store).items() if name in entries
+        }
+    return entries
+
+
+def accept(store: Store, target: str) -> None:
+    """Takes the target's present state as its normal one."""
+    history = stored_history.read(store)
+    states = {(s.host, s.device, s.label) for s in history.series}
+    states |= {(host, None, visit.label) for host, visits in history.visits.items() for visit in visits}
+    # Host names and labels may hold ':' and '@', so spell each one out instead of splitting the text.
+    known = {
+        targets.spell(host, some_device, some_label): (host, some_device, some_label)
+        for host, device, label in states
+        for some_device in (None, device)
+        for some_label in (None, label)
+    }
+    if target not in known:
+        close = get_close_matches(target, known, n=4, cutoff=0.5) or sorted(known)[:4]
+        hint = f"A target is HOST[:DEVICE][@LABEL], such as {', '.join(close)}." if close else "Run it first."
+        raise BadInput(f"Nothing has been measured on {target!r}. {hint}")
+    host = known[target][0]
+    store.set_note(_ACCEPTED, target, [*known[target], max(visit.run for visit in history.visits[host])])
+
+
+def _current(history: History) -> list[Series]:
+    """Leaves out series that ended: an edited workload, a card that is gone, a failure before the probe."""
+    hardware = {
+        (host, v.label): v.hardware for host, visits in history.visits.items() for v in visits if v.hardware
+    }
+    newest: dict[object, dict[str | None, Series]] = defaultdict(dict)
+    for series in sorted(history.series, key=lambda series: series.points[-1].time):
+        workload, _, params, quick = series.case
+        by_device = newest[series.host, series.label, workload, params, quick]
+        by_device.pop(None, None)
+        by_device[series.device] = series
+    return [
+        series
+        for by_device in newest.values()
+        for series in by_device.values()
+        if not (now := hardware.get((series.host, series.label))) or now.model(series.device) == series.model
+    ]
+
+
+def _cell_reader(store: Store, fleet: list[Series]) -> CellById:
+    cells: dict[int, Cell] = {}
+
+    def read(ids: list[int]) -> None:
+        found = store.cells(ids=ids)
+        store.load_traces(found)
+        cells.update((cell.id, cell) for cell in found)
+
+    def by_id(cell_id: int) -> Cell:
+        if cell_id not in cells:
+            read([cell_id])
+        return cells[cell_id]
+
+    read([series.points[-1].cell for series in fleet])
+    return by_id
+
+
+def _from_history(
+    history: History, fleet: list[Series], accepted: list[Acceptance], cell: CellById
+) -> Iterator[Finding]:
+    # A rented host is another machine each time: it has no past of its own, and is nobody's twin.
+    owned = [series for series in fleet if not series.rented]
+    noises = noise.estimate(owned)
+    yield from filter(None, (regression.find(series, noises[series].cautious, cell) for series in owned))
+    yield from outlier.find(owned, noises, cell)
+    for series in fleet:
+        yield from filter(None, (faults.failed(series, cell), faults.throttled(series, cell)))
+    for host, visits in history.visits.items():
+        excused = accepted_run(accepted, host, None, visits[-1].label)
+        if finding := faults.unreachable(host, visits, history.probed.get(host, 0), excused, cell):
+            yield finding
+        yield from changed.find(host, visits, accepted)
+
+
+def _unmet_expectations(
+    inventory: "Inventory", entries: dict[str, str], history: History, fleet: list[Series], cell: CellById
+) -> Iterator[Finding]:
+    by_host: dict[str, list[Series]] = defaultdict(list)
+    for series in fleet:
+        by_host[series.host].append(series)
+    for name, visits in history.visits.items():
+        if (host := inventory.hosts.get(entries.get(name, name))) and host.expect:
+            yield from expectation.find(name, host.expect, visits, by_host[name], cell)
+
+
+def _stale_schedules(inventory: "Inventory", history: History, store: Store) -> Iterator[Finding]:
+    runs = [run for run in store.runs() if run.source is None]
+    for name, suite in inventory.suites.items():
+        record = schedules.read(store, name)
+        if not suite.schedule or (record and record.expression is None):
+            continue
+        try:
+            schedule = Expression(record.expression if record and record.expression else suite.schedule)
+            hosts = inventory.select(suite.hosts)
+        except BadInput:
+            continue  # `orch schedule` explains a broken suite; it must not hide the other findings
+        own = [run for run in runs if run.suite == name]
+        yield from stale.find(
+            name, hosts, own, record and record.time, schedule.times_after, history, time.time()
+        )

@@ -1,0 +1,112 @@
+"""A card or CPU against others of its model."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from ..store.trends import CellById, Point, Series
+from . import causes
+from .finding import Finding, format_gap, format_score
+from .noise import MAD_TO_DEVIATION, SIGNIFICANT, Noise
+
+LEAST_GAP = 0.08
+LEAST_GAP_OF_TWO = 0.10
+_GAP_THAT_NO_SPREAD_EXCUSES = 0.25
+_ENOUGH_FOR_A_SPREAD = 5
+_LARGE_GROUP = 30
+_DEVIATIONS = {False: 3.5, True: 5.5}  # in a large group, chance has many more tries
+
+
+def find(fleet: list[Series], noise: dict[Series, Noise], cell: CellById) -> Iterator[Finding]:
+    groups: dict[object, dict[Series, list[Point]]] = defaultdict(dict)
+    for series in fleet:
+        if series.model and (points := series.scored()):
+            newest = cell(points[-1].cell)
+            groups[series.case, series.label, series.model, causes.size(newest)][series] = points
+    for group in groups.values():
+        if len(group) > 1:
+            twins = _Twins(group)
+            for series in group:
+                if finding := twins.judge(series, noise[series].measured, cell):
+                    yield finding
+
+
+class _Twins:
+    def __init__(self, points: dict[Series, list[Point]]) -> None:
+        self._points = points
+        self._past: dict[float, tuple[dict[Series, Point], float]] = {}
+        self._newest, middle = self._as_of(math.inf)
+        # Three or four scores say nothing about a spread, and half of them may be the sick ones.
+        self._small = len(points) < _ENOUGH_FOR_A_SPREAD
+        spread = MAD_TO_DEVIATION * median(abs(_score(p) - middle) for p in self._newest.values())
+        deviations = 0 if self._small else _DEVIATIONS[len(points) >= _LARGE_GROUP]
+        least = LEAST_GAP_OF_TWO if len(points) == 2 else LEAST_GAP
+        self._limit = max(least, min(deviations * spread, _GAP_THAT_NO_SPREAD_EXCUSES))
+        self._error = median(point.error for point in self._newest.values())
+
+    def judge(self, series: Series, noise: float, cell: CellById) -> Finding | None:
+        points = self._points[series]
+        gap = self._gap(series, points[-1], math.inf)
+        if gap is None:
+            return None
+        accepted = [point for point in points if point.run <= series.accepted_run][-1:]
+        excused = 0.0
+        if accepted:
+            last_accepted = max(
+                p.time for own in self._points.values() for p in own if p.run <= series.accepted_run
+            )
+            excused = max(0.0, self._gap(series, accepted[0], last_accepted) or 0.0)
+        # Once over the limit, it stays an outlier until it has made up half of that.
+        first = None
+        for point in reversed(points):
+            then = gap if point is points[-1] else self._gap(series, point, point.time)
+            deviation = max(noise, point.error, self._error) * math.sqrt(1 + 1 / (len(self._points) - 1))
+            limit = max(self._limit, SIGNIFICANT * deviation)
+            if then is None or then - excused < self._limit / 2:
+                break
+            if then - excused > limit:
+                first = point
+        return self._describe(series, gap, first, cell) if first else None
+
+    def _as_of(self, time: float) -> tuple[dict[Series, Point], float]:
+        """Each twin's newest point at that time, and their median."""
+        if time not in self._past:
+            counts = {s: bisect_right(own, time, key=lambda p: p.time) for s, own in self._points.items()}
+            newest = {series: self._points[series][count - 1] for series, count in counts.items() if count}
+            self._past[time] = newest, median(map(_score, newest.values()))
+        return self._past[time]
+
+    def _gap(self, series: Series, point: Point, time: float) -> float | None:
+        newest, middle = self._as_of(time)
+        if len(newest) < 2:
+            return None
+        if len(newest) < _LARGE_GROUP:
+            middle = median(_score(other) for twin, other in newest.items() if twin is not series)
+        return middle - _score(point)
+
+    def _describe(self, series: Series, gap: float, first: Point, cell: CellById) -> Finding:
+        own = self._newest[series]
+        now, middle = cell(own.cell), _score(own) + gap
+        others = [point for twin, point in self._newest.items() if twin is not series]
+        typical = cell(min(others, key=lambda point: abs(_score(point) - middle)).cell)
+        name = f"{typical.host}:{typical.device}"
+        whom = f"its twin {name}" if len(others) == 1 else f"the median of {len(others)} others"
+        message = (
+            f"{format_gap(gap)} slower than {whom} ({series.model}): "
+            f"{format_score(_score(own), now)} against {format_score(middle, now)}. "
+        )
+        if len(others) == 1:
+            message += "Two is thin evidence: the other one may be the unusual one. "
+        if changes := causes.differences(typical, now):
+            listed = ", ".join(f"{what} {here} against {there}" for what, there, here in changes)
+            message += f"Unlike {name}: {listed}."
+        else:
+            message += "Nothing that orch records differs; look at cooling, power and firmware settings."
+        return Finding.about(now, "outlier", message, first.time)
+
+
+def _score(point: Point) -> float:
+    assert point.score is not None
+    return point.score

@@ -1,0 +1,132 @@
+"""A series against its own past.
+
+The past is replayed against a level that only an improvement or the user can move. So a slow drift
+adds up, and a fault does not become normal by lasting.
+"""
+
+import math
+from statistics import median
+from typing import NamedTuple
+
+from ..store.trends import CellById, Point, Series
+from . import causes
+from .finding import Finding, format_gap, format_score
+from .noise import SIGNIFICANT, since_accepted
+
+LEAST_CHANGE = 0.05
+_LEVEL_POINTS = 30
+_DROP_WINDOWS = (1, 2, 4, 8)
+_RISE_WINDOWS = (3, 8)  # one lucky run must not raise the bar
+_LONGEST_WINDOW = max(*_DROP_WINDOWS, *_RISE_WINDOWS)
+_RECOVERY_POINTS = 5
+_MEDIAN_VARIANCE = math.pi / 2  # of a median, over that of a mean
+
+
+class Drop(NamedTuple):
+    level: float
+    level_runs: int
+    before: Point  # the last one at the level
+    first: Point
+    last: Point
+    score: float  # the last one's
+    gradual: bool
+
+
+def find(series: Series, noise: float, cell: CellById) -> Finding | None:
+    drop = open_drop(since_accepted(series), noise)
+    if drop is None:
+        return None
+    now = cell(drop.last.cell)
+    changes = causes.differences(cell(drop.before.cell), now if drop.gradual else cell(drop.first.cell))
+    message = (
+        f"{format_gap(drop.level - drop.score)} slower than its own level: {format_score(drop.score, now)} "
+        f"against {format_score(drop.level, now)} (median of {drop.level_runs} earlier "
+        f"run{'s' * (drop.level_runs > 1)}){', by a slow drift' * drop.gradual}. "
+    )
+    if changes:
+        message += f"What changed: {', '.join(f'{what} from {old} to {new}' for what, old, new in changes)}."
+    else:
+        message += "Nothing that orch records changed; look at cooling, power and other load."
+    return Finding.about(now, "regression", message, drop.first.time)
+
+
+def open_drop(points: list[Point], noise: float) -> Drop | None:
+    """The drop from which the series has not recovered, if any."""
+    healthy: list[Point] = []
+    levels: list[float] = []  # levels[n] is the median of the first n + 1 healthy scores
+    fault: list[float] = []
+    opened: Drop | None = None
+    for point in points:
+        score = point.score
+        assert score is not None
+        if opened:
+            fault.append(score)
+            if not _recovered(fault, opened.level, noise):
+                continue
+            opened = None
+        healthy.append(point)
+        if levels and abs(score - levels[-1]) > LEAST_CHANGE / 2:
+            falling = score < levels[-1]
+            count = _shifted(healthy, levels, noise, falling)
+            if count and falling:
+                opened = _describe(healthy, count, noise)
+                fault = _scores(healthy[-count:])
+                del healthy[-count:], levels[len(healthy) :]
+            elif count:
+                del healthy[:-count], levels[:]
+        while len(levels) < _LEVEL_POINTS and len(levels) < len(healthy):
+            levels.append(median(_scores(healthy[: len(levels) + 1])))
+    return opened._replace(last=points[-1], score=fault[-1]) if opened else None
+
+
+def _shifted(points: list[Point], levels: list[float], noise: float, falling: bool) -> int:
+    """How many of the newest points, taken together, have left the level; 0 if none have."""
+    sign = 1 if falling else -1
+    recent = _scores(points[-_LONGEST_WINDOW:])
+    for count in _DROP_WINDOWS if falling else _RISE_WINDOWS:
+        runs = min(_LEVEL_POINTS, len(points) - count)
+        if runs < 1:
+            break
+        level, window = levels[runs - 1], recent[-count:]
+        shift = sign * (level - sum(window) / count)
+        if shift < LEAST_CHANGE or (not falling and median(window) - level < LEAST_CHANGE):
+            continue
+        window_noise = max(noise, sum(point.error for point in points[-count:]) / count)
+        level_noise = max(noise, sum(point.error for point in points[:runs]) / runs)
+        level_variance = level_noise**2 / runs * (_MEDIAN_VARIANCE if runs > 2 else 1)
+        if shift > SIGNIFICANT * math.sqrt(window_noise**2 / count + level_variance):
+            return count
+    return 0
+
+
+def _describe(points: list[Point], count: int, noise: float) -> Drop:
+    """Dates the drop at the point after which the shortfall, summed, is greatest."""
+    scores = _scores(points)
+    level_runs = min(_LEVEL_POINTS, len(points) - count)
+    level = median(scores[:level_runs])
+    allowance = (level - sum(scores[-count:]) / count) / 2
+    start, total, greatest = len(points) - 1, 0.0, 0.0
+    for index in range(len(points) - 1, 0, -1):
+        total += level - scores[index] - allowance
+        if total > greatest:
+            start, greatest = index, total
+    approach = scores[max(0, start - 5) : start]
+    slipping = level - median(approach) > max(allowance / 2, noise / 2)
+    gradual = slipping and len(points) - start > 3
+    before = points[level_runs // 2 if gradual else start - 1]
+    return Drop(level, level_runs, before, points[start], points[-1], scores[-1], gradual)
+
+
+def _recovered(fault: list[float], level: float, noise: float) -> bool:
+    """Harder than merely not being low, so that a finding does not come and go with the noise."""
+    *earlier, newest = fault[-2 * _RECOVERY_POINTS :]
+    if newest >= level:
+        return True
+    if level - newest < max(LEAST_CHANGE / 2, 2 * noise) and newest - median(earlier) > SIGNIFICANT * noise:
+        return True
+    recent = fault[-_RECOVERY_POINTS:]
+    return len(recent) == _RECOVERY_POINTS and level - median(recent) < max(LEAST_CHANGE / 2.5, noise / 2)
+
+
+def _scores(points: list[Point]) -> list[float]:
+    return [point.score for point in points if point.score is not None]

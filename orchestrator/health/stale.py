@@ -1,0 +1,47 @@
+"""A schedule that produces nothing."""
+
+from collections.abc import Callable, Iterator
+
+from ..records import Run
+from ..store.trends import History
+from .finding import Finding, format_time
+
+MISSED_PASSES = 2  # the newest may still be starting
+MISSED_BY_ONE_HOST = 7  # a machine may well be in use for a few nights
+_LONGEST_RUN_SECONDS = 24 * 3600
+
+
+def find(
+    suite: str,
+    hosts: list[str],
+    runs: list[Run],
+    installed: float | None,
+    due_after: Callable[[float, int], list[float]],
+    history: History,
+    now: float,
+) -> Iterator[Finding]:
+    """`due_after(time, count)` gives the next times of the suite's schedule."""
+    ends = [run.finished or min(now, run.started + _LONGEST_RUN_SECONDS) for run in runs]
+    if not runs and installed is None:
+        return
+    due = due_after(max([*ends, installed or 0]), MISSED_PASSES)
+    if due[-1] <= now:
+        last = f"last ran on {format_time(runs[-1].started)}" if runs else "has never run"
+        message = (
+            f"The suite {suite} {last}, though it was due on {format_time(due[0])} and since. "
+            "See `orch schedule list`."
+        )
+        yield from (Finding(host, None, None, None, "stale", message, due[0], topic=suite) for host in hosts)
+        return
+    for host in hosts:
+        visits = history.visits.get(host)
+        seen = visits[-1].time if visits else 0
+        missed = [
+            run for run in runs if run.finished and run.started > seen and run.id in history.runs_of[host]
+        ]
+        if len(missed) >= MISSED_BY_ONE_HOST:
+            message = (
+                f"No result in the last {len(missed)} runs of the suite {suite}: it was in use, or cut off "
+                f"by a cap. See `orch logs {missed[-1].name} --hosts {host}`, or choose another time."
+            )
+            yield Finding(host, None, None, None, "stale", message, missed[0].started, topic=suite)

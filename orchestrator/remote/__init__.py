@@ -1,0 +1,1 @@
+"""Reaching a host: transports, starting the agent there, and calling it."""

@@ -1,0 +1,157 @@
+"""The controller's end of the link to a host's agent. Nothing that comes back is trusted."""
+
+import contextlib
+import json
+import math
+import secrets
+import time
+from collections.abc import Iterable
+from typing import Any, Self
+
+from ..errors import HostError, Unreachable
+from ..inventory import Host
+from ..text import clean
+from . import bootstrap
+from .transport import Connector, Transport
+
+_MAX_REPLY_BYTES = 16 << 20
+_MAX_DEPTH = 24
+_CHUNK_BYTES = 1 << 20
+
+
+class Link:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._marker = f"orch{secrets.token_hex(8)}"
+        self._received = bytearray()
+        self._process = transport.start(bootstrap.COMMAND)
+        self.identity = ""  # equal for two names of one machine
+
+    def greet(self, host: Host) -> None:
+        timeout = host.connect_timeout
+        self._write(bootstrap.script(host, self._marker), timeout)
+        hello = self._reply(timeout, timeout)
+        if hello == "send":
+            archive = bootstrap.bundle()[1]
+            self._write(b"%d\n%s" % (len(archive), archive), timeout)
+            hello = self._reply(max(timeout, 60), max(timeout, 60))
+        if not isinstance(hello, dict):
+            raise HostError("the host's answer is not the agent's. Check what `python3` is there")
+        self.identity = str(hello.get("identity"))
+
+    def call(
+        self,
+        function: str,
+        /,
+        body: Iterable[bytes] | None = None,
+        timeout: float = 60,
+        within: float = 6 * 3600,
+        **arguments: Any,
+    ) -> Any:
+        """Runs a function of the agent. `timeout` bounds silence, and `within` the whole wait."""
+        request = {"function": function, "arguments": arguments, "body": body is not None}
+        try:
+            self._write(json.dumps(request).encode() + b"\n", timeout)
+            if body is not None:
+                for data in body:
+                    for start in range(0, len(data), _CHUNK_BYTES):
+                        chunk = data[start : start + _CHUNK_BYTES]
+                        self._write(len(chunk).to_bytes(4, "big") + chunk, timeout)
+                self._write(bytes(4), timeout)
+        except BaseException:
+            self.close()  # half a request cannot be taken back
+            raise
+        return self._reply(timeout, within)
+
+    def close(self) -> None:
+        self._process.close()
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _write(self, data: bytes, timeout: float) -> None:
+        try:
+            self._process.write(data, timeout)
+        except TimeoutError:
+            raise Unreachable(f"the host took no data for {timeout:g} s", transient=True) from None
+
+    def _reply(self, timeout: float, within: float) -> Any:
+        deadline = time.monotonic() + within
+        while True:
+            reply = _parse(self._line(min(timeout, max(0.1, deadline - time.monotonic()))))
+            if "error" in reply:
+                raise HostError(str(reply["error"])[:4000])
+            if "result" in reply:
+                return reply["result"]
+            if time.monotonic() > deadline:  # only heartbeats
+                raise Unreachable(f"the host did not finish its answer in {within:g} s", transient=True)
+
+    def _line(self, timeout: float) -> bytes:
+        """The next line of the agent's, passing over whatever else the account prints."""
+        marker, received = self._marker.encode(), self._received
+        deadline, searched = time.monotonic() + timeout, 0
+        while True:
+            start = received.find(marker)
+            del received[: start if start >= 0 else max(0, len(received) - len(marker))]
+            if start >= 0 and (end := received.find(b"\n", searched)) >= 0:
+                line = bytes(received[len(marker) : end])
+                del received[: end + 1]
+                return line
+            searched = len(received) if start >= 0 else 0
+            if searched > _MAX_REPLY_BYTES:
+                raise HostError("the host sent a reply of more than 16 MB, which no agent of ours does")
+            try:
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                data = self._process.read(max(0.1, deadline - time.monotonic()))
+            except TimeoutError:
+                raise Unreachable(f"the host did not answer within {timeout:.0f} s", transient=True) from None
+            if not data:
+                raise self._ended()
+            received += data
+            if start >= 0 and len(data) >= 4096:  # a long reply on a slow link is not silence
+                deadline = time.monotonic() + timeout
+
+    def _ended(self) -> Unreachable:
+        said = ""
+        with contextlib.suppress(Unreachable):
+            self._process.exit_code(1)
+            said = " / ".join(clean(self._process.stderr()).strip().splitlines()[-3:])[-500:]
+        cause = "the connection closed" if self.identity else "the login ended before the agent could start"
+        return Unreachable(f"{cause}: {said}" if said else cause, transient=True)
+
+
+def connect(connector: Connector, host: Host, extra_options: dict[str, str] | None = None) -> Link:
+    with contextlib.ExitStack() as on_failure:
+        transport = connector.connect(host, extra_options)
+        on_failure.callback(transport.close)
+        link = on_failure.enter_context(Link(transport))
+        link.greet(host)
+        on_failure.pop_all()
+    return link
+
+
+def _parse(line: bytes) -> dict[str, Any]:
+    try:
+        return dict(_harmless(json.loads(line), 0))
+    except (ValueError, TypeError, RecursionError):
+        raise Unreachable("the host sent a garbled reply", transient=True) from None
+
+
+def _harmless(value: Any, depth: int) -> Any:
+    """With no terminal escapes, no numbers that JSON or SQLite cannot hold, and no endless nesting."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, int):
+        return value if abs(value) < 2**63 else float(value) if abs(value) < 1e300 else None
+    if value is None or depth > _MAX_DEPTH:
+        return None
+    if isinstance(value, list):
+        return [_harmless(item, depth + 1) for item in value]
+    return {clean(key): _harmless(item, depth + 1) for key, item in value.items()}

@@ -1,0 +1,94 @@
+"""Working on many hosts at once, within the limit on open files."""
+
+import contextlib
+import queue
+import resource
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from ..errors import OrchError
+from ..inventory import Host
+from .link import Link, connect
+from .transport import Connector
+
+T = TypeVar("T")
+Locate = Callable[[Host, Connector], tuple[Host, dict[str, str] | None]]  # its address, and ssh options
+
+_FILES_PER_LINK = 4
+_FILES_KEPT_FREE = 128
+_MAX_LINKS = 256
+
+
+class Slots:
+    """Bounds the links that are open at one time. Whoever waited longest goes first."""
+
+    def __init__(self, count: int | None = None) -> None:
+        self._free = threading.Semaphore(count or _affordable_links())
+        self._waiting: set[object] = set()
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self._waiting)
+
+    @contextlib.contextmanager
+    def taken(self) -> Iterator[None]:
+        if not self._free.acquire(blocking=False):
+            self._waiting.add(ticket := object())
+            self._free.acquire()
+            self._waiting.discard(ticket)
+        try:
+            yield
+        finally:
+            self._free.release()
+
+
+def visit(
+    hosts: Iterable[Host],
+    ssh_config: Path | None,
+    work: Callable[[Link, Host], T],
+    locate: Locate = lambda host, connector: (host, None),
+) -> dict[str, T | OrchError]:
+    """What `work` gave on each host, or why it could not."""
+    hosts, slots = list(hosts), Slots()
+    answers: queue.SimpleQueue[tuple[str, T | Exception]] = queue.SimpleQueue()
+
+    def attend(host: Host) -> None:
+        try:
+            with slots.taken():
+                reached, options = locate(host, connector)
+                with connect(connector, reached, options) as link:
+                    answer: T | Exception = work(link, reached)
+        except Exception as error:
+            answer = error
+        answers.put((host.name, answer))
+
+    found: dict[str, T | OrchError] = {}
+    with Connector(ssh_config) as connector:
+        for host in hosts:  # daemons, so that Ctrl-C does not wait for a silent host
+            threading.Thread(target=attend, args=(host,), daemon=True).start()
+        for name, answer in (answers.get() for _ in hosts):
+            found[name] = as_orch_error(answer) if isinstance(answer, Exception) else answer
+    return {host.name: found[host.name] for host in hosts}
+
+
+def as_orch_error(error: Exception) -> OrchError:
+    """An answer that we did not foresee costs its host, not the whole fleet."""
+    if isinstance(error, OrchError):
+        return error
+    if isinstance(error, OSError):
+        return OrchError(f"on the controller: {error}")
+    return OrchError(f"orch met an unexpected {type(error).__name__}: {error}. Please report this")
+
+
+def _affordable_links() -> int:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MAX_LINKS * _FILES_PER_LINK + _FILES_KEPT_FREE
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return _MAX_LINKS
+    if soft < 1024:  # not higher: select() cannot watch such descriptors
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
+            soft = 1024
+    return max(2, (soft - _FILES_KEPT_FREE) // _FILES_PER_LINK)

@@ -1,0 +1,75 @@
+"""What every transport offers."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+from ...errors import Unreachable
+
+READ_BYTES = 256 * 1024
+USE_OPENSSH = "set `transport: openssh` for this host"
+
+
+class Process(ABC):
+    """A running command. One thread may read while another writes."""
+
+    @abstractmethod
+    def write(self, data: bytes, timeout: float) -> None:
+        """Send all of `data`. Unreachable if none of it moves for `timeout` seconds.
+
+        What is written to a command that has ended is dropped: `read` and `stderr` tell why it ended.
+        """
+
+    @abstractmethod
+    def read(self, timeout: float) -> bytes:
+        """Some output, or b"" at its end. TimeoutError after silence, Unreachable if the link dropped."""
+
+    @abstractmethod
+    def stderr(self) -> str:
+        """The end of the error output so far."""
+
+    @abstractmethod
+    def exit_code(self, timeout: float) -> int | None:
+        """None if the command has not been seen to end by then."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Hang up. Safe from any thread, and wakes a blocked `read`."""
+
+
+class Transport(ABC):
+    @abstractmethod
+    def start(self, command: str) -> Process:
+        """Hand `command` to the account's login shell."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Hang up on every command."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class Tail:
+    """The last few kilobytes of a stream."""
+
+    def __init__(self) -> None:
+        self._data = b""
+
+    def add(self, data: bytes) -> None:
+        self._data = (self._data + data)[-8192:]
+
+    def text(self) -> str:
+        return self._data.decode(errors="replace")
+
+
+def printable(text: str, lines: int = 3) -> str:
+    """The last lines of what a program or a server said, fit for one line of a terminal."""
+    said = " ".join([line.strip() for line in text.splitlines() if line.strip()][-lines:])
+    return "".join(c for c in said[-500:] if c.isprintable()).rstrip(".")
+
+
+def stalled(timeout: float) -> Unreachable:
+    return Unreachable(f"the host accepted no data for {timeout:g} s", transient=True)

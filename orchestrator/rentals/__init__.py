@@ -1,0 +1,1 @@
+"""Rented boxes: the providers, the ledger and each box's life cycle."""

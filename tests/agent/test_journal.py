@@ -1,0 +1,89 @@
+"""The readers of what is written under way: the journal, a trial's output and its events."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestrator.agent.job import journal
+from orchestrator.agent.job.events import Events
+from orchestrator.agent.job.output import Scanner
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+values = st.recursive(st.none() | st.integers() | st.text(), st.lists, max_leaves=4)
+journals = st.lists(st.dictionaries(st.text(max_size=4), values, max_size=3), max_size=6)
+
+
+@seeded
+@given(records=journals, cuts=st.lists(st.integers(0, 400), max_size=5))
+def test_a_growing_journal_gives_each_record_once(tmp_path_factory, records, cuts):
+    path = tmp_path_factory.getbasetemp() / "growing"
+    data = b"".join(map(journal.encode, records))
+    found, offset = [], 0
+    for size in [*sorted(cuts), len(data)]:
+        path.write_bytes(data[:size])
+        more, offset = journal.read(path, offset)
+        found += more
+        assert found == records[: data[:size].count(b"\n")]
+
+
+@seeded
+@given(records=journals.filter(bool), where=st.integers(0), byte=st.integers(0, 255))
+def test_damage_costs_records_but_never_changes_one(tmp_path_factory, records, where, byte):
+    path = tmp_path_factory.getbasetemp() / "damaged"
+    data = bytearray(b"".join(map(journal.encode, records)))
+    data[where % len(data)] = byte
+    path.write_bytes(data)
+    found, _ = journal.read(path, 0)
+    assert all(record in records for record in found)
+    assert len(found) >= len(records) - 2
+
+
+@seeded
+@given(
+    filler=st.integers(0, 3 << 20), size=st.integers(5000, 70_000), ending=st.sampled_from([b"\n", b"\r\n"])
+)
+def test_a_metric_is_found_whole_wherever_the_reads_fall(filler, size, ending):
+    noise = b"x" * 99 + ending
+    data = noise * (filler // 100) + b"score 12345" + ending + noise * 12_000
+    scanner = Scanner(r"score (\d+)$")
+    for start in range(0, len(data), size):
+        scanner.add(data[start : start + size])
+    assert scanner.last_match() == "12345"
+
+
+@seeded
+@given(
+    st.lists(st.binary() | st.sampled_from([b'{"event":"step","seconds":"x"}', b'{"event":"start","at":[]}']))
+)
+def test_no_line_of_events_can_crash_or_score(lines):
+    events = Events()
+    for number, line in enumerate(lines):
+        events.add(number, line, 1.0)
+    assert (events.last_word, events.steps()) == ({}, [])
+
+
+def test_many_steps_are_merged_without_changing_the_totals():
+    events = Events()
+    for number in range(5000):
+        events.add(number, b'{"event": "step", "seconds": 0.5, "items": 3}', number)
+    steps = events.steps()
+    assert len(steps) <= 500
+    assert (sum(step[1] for step in steps), sum(step[2] for step in steps)) == (2500, 15000)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "output", "found"),
+    [
+        ("rate ([0-9.]+)", "rate 1.2e+06 a second", "1.2e+06"),
+        ("([0-9.]+) s", "took 1.5e-3 s", "1.5e-3"),
+        ("([0-9]+) s", "took 1,234 s", "1,234"),
+        ("rate ([0-9]+)", "rate 12.5", "12.5"),
+        ("rate ([0-9.]+)", "the rate 12.5.", "12.5"),
+        ("^x,([0-9]+),", "x,12,345", "12"),
+        ("rate ([0-9.]+)", "rate \x1b[1m7\x1b[0m, 8 threads", "7"),
+    ],
+)
+def test_a_pattern_never_gets_part_of_a_number(pattern, output, found):
+    scanner = Scanner(pattern)
+    scanner.add(output.encode())
+    assert scanner.last_match() == found

@@ -1,0 +1,238 @@
+"""Commands and their streams, the same on every transport; and links that drop or freeze."""
+
+import hashlib
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import paramiko
+import pytest
+
+from orchestrator.errors import BadInput, Unreachable
+from orchestrator.inventory import Host
+from orchestrator.remote.transport import Connector
+
+from ..rig import wait
+from ..rig.sshd import Relay, Sshd, free_port
+
+SSH = ["fabric", "openssh"]
+PATIENCE = 60
+
+
+def output(process):
+    return b"".join(iter(lambda: process.read(PATIENCE), b""))
+
+
+def run(connector, host, command="echo hello"):
+    with connector.connect(host) as transport:
+        return output(transport.start(command))
+
+
+def outcome(connector, host):
+    try:
+        return run(connector, host)
+    except Unreachable as error:
+        return error
+
+
+def together(connector, hosts):
+    with ThreadPoolExecutor(len(hosts)) as pool:
+        return list(pool.map(lambda host: outcome(connector, host), hosts))
+
+
+def echoing(connector, host):
+    process = connector.connect(host).start("cat")
+    process.write(b"?", PATIENCE)
+    assert process.read(PATIENCE) == b"?"
+    return process
+
+
+@pytest.fixture
+def connector(sshd):
+    with Connector(sshd.config) as made:
+        yield made
+
+
+@pytest.fixture
+def relay(sshd):
+    with Relay(sshd.port) as made:
+        yield made
+
+
+@pytest.fixture(params=["local", *SSH])
+def transport(request, connector):
+    keys = {"local": True} if request.param == "local" else {"transport": request.param}
+    with connector.connect(Host(name="box", **keys)) as made:
+        yield made
+
+
+def test_output_errors_and_status_are_kept_apart(transport):
+    process = transport.start(r"printf 'a\0\377\r\n'; echo oops >&2; exit 7")
+    assert output(process) == b"a\0\xff\r\n"
+    assert process.exit_code(PATIENCE) == 7
+    assert process.stderr() == "oops\n"
+    assert process.read(0) == b""
+
+
+def test_bulk_upload_arrives_whole_beside_a_flood_of_errors(transport):
+    data = random.Random(1).randbytes(20_000_000)
+    process = transport.start(
+        f"head -c 12000000 /dev/zero >&2; echo end >&2; head -c {len(data)} | sha256sum"
+    )
+    process.write(data, PATIENCE)
+    assert output(process).split()[0].decode() == hashlib.sha256(data).hexdigest()
+    assert process.stderr().endswith("\0end\n") and len(process.stderr()) < 10_000
+
+
+def test_bulk_download_after_a_flood_of_errors(transport):
+    process = transport.start("head -c 12000000 /dev/zero >&2; head -c 12000000 /dev/zero")
+    assert output(process) == bytes(12_000_000)
+
+
+def test_silence_times_out_and_close_wakes_a_reader(transport):
+    process = transport.start("cat")
+    with pytest.raises(TimeoutError):
+        process.read(0.05)
+    assert process.exit_code(0) is None
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(process.read, 600)
+        wait.until(reading.running)
+        process.close()
+        assert reading.result(PATIENCE) == b""
+
+
+def test_writing_to_an_ended_command_leaves_its_reason_readable(transport):
+    process = transport.start("no-such-python")
+    process.write(bytes(5_000_000), PATIENCE)
+    assert output(process) == b""
+    assert process.exit_code(PATIENCE) == 127
+    assert "no-such-python" in process.stderr()
+
+
+def test_fabric_is_imported_only_to_dial():
+    code = """if True:
+        import sys
+        from orchestrator.inventory import Host
+        from orchestrator.transport import Connector
+        Connector().connect(Host(name="here", local=True))
+        print(sorted({"fabric", "paramiko"} & set(sys.modules)))"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_missing_ssh_config_is_bad_input(tmp_path):
+    with pytest.raises(BadInput, match="does not exist"):
+        Connector(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("kind", SSH)
+class TestFaults:
+    def test_refused_connection(self, connector, kind):
+        error = outcome(connector, Host(name="down", port=free_port(), transport=kind))
+        assert "refused" in str(error) and error.transient
+
+    @pytest.mark.parametrize("jumped", [False, True])
+    def test_a_cut_link_is_not_an_end_of_output(self, connector, relay, kind, jumped, capfd):
+        keys = {"jump": f"gate:{relay.port}"} if jumped else {"port": relay.port}
+        host = Host(name="box", transport=kind, **keys)
+        process = echoing(connector, host)
+        relay.cut()
+        for action in (lambda: process.read(PATIENCE), lambda: process.write(bytes(9_000_000), PATIENCE)):
+            with pytest.raises(Unreachable, match="dropped") as caught:
+                action()
+            assert caught.value.transient
+        assert run(connector, host) == b"hello\n"
+        assert capfd.readouterr().err == ""
+
+    def test_frozen_during_a_write(self, connector, relay, kind):
+        process = echoing(connector, Host(name="box", port=relay.port, transport=kind))
+        relay.freeze()
+        with pytest.raises(Unreachable, match="accepted no data"):
+            process.write(bytes(50_000_000), 0.5)
+        process.close()
+
+    def test_many_names_of_a_frozen_sshd_fail_together(self, connector, relay, kind):
+        relay.freeze()
+        hosts = [Host(name=f"h{n}", port=relay.port, transport=kind, connect_timeout=1.5) for n in range(24)]
+        errors = together(connector, hosts)
+        assert all("no answer" in str(error) and error.transient for error in errors)
+        assert relay.connections < len(hosts)
+
+    def test_hanging_hosts_hold_up_nobody_and_closing_releases_them(self, connector, sshd, kind):
+        relays = [Relay(sshd.port) for _ in range(40 if kind == "fabric" else 12)]
+        with ThreadPoolExecutor(len(relays)) as pool:
+            try:
+                hanging = []
+                for relay in relays:
+                    relay.freeze()
+                    host = Host(name="hung", port=relay.port, transport=kind, connect_timeout=500)
+                    hanging.append(pool.submit(outcome, connector, host))
+                wait.until(lambda: all(relay.connections for relay in relays))
+                assert run(connector, Host(name="well", transport=kind)) == b"hello\n"
+                assert not any(future.done() for future in hanging)
+                connector.close()
+                assert all(isinstance(future.result(PATIENCE), Unreachable) for future in hanging)
+            finally:
+                for relay in relays:
+                    relay.close()
+
+    def test_a_crowd_stays_under_the_default_max_startups(self, tmp_path, kind):
+        with Sshd(tmp_path) as server, Connector(server.config) as connector:
+            hosts = [Host(name=f"h{n}", transport=kind, connect_timeout=PATIENCE) for n in range(30)]
+            assert together(connector, hosts) == [b"hello\n"] * 30
+            assert "MaxStartups" not in server.log.read_text()
+
+    def test_logins_that_are_turned_away_are_tried_again(self, tmp_path, kind):
+        with Sshd(tmp_path, ["MaxStartups 2"]) as server, Connector(server.config) as connector:
+            hosts = [Host(name=f"h{n}", transport=kind, connect_timeout=PATIENCE) for n in range(8)]
+            assert together(connector, hosts) == [b"hello\n"] * 8
+
+    def test_a_dead_host_behind_a_jump_host(self, connector, kind):
+        error = outcome(connector, Host(name="down", port=free_port(), jump="gate", transport=kind))
+        assert "cannot connect" in str(error) and error.transient
+
+    def test_a_dead_jump_host(self, connector, kind):
+        port = free_port()
+        error = outcome(connector, Host(name="box", jump=f"gate:{port}", transport=kind))
+        assert f"port {port}" in str(error) and "refused" in str(error) and error.transient
+
+
+def test_frozen_between_login_and_command(connector, relay):
+    transport = connector.connect(Host(name="box", port=relay.port))
+    transport.timeout = 0.5
+    relay.freeze()
+    with pytest.raises(Unreachable, match="no answer"):
+        transport.start("true")
+
+
+def test_data_that_follows_a_close_spares_the_others_behind_the_jump_host(connector, relay):
+    host = Host(name="box", jump=f"gate:{relay.port}", connect_timeout=PATIENCE)
+    channel = connector.connect(host).wire._stream
+    late = paramiko.Message().add_byte(paramiko.common.cMSG_CHANNEL_DATA)
+    late.add_int(channel.remote_chanid).add_string(b"late")
+    channel.close()
+    wait.until(lambda: channel.get_id() not in channel.transport._channels._map)
+    channel.transport._send_user_message(late)  # as a thread does that had passed paramiko's own check
+    assert outcome(connector, host) == b"hello\n"
+    assert relay.connections == 1
+
+
+def test_one_jump_connection_is_shared_and_opened_again(connector, relay):
+    hosts = [Host(name=f"h{n}", jump=f"gate:{relay.port}", connect_timeout=PATIENCE) for n in range(12)]
+    assert together(connector, hosts) == [b"hello\n"] * 12
+    assert relay.connections == 1
+    relay.cut()
+    wait.until(lambda: outcome(connector, hosts[0]) == b"hello\n")
+    assert together(connector, hosts[:4]) == [b"hello\n"] * 4
+    assert relay.connections == 2
+
+
+def test_a_frozen_jump_connection_is_replaced(connector, relay):
+    host = Host(name="box", jump=f"gate:{relay.port}", connect_timeout=2)
+    wait.until(lambda: outcome(connector, host) == b"hello\n")
+    process = echoing(connector, host.model_copy(update={"connect_timeout": PATIENCE}))
+    relay.freeze()
+    with pytest.raises(Unreachable, match="dropped"):
+        process.read(PATIENCE)
+    relay.resume()
+    wait.until(lambda: outcome(connector, host) == b"hello\n")
