@@ -13,7 +13,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.agent.install import decompress
+from orchestrator.agent.install import decompress, loading
 from orchestrator.agent.install.stores import EngineStore
 from orchestrator.environments.engine import Engine
 from orchestrator.environments.environment import Route
