@@ -33,9 +33,10 @@ def count(amount: int, noun: str) -> str:
     return f"{amount} {noun}{'' if amount == 1 else 's'}"
 
 
-def suggest(word: str, valid: Iterable[str]) -> str:
-    """The sentences that follow "unknown X"."""
-    valid = list(valid)
-    nearest = difflib.get_close_matches(word, valid, 1)
-    hint = f"Did you mean {nearest[0]}? " if nearest else ""
-    return f"{hint}Valid: {', '.join(valid) or 'none'}."
+def suggest(word: str, choices: Iterable[str], noun: str = "Valid") -> str:
+    """The sentences that follow "unknown X": the nearest choice, if one is near, and the first few."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower()[:200], by_lower, n=1)
+    hint = f"Did you mean '{by_lower[nearest[0]]}'? " if nearest else ""
+    names = list(by_lower.values())
+    return f"{hint}{noun}: {', '.join(names[:30]) or 'none'}{', ...' if len(names) > 30 else '.'}"

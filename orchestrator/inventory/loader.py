@@ -8,11 +8,12 @@ from typing import Any
 from .. import paths
 from ..errors import BadInput
 from ..records import Value, format_value
+from ..text import suggest
 from . import document
 from .hosts import NAME, Block, read_groups, read_hosts
 from .mistakes import Mistakes, line_of
 from .schema import CATALOG_KEYS, Alerts, Inventory, Retention, Suite, Workload
-from .values import PLACEHOLDER, suggest
+from .values import PLACEHOLDER
 
 SECTIONS = ("defaults", "hosts", "overrides", "groups", "workloads", "suites", "alerts", "retention")
 

@@ -8,9 +8,9 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import BadInput
+from ..text import suggest
 from .document import Text
 from .schema import Model
-from .values import suggest
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
@@ -113,7 +113,7 @@ def _model_at(model: type[Model], keys: Sequence[str]) -> type[Model]:
 def _unknown_key(key: str, known: Sequence[str]) -> str:
     if ":" in key:
         return f"unknown key '{key.split(':')[0]}:...'. Put a space after the colon."
-    return f"unknown key {key!r}. {suggest(key, known, 'Check its indentation. Keys here')}"
+    return f"unknown key {key!r}. {suggest(key, known, 'Keys at this indentation')}"
 
 
 def _wrong_type(expected: str, given: Any) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from ..errors import BadInput
-from .values import suggest
+from ..text import suggest
 
 MAX_HOSTS = 10_000
 

@@ -1,10 +1,8 @@
 """Words as people type them, in the inventory or on the command line."""
 
-import difflib
 import math
 import os
 import re
-from collections.abc import Iterable
 
 from ..errors import BadInput
 from ..records import Value
@@ -62,12 +60,3 @@ def expand_env(text: str) -> str:
         return os.environ[match[1]]
 
     return re.sub(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}", lookup, text)
-
-
-def suggest(word: str, choices: Iterable[str], noun: str = "Known") -> str:
-    """A sentence that names the nearest choice, or else the first few."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(word.lower()[:200], by_lower, n=1):
-        return f"Did you mean '{by_lower[nearest[0]]}'?"
-    names = list(by_lower.values())
-    return f"{noun}: {', '.join(names[:30]) or 'none'}{', ...' if len(names) > 30 else ''}."

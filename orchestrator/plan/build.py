@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from ..errors import BadInput
 from ..inventory import Host, Inventory, Workload, catalog
-from ..inventory.values import PLACEHOLDER, suggest
+from ..inventory.values import PLACEHOLDER
 from ..records import Cell, Params, format_value
+from ..text import suggest
 from . import params
 from .command import plain_words
 from .files import version_of

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ..errors import BadInput
 from ..inventory import Workload
-from ..inventory.values import parse_value, suggest
+from ..inventory.values import parse_value
 from ..records import Params, Value, format_value
+from ..text import suggest
 
 MAX_COMBINATIONS = 1000
 _KINDS = {"int": "a whole number above 0", "number": "a number above 0"}
@@ -40,9 +41,7 @@ def check_settings(settings: Sequence[Setting], workloads: Sequence[Workload]) -
         valid = list(dict.fromkeys(name for workload in meant for name in workload.params))
         if setting.name not in valid:
             owners = " or ".join(workload.name for workload in meant)
-            hint = suggest(setting.name, valid, "Valid")
-            listed = "" if hint.startswith("Valid") else f" Valid: {', '.join(valid)}."
-            raise BadInput(f"{setting.name!r} is not a parameter of {owners}. {hint}{listed}")
+            raise BadInput(f"{setting.name!r} is not a parameter of {owners}. {suggest(setting.name, valid)}")
 
 
 def combinations(workload: Workload, settings: Sequence[Setting], quick: bool) -> list[Params]:

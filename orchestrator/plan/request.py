@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from ..errors import BadInput
 from ..inventory import Inventory
-from ..inventory.values import suggest
+from ..text import suggest
 
 
 class Request(BaseModel):

@@ -145,7 +145,7 @@ def test_figures(load, cells, options, values, unit):
         ("a,5\nb,6\n", {"unit": "s"}, "Add headings"),
         ("GPU,BERT,bert\na,5,6\n", {"unit": "s"}, "2 columns"),
         ("GPU,BERT,GRU\na,5,6\n", {"unit": "s", "workload": "w"}, "--value"),
-        ("GPU,BERT\na,5\n", {"unit": "s", "value": "BRET"}, "Did you mean BERT"),
+        ("GPU,BERT\na,5\n", {"unit": "s", "value": "BRET"}, "Did you mean 'BERT'"),
         ("GPU,BERT (s),Notes\na,86,96\nb,26.2,slow\n", {}, "Row 2, column 'BERT.*start of 86,96"),
         ("GPU,BERT,GRU,Notes\na,86,96,4.2,\n", {"unit": "s"}, "Row 2, column 'BERT.*start of 86,96"),
         ("GPU,BERT (s),GRU (s)\na,12*,2\n", {}, "Row 2, column 'BERT.*not a number"),
