@@ -1,0 +1,3 @@
+read -r speed seconds < "$SPEED_FILE"
+sleep "$seconds"
+echo "rendered $((speed + $$ % 5)) frames/s"
