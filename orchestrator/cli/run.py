@@ -164,6 +164,7 @@ def _check(given: dict[str, Any], suite: str | None, retry: str | None) -> None:
 def _plan(
     workspace: Workspace, given: dict[str, Any], suite: str | None, retry: str | None, dry_run: bool
 ) -> "Plan":
+    from ..inventory.patterns import NoSuchHost
     from ..plan import Request, build
     from ..run.prepare import snapshots_of
     from ..run.retry import plan_retry
@@ -179,8 +180,8 @@ def _plan(
     pattern = given.get("hosts")
     try:
         return build(inventory, request, snapshots)
-    except BadInput as error:
-        if pattern and Path(pattern).exists() and "matches no host" in str(error):
+    except NoSuchHost as error:
+        if pattern and Path(pattern).exists():
             raise BadInput(
                 f"{error}\n{pattern} is a file here: the shell seems to have expanded an unquoted pattern. "
                 "Quote it, as in --hosts 'gpu-*'."

@@ -15,6 +15,10 @@ _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,5}))?)?")
 
 
+class NoSuchHost(BadInput):
+    """A term of a pattern matches no host."""
+
+
 def expand(text: str) -> list[str]:
     """The names in `gpu-[01-04]` or `r[1-2]n[1,3]`. Text without brackets is one name."""
     pieces = _BRACKETS.split(text)
@@ -79,7 +83,7 @@ def _matches(term: str, tags_by_name: Mapping[str, Sequence[str]]) -> set[str]:
         found = {name for name, tags in tags_by_name.items() if term[1:] in tags}
         if not found:
             known = sorted({f"@{tag}" for tags in tags_by_name.values() for tag in tags})
-            raise BadInput(f"{term!r} matches no host. {suggest(term, known, 'Tags')}")
+            raise NoSuchHost(f"{term!r} matches no host. {suggest(term, known, 'Tags')}")
         return found
     if "*" in term or "?" in term:
         found = {name for glob in expand(term) for name in tags_by_name if fnmatchcase(name, glob)}
@@ -87,5 +91,5 @@ def _matches(term: str, tags_by_name: Mapping[str, Sequence[str]]) -> set[str]:
         found = {name for name in expand(term) if name in tags_by_name}
     if not found:
         hint = "Separate names with commas." if " " in term else suggest(term, tags_by_name, "Hosts")
-        raise BadInput(f"{term!r} matches no host. {hint}")
+        raise NoSuchHost(f"{term!r} matches no host. {hint}")
     return found
