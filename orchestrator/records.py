@@ -1,10 +1,15 @@
 """The words that every part shares. Unknown is None, never 0. Times are epoch seconds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-Json = dict[str, Any]
+from .agent.protocol.environment import Installed
+from .agent.protocol.notice import Notice
+from .agent.protocol.probe import Probe
+
+Json = dict[str, Any]  # for what belongs to the user or to an outside service, and for JSON on its way out
 Value = str | int | float | bool
 Params = dict[str, Value]
 
@@ -36,7 +41,7 @@ class Trial:
     reason: str | None = None
     span: list[float] | None = None  # start and stop of the timed part
     details: Json = field(default_factory=dict)
-    warnings: list[Json] = field(default_factory=list)  # each {kind, message}
+    warnings: list[Notice] = field(default_factory=list)
     # The bulky trace, filled by Store.load_traces.
     steps: list[list[float]] = field(default_factory=list)  # each [end, seconds, items]
     samples: Json = field(default_factory=dict)  # see docs/telemetry.md
@@ -44,18 +49,26 @@ class Trial:
 
 
 @dataclass(slots=True)
+class RentedBox:
+    provider: str | None = None
+    instance: str | int | None = None
+    machine_id: str | int | None = None  # the provider's name for the machine that the box is on
+    borrowed: bool = False  # the user rented it, so it outlives the run
+
+
+@dataclass(slots=True)
 class Machine:
     """A host as one run saw it."""
 
     name: str
-    probe: Json | None = None  # None if it was never seen
+    probe: Probe | None = None  # None if it was never seen
     address: str | None = None
     user: str | None = None
     tags: list[str] = field(default_factory=list)
     notes: str | None = None
     usd: float | None = None
     usd_per_hour: float | None = None
-    rental: Json | None = None  # provider, instance, machine_id
+    rental: RentedBox | None = None
 
 
 @dataclass(slots=True)
@@ -91,8 +104,8 @@ class Cell:
     status: Status
     reason: str | None = None
     runtime: str | None = None
-    environment: Json = field(default_factory=dict)  # flavour, image, digest
-    warnings: list[Json] = field(default_factory=list)
+    environment: Installed | None = None
+    warnings: list[Notice] = field(default_factory=list)
     reproduce: str | None = None  # the command that measures it again
     trials: list[Trial] = field(default_factory=list)
     id: int = 0  # given by the store
@@ -120,15 +133,24 @@ class Cell:
 
     @property
     def gpu_indexes(self) -> list[int]:
-        if not self.device or not self.device.startswith("gpu"):
-            return []
-        return [int(index) for index in self.device.removeprefix("gpu").split("+")]
+        return cards_of(self.device)
 
     @property
     def case(self) -> tuple[str, str, tuple[tuple[str, str], ...], bool]:
         """Cells are ranked together only if this is equal."""
         params = tuple(sorted((name, format_value(value)) for name, value in self.params.items()))
         return self.workload, self.version, params, self.run.quick
+
+
+def device_name(cards: Sequence[int]) -> str:
+    """`gpu0+1` for those two cards, and `cpu` for none."""
+    return "gpu" + "+".join(map(str, cards)) if cards else "cpu"
+
+
+def cards_of(device: str | None) -> list[int]:
+    """The indexes of the GPUs that a device's name lists."""
+    listed = device[3:] if device and device.startswith("gpu") else ""
+    return [int(index) for index in listed.split("+") if index]
 
 
 def format_value(value: Value) -> str:

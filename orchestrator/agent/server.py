@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from .errors import AgentError, describe
 from .lock import boot_identity
+from .protocol.record import parse_as, to_json
 
 HEARTBEAT_SECONDS = 2
 
@@ -75,15 +76,17 @@ class Server:
                     self._send(reply)
 
     def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        module, _, function = request["function"].rpartition(".")
-        arguments = request["arguments"]
+        module, _, name = request["function"].rpartition(".")
         body = Body(self._requests) if request["body"] else None
-        if body:
-            arguments["body"] = io.BufferedReader(body, 1 << 18)
         try:
-            return {
-                "result": getattr(importlib.import_module(f".{module}", __package__), function)(**arguments)
+            function = getattr(importlib.import_module(f".{module}", __package__), name)
+            arguments = {
+                key: parse_as(function.__annotations__[key], function.__module__, value)
+                for key, value in request["arguments"].items()
             }
+            if body:
+                arguments["body"] = io.BufferedReader(body, 1 << 18)
+            return {"result": to_json(function(**arguments))}
         except Exception as error:
             return {"error": describe(error)}
         finally:

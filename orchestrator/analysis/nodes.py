@@ -6,6 +6,7 @@ other's are in `samples["nodes"][name]`, with its probe and with the timed span 
 
 from dataclasses import replace
 
+from ..agent.protocol.probe import Probe
 from ..records import Cell, Json, Trial
 from ..text import clean
 from . import energy, fairness, throttle
@@ -71,7 +72,9 @@ def _split(cell: Cell) -> dict[str, Cell]:
     parts = {clean(first): cell}
     for name in others:
         seen = [mapping(mapping(mapping(trial.samples).get("nodes")).get(name)) for trial in cell.trials]
-        probe = next((mapping(node["probe"]) for node in seen if node.get("probe")), None)
+        probe = next(
+            (Probe.parse(mapping(node["probe"]), lenient=True) for node in seen if node.get("probe")), None
+        )
         # The details name the first node's cards, and the steps are on its clock.
         details = {"device": mapping(cell.details).get("device")}
         trials = [

@@ -54,7 +54,7 @@ class Result:
 
         cell = self.cell
         from_trials = {w["kind"]: w for trial in cell.trials for w in trial.warnings}
-        found = [*self._noise(), *cell.warnings, *from_trials.values(), *nodes.warnings(cell)]
+        found: list[Json] = [*self._noise(), *cell.warnings, *from_trials.values(), *nodes.warnings(cell)]
         return list({(w["kind"], w["message"]): w for w in found}.values())
 
     def _noise(self) -> list[Json]:

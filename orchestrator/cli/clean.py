@@ -26,7 +26,7 @@ def clean(
 
     workspace: Workspace = ctx.obj
     selected = standing_hosts(workspace.inventory(), hosts)
-    surveys = visit(selected, workspace.ssh_config, lambda link, host: link.call("clean.survey"))
+    surveys = visit(selected, workspace.ssh_config, lambda agent, host: agent.list_removable())
     codes, shown = [], {}
     for name, survey in surveys.items():
         if isinstance(survey, OrchError):
@@ -52,7 +52,7 @@ def clean(
                 visit(
                     selected,
                     workspace.ssh_config,
-                    lambda link, host: link.call("clean.remove", names=shown[host.name]),
+                    lambda agent, host: agent.remove(names=shown[host.name]),
                 )
             )
     raise typer.Exit(min(codes, default=0))

@@ -12,7 +12,7 @@ from .context import Workspace, err, out
 if TYPE_CHECKING:
     from ..environments import Provisioner
     from ..inventory import Host, Workload
-    from ..remote.link import Link
+    from ..remote.client import Agent
 
     Lines = list[str | HostError]
 
@@ -32,8 +32,8 @@ def list_(
     """Show what each host needs, whether it is there, and how it would get there."""
     from ..environments import prefetch
 
-    def look(provisioner: "Provisioner", link: "Link", host: "Host", chosen: "list[Workload]") -> "Lines":
-        needed = prefetch.needs(provisioner, link, host, chosen, runtime)
+    def look(provisioner: "Provisioner", agent: "Agent", host: "Host", chosen: "list[Workload]") -> "Lines":
+        needed = prefetch.needs(provisioner, agent, host, chosen, runtime)
         return [need if isinstance(need, HostError) else need.summary for need in needed]
 
     _on_hosts(ctx.obj, hosts, workloads, runtime, look)
@@ -49,11 +49,11 @@ def build(
     """Build the images that the hosts need, on the controller."""
     from ..environments import contexts, prefetch
 
-    def make(provisioner: "Provisioner", link: "Link", host: "Host", chosen: "list[Workload]") -> "Lines":
+    def make(provisioner: "Provisioner", agent: "Agent", host: "Host", chosen: "list[Workload]") -> "Lines":
         lines: Lines = []
         if push and not host.registry:
             raise HostError("it has no `registry:` to push to. Add one, or leave out --push")
-        for arch, environment in prefetch.images_to_build(link, host, chosen):
+        for arch, environment in prefetch.images_to_build(agent, host, chosen):
             if provisioner.engine.arch() != arch:
                 raise HostError(
                     f"the controller has no Docker for {arch}. `orch image ship` builds on the host"
@@ -77,13 +77,13 @@ def ship(
     from ..agent.install.disk import size_text
     from ..environments import prefetch
 
-    def send(provisioner: "Provisioner", link: "Link", host: "Host", chosen: "list[Workload]") -> "Lines":
+    def send(provisioner: "Provisioner", agent: "Agent", host: "Host", chosen: "list[Workload]") -> "Lines":
         lines: Lines = []
-        for need in prefetch.needs(provisioner, link, host, chosen, runtime):
+        for need in prefetch.needs(provisioner, agent, host, chosen, runtime):
             try:
                 if isinstance(need, HostError):
                     raise need
-                ready = provisioner.deliver(link, host, need, _progress(host))
+                ready = provisioner.deliver(agent, host, need, _progress(host))
             except HostError as error:
                 lines.append(error)
                 continue
@@ -115,7 +115,7 @@ def _on_hosts(
     chosen = prefetch.named_workloads(workspace.inventory(), workloads)
     with Provisioner(workspace.store_dir / "cache") as provisioner:
         answers = visit(
-            selected, workspace.ssh_config, lambda link, host: work(provisioner, link, host, chosen)
+            selected, workspace.ssh_config, lambda agent, host: work(provisioner, agent, host, chosen)
         )
     codes = []
     for name, lines in answers.items():

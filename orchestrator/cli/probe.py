@@ -1,6 +1,7 @@
 """Show each host's hardware."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -53,7 +54,9 @@ def probe_hosts(
     if not hosts:
         err.print("The inventory has no host to look at: `rent:` hosts exist only during a run.")
     standing = [host for host in hosts if not host.rented_per_run]
-    look = cluster.probe_to_show if compute_nodes else lambda link, _: probing.probe(link, fresh=True)
+    look: Callable[..., Json] = (
+        cluster.probe_to_show if compute_nodes else lambda link, _: probing.probe(link, fresh=True)
+    )
     if any(host.rent for host in standing):
         from ..rentals.renting import locate
 

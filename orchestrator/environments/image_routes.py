@@ -1,20 +1,17 @@
 """Deciding how an image gets to a host. Nothing here changes anything."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ..agent.install.disk import size_text
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
+from ..remote.client import Agent
 from . import contexts, flavours
 from .engine import Engine
 from .environment import Environment, Route
 from .sharing import Shared
 from .shipping import Shipper
-
-if TYPE_CHECKING:
-    from ..remote.link import Link
 
 
 def base_of(host: Host) -> str:
@@ -32,7 +29,7 @@ class RoutePlanner:
 
     def plan(
         self,
-        link: "Link",
+        agent: Agent,
         host: Host,
         wanted: Environment,
         arch: str,
@@ -46,15 +43,13 @@ class RoutePlanner:
         if wanted.recipe or wanted.context:
             names += [contexts.in_registry(host.registry, wanted.image)] if host.registry else []
             names += [base_of(host)] if wanted.recipe else []
-        seen = link.call(
-            "install.images.look", timeout=300, runtime=wanted.runtime, references=names, vendor=vendor
-        )
+        seen = agent.inspect_images(runtime=wanted.runtime, references=names, vendor=vendor)
         if seen["gpu_problem"]:
             raise HostError(seen["gpu_problem"])
         if wanted.recipe or wanted.context:
-            route, image, how = self._for_a_build(link, host, wanted, arch, seen["images"], last_resort)
+            route, image, how = self._for_a_build(agent, host, wanted, arch, seen["images"], last_resort)
         else:
-            route, image, how = self._for_a_name(link, host, wanted, arch, seen["images"][wanted.image])
+            route, image, how = self._for_a_name(agent, host, wanted, arch, seen["images"][wanted.image])
         how = "already there, 0 bytes to send" if route is Route.PRESENT else how
         what = (
             f"flavour {wanted.flavour}"
@@ -66,7 +61,7 @@ class RoutePlanner:
         return replace(wanted, image=image, route=route, summary=f"{wanted.runtime}, {what}: {how}")
 
     def _for_a_name(
-        self, link: "Link", host: Host, wanted: Environment, arch: str, on_host: Json | None
+        self, agent: Agent, host: Host, wanted: Environment, arch: str, on_host: Json | None
     ) -> tuple[Route, str, str]:
         """The controller's copy of a user's image wins, so that every host measures the same one."""
         name, runtime = str(wanted.image), wanted.runtime
@@ -75,9 +70,9 @@ class RoutePlanner:
             if on_host and (on_host["layers"], on_host["env"]) == (own["layers"], own["env"]):
                 return Route.PRESENT, name, ""
             copy = contexts.shipped_name(own)
-            if link.call("install.images.look", runtime=runtime, references=[copy])["images"][copy]:
+            if agent.inspect_images(runtime=runtime, references=[copy])["images"][copy]:
                 return Route.PRESENT, copy, ""
-            return Route.SHIP, name, f"ship {self._shipper.estimate(link, runtime, own)}"
+            return Route.SHIP, name, f"ship {self._shipper.estimate(agent, runtime, own)}"
         if on_host:
             return Route.PRESENT, name, ""
         if name.endswith(".sif"):
@@ -91,7 +86,7 @@ class RoutePlanner:
         return Route.SHIP, name, "pull on the controller, then ship it"
 
     def _for_a_build(
-        self, link: "Link", host: Host, wanted: Environment, arch: str, on_host: Json, last_resort: bool
+        self, agent: Agent, host: Host, wanted: Environment, arch: str, on_host: Json, last_resort: bool
     ) -> tuple[Route, str, str]:
         name, runtime, base = str(wanted.image), wanted.runtime, base_of(host)
         newest_base = None
@@ -115,7 +110,7 @@ class RoutePlanner:
         )
         own = None if ship_problem else self._engine.inspect(name)
         if own and is_built_on(own, newest_base):
-            return Route.SHIP, name, f"ship {self._shipper.estimate(link, runtime, own)}"
+            return Route.SHIP, name, f"ship {self._shipper.estimate(agent, runtime, own)}"
         build_problem = "`delivery: ship` is set" if host.delivery == "ship" else None
         build_problem = "Apptainer cannot build it" if runtime == "apptainer" else build_problem
         if not ship_problem and wanted.recipe and not self._engine.inspect(base):
@@ -128,7 +123,7 @@ class RoutePlanner:
             return Route.SHIP, name, f"build on the controller, then ship it, {size} to send"
 
         doubtful = not build_problem and check and not last_resort and not on_host[base]
-        if doubtful and not link.call("install.images.can_pull", runtime=runtime, reference=base):
+        if doubtful and not agent.can_pull(runtime=runtime, reference=base):
             build_problem = f"the host cannot pull {base}"
         if build_problem:
             raise HostError(

@@ -1,11 +1,10 @@
 """Getting an image onto a host by the route that was planned."""
 
-from typing import TYPE_CHECKING
-
 from ..agent.install import unpack
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
+from ..remote.client import Agent
 from . import contexts
 from .engine import Engine
 from .environment import Environment, Progress, Route
@@ -15,24 +14,20 @@ from .sharing import Meter, Shared
 from .shipping import Shipper
 from .wheelhouse import Wheelhouse
 
-if TYPE_CHECKING:
-    from ..remote.link import Link
-
 
 class Images:
     def __init__(self, engine: Engine, shipper: Shipper, wheelhouse: Wheelhouse, shared: Shared) -> None:
         self._engine, self._shipper, self._wheelhouse, self._shared = engine, shipper, wheelhouse, shared
 
-    def deliver(self, link: "Link", host: Host, environment: Environment, progress: Progress) -> Json:
+    def deliver(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Json:
         name, sent = str(environment.image), 0
         if environment.route is Route.SHIP:
-            name, sent = self._ship(link, host, environment, progress)
+            name, sent = self._ship(agent, host, environment, progress)
         elif environment.route is Route.BUILD:
-            sent = self._build_on_host(link, host, environment, progress)
+            sent = self._build_on_host(agent, host, environment, progress)
         elif environment.route is Route.PULL:
-            name, sent = self._pull(link, host, environment, progress)
-        ready = link.call(
-            "install.images.ready",
+            name, sent = self._pull(agent, host, environment, progress)
+        ready = agent.prepare_image(
             runtime=environment.runtime,
             reference=name,
             needs_python=environment.needs_python,
@@ -80,27 +75,25 @@ class Images:
             self._engine.pull(name)
 
     def _ship(
-        self, link: "Link", host: Host, environment: Environment, progress: Progress
+        self, agent: Agent, host: Host, environment: Environment, progress: Progress
     ) -> tuple[str, int]:
         image = self.on_controller(host, environment, progress)
         built = environment.recipe or environment.context
         name = str(environment.image) if built else contexts.shipped_name(image)
-        there = link.call("install.images.look", runtime=environment.runtime, references=[name])["images"][
-            name
-        ]
+        there = agent.inspect_images(runtime=environment.runtime, references=[name])["images"][name]
         if (
             there and there["layers"] == image["layers"]
         ):  # such as a local host, whose Docker is the controller's
-            link.call("install.images.note_ours", runtime=environment.runtime, reference=name)
+            agent.mark_image_ours(runtime=environment.runtime, reference=name)
             return name, 0
-        return name, self._shipper.ship(link, environment.runtime, name, image, progress)
+        return name, self._shipper.ship(agent, environment.runtime, name, image, progress)
 
     def _pull(
-        self, link: "Link", host: Host, environment: Environment, progress: Progress
+        self, agent: Agent, host: Host, environment: Environment, progress: Progress
     ) -> tuple[str, int]:
         progress(f"pulling {environment.image}")
         try:
-            link.call("install.images.pull", runtime=environment.runtime, reference=environment.image)
+            agent.pull_image(runtime=environment.runtime, reference=str(environment.image))
         except HostError as error:
             if environment.recipe or environment.context:
                 raise HostError(f"{error}. `orch image build --push` puts it into the registry") from None
@@ -111,15 +104,15 @@ class Images:
                 image = self.on_controller(host, environment, progress)
             except HostError:
                 raise error from None
-            if processor(image["arch"]) != processor(link.call("install.pythons.own")["arch"]):
+            if processor(image["arch"]) != processor(agent.own_python()["arch"]):
                 raise
-            return self._ship(link, host, environment, progress)
+            return self._ship(agent, host, environment, progress)
         return str(environment.image), 0
 
-    def _build_on_host(self, link: "Link", host: Host, environment: Environment, progress: Progress) -> int:
+    def _build_on_host(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> int:
         runtime, name, recipe, base = (
             environment.runtime,
-            environment.image,
+            str(environment.image),
             environment.recipe,
             base_of(host),
         )
@@ -127,17 +120,16 @@ class Images:
             progress("building your Dockerfile on the host")
             meter = Meter("files", 0, progress)
             body = meter.count(contexts.archive(environment.context))
-            link.call("install.images.build", body=body, runtime=runtime, reference=name)
+            agent.build_image(body, runtime=runtime, reference=name)
             return meter.sent
         assert recipe
         progress(f"looking at {base}")
-        link.call("install.images.pull", runtime=runtime, reference=base)
-        python = link.call("install.images.python_in", runtime=runtime, reference=base)
+        agent.pull_image(runtime=runtime, reference=base)
+        python = agent.python_in_image(runtime=runtime, reference=base)
         order = contexts.our_order(recipe, base, python)
-        layers, sent = self._wheelhouse.bring(link, host, order, None, progress, ship=False)
+        layers, sent = self._wheelhouse.bring(agent, host, order, None, progress, ship=False)
         progress(f"building {name} on the host")
-        link.call(
-            "install.images.build_from_wheels",
+        agent.build_image_from_wheels(
             runtime=runtime,
             reference=name,
             dockerfile=contexts.our_dockerfile(recipe, base, python, len(layers)),

@@ -1,18 +1,15 @@
 """Preparing and clearing hosts outside a run: what `orch image` and `orch clean` work on."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ..errors import BadInput, HostError
 from ..inventory import Host, Inventory, Workload, catalog
+from ..remote.client import Agent
 from ..remote.probing import probe
 from . import flavours
 from .environment import Environment
 from .provisioner import Provisioner, wanted_image
 from .recipe import Recipe
-
-if TYPE_CHECKING:
-    from ..remote.link import Link
 
 
 def standing_hosts(inventory: Inventory, pattern: str | None) -> list[Host]:
@@ -36,23 +33,23 @@ def named_workloads(inventory: Inventory, names: str | None) -> list[Workload]:
 
 
 def needs(
-    provisioner: Provisioner, link: "Link", host: Host, workloads: list[Workload], runtime: str | None
+    provisioner: Provisioner, agent: Agent, host: Host, workloads: list[Workload], runtime: str | None
 ) -> list[Environment | HostError]:
     """Each environment that a run of these workloads would use on this host, or why there is none."""
-    seen = probe(link)
+    seen = probe(agent)
     found: dict[object, Environment | HostError] = {}
     for workload, gpus in _devices(workloads, seen["gpus"]):
         try:
-            environment = provisioner.describe(link, host, seen, workload, gpus, runtime)
+            environment = provisioner.describe(agent, host, seen, workload, gpus, runtime)
             found.setdefault(environment, environment)
         except HostError as error:
             found.setdefault(str(error), error)
     return list(found.values())
 
 
-def images_to_build(link: "Link", host: Host, workloads: list[Workload]) -> list[tuple[str, Environment]]:
+def images_to_build(agent: Agent, host: Host, workloads: list[Workload]) -> list[tuple[str, Environment]]:
     """The images that can be built for this host, whatever its runtime, each with its processor."""
-    seen = probe(link)
+    seen = probe(agent)
     arch = flavours.processor(seen["system"]["arch"])
     wanted = []
     for workload, gpus in _devices(workloads, seen["gpus"]):

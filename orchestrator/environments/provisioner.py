@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from ..agent.protocol.environment import Installed
 from ..errors import HostError
 from ..inventory import Host, Workload
 from ..records import Json
+from ..remote.client import Agent
 from . import contexts, flavours, virtualenvs
 from .engine import Engine
 from .environment import Environment, Progress
@@ -19,9 +21,6 @@ from .recipe import Recipe
 from .sharing import Shared
 from .shipping import Shipper
 from .wheelhouse import Wheelhouse
-
-if TYPE_CHECKING:
-    from ..remote.link import Link
 
 RUNTIMES = ("docker", "podman", "apptainer", "native")
 # Of a host's `env:`, these describe the host or steer its runtime, and stay out of containers.
@@ -58,7 +57,7 @@ class Provisioner:
 
     def describe(
         self,
-        link: "Link",
+        agent: Agent,
         host: Host,
         probe: Json,
         workload: Workload,
@@ -95,7 +94,7 @@ class Provisioner:
                     raise HostError("it cannot run an image. Use Docker, Podman or Apptainer")
                 packages_only = replace(recipe, system_packages=())
                 return virtualenvs.plan(
-                    link, host, packages_only, self._wheelhouse, torch_optional=torch_optional
+                    agent, host, packages_only, self._wheelhouse, torch_optional=torch_optional
                 )
             if host.slurm and name != "apptainer":
                 raise HostError("Slurm's nodes do not see the login node's images. Use native or apptainer")
@@ -103,15 +102,15 @@ class Provisioner:
                 raise HostError(probe["runtime_problems"].get(name) or "not working. See `orch probe`")
             wanted = wanted_image(name, host, workload, recipe, arch)
             vendor = gpus[0]["vendor"] if gpus else None
-            return self._routes.plan(link, host, wanted, arch, vendor, last_resort=last_resort)
+            return self._routes.plan(agent, host, wanted, arch, vendor, last_resort=last_resort)
 
         names = [name for name in RUNTIMES if recipe or name != "native"] if asked == "auto" else [asked]
         return _first_that_works(plan, names)
 
-    def deliver(self, link: "Link", host: Host, environment: Environment, progress: Progress) -> Json:
+    def deliver(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Installed:
         """Makes it ready. Under `auto` the result's runtime may be a later one than was planned."""
         try:
-            ready = self._make_ready(link, host, environment, progress)
+            made = self._make_ready(agent, host, environment, progress)
         except HostError as error:
             if not environment.fallback:
                 raise
@@ -121,21 +120,20 @@ class Provisioner:
                 raise error from None
             progress(f"passing over {environment.runtime} for {following.runtime}: {error}")
             try:
-                ready = self.deliver(link, host, following, progress)
+                ready = self.deliver(agent, host, following, progress)
             except HostError as later:
                 raise later if str(later) in str(error) else HostError(f"{error}; then {later}") from None
-            return {**ready, "passed_over": {environment.runtime: str(error), **ready.get("passed_over", {})}}
-        blank = dict.fromkeys(("image", "digest", "python"))
-        return {"runtime": environment.runtime, "flavour": environment.flavour, **blank, **ready}
+            return ready.replace(passed_over={environment.runtime: str(error), **ready.passed_over})
+        return Installed(environment.runtime, environment.flavour, **made)
 
-    def _make_ready(self, link: "Link", host: Host, environment: Environment, progress: Progress) -> Json:
+    def _make_ready(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Json:
         if environment.image:
             names = [name for name in host.env if not name.startswith(HOST_ONLY)]
-            return {**self.images.deliver(link, host, environment, progress), "host_env": names}
+            return {**self.images.deliver(agent, host, environment, progress), "host_env": names}
         if environment.recipe:
-            return virtualenvs.deliver(link, host, environment, self._wheelhouse, progress)
+            return virtualenvs.deliver(agent, host, environment, self._wheelhouse, progress)
         if environment.python:
-            return {"python": link.call("install.pythons.describe", python=environment.python)["executable"]}
+            return {"python": agent.describe_python(python=environment.python)["executable"]}
         return {}
 
 

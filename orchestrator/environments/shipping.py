@@ -1,27 +1,24 @@
 """Sending an image to a host: only the layers that it lacks, compressed and streamed."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ..agent.install import disk
 from ..agent.install.disk import size_text
 from ..agent.install.loading import part_header
 from ..errors import HostError
 from ..records import Json
+from ..remote.client import Agent
 from .environment import Progress
 from .layers import LayerCache
 from .sharing import Meter, Shared
-
-if TYPE_CHECKING:
-    from ..remote.link import Link
 
 
 class Shipper:
     def __init__(self, cache: LayerCache, shared: Shared) -> None:
         self._cache, self._shared = cache, shared
 
-    def estimate(self, link: "Link", runtime: str, image: Json) -> str:
-        layers = link.call("install.loading.wanted", runtime=runtime, layers=image["layers"])["layers"]
+    def estimate(self, agent: Agent, runtime: str, image: Json) -> str:
+        layers = agent.wanted_layers(runtime=runtime, layers=image["layers"])["layers"]
         cached = [layer for layer in map(self._cache.cached, layers) if layer]
         if len(cached) == len(layers):
             size = size_text(sum(layer.path.stat().st_size for layer in cached))
@@ -29,26 +26,27 @@ class Shipper:
             size = f"at most {size_text(self._unpacked_size(image, layers))}"
         return f"{len(layers)} of {len(image['layers'])} layers, {size} to send"
 
-    def ship(self, link: "Link", runtime: str, reference: str, image: Json, progress: Progress) -> int:
+    def ship(self, agent: Agent, runtime: str, reference: str, image: Json, progress: Progress) -> int:
         """Returns the bytes sent. `image` is the controller's, and the host will call it `reference`."""
-        wanted = link.call("install.loading.wanted", timeout=300, runtime=runtime, layers=image["layers"])
+        wanted = agent.wanted_layers(runtime=runtime, layers=image["layers"])
         size = self._unpacked_size(image, wanted["layers"])
-        link.call(
-            "install.loading.require_space",
+        agent.require_image_space(
             runtime=runtime,
             size=image["size"] if wanted["keep"] else size,
         )
         meter = Meter("the image", size // 3, progress)
         with self._shared.uplink:
             progress(f"shipping {len(wanted['layers'])} of the image's {len(image['layers'])} layers")
-            refusal = self._send(link, runtime, reference, image, wanted, meter)
+            refusal = self._send(agent, runtime, reference, image, wanted, meter)
             everything = list(dict.fromkeys(image["layers"]))
             damaged = bool(refusal and refusal.startswith("a layer is"))
             if damaged:
                 self._cache.forget(everything)
             if damaged or (refusal and wanted["layers"] != everything):
                 progress(f"{runtime} did not take that ({refusal}); shipping the whole image")
-                refusal = self._send(link, runtime, reference, image, {**wanted, "layers": everything}, meter)
+                refusal = self._send(
+                    agent, runtime, reference, image, {**wanted, "layers": everything}, meter
+                )
         if refusal:
             raise HostError(
                 f"{runtime} could not load the image ({refusal}). Check its disk, or set `delivery: build`"
@@ -56,7 +54,7 @@ class Shipper:
         return meter.sent
 
     def _send(
-        self, link: "Link", runtime: str, reference: str, image: Json, wanted: Json, meter: Meter
+        self, agent: Agent, runtime: str, reference: str, image: Json, wanted: Json, meter: Meter
     ) -> str | None:
         failures: list[HostError] = []
 
@@ -77,7 +75,7 @@ class Shipper:
             "keep": wanted["keep"],
         }
         try:
-            return link.call("install.loading.load", meter.count(parts()), 600, image=image, **arguments)
+            return agent.load_image(meter.count(parts()), image=image, **arguments)
         except HostError as error:
             raise (failures[0] if failures else error) from None
 

@@ -1,25 +1,21 @@
 """The native runtime: planning and building a virtualenv on a host."""
 
-from typing import TYPE_CHECKING
-
 from ..agent.install.disk import size_text
 from ..agent.install.stores import short_hash
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
+from ..remote.client import Agent
 from . import flavours
 from .environment import Environment, Progress, Route
 from .recipe import Recipe, torch_problem
 from .wheelhouse import Wheelhouse
 
-if TYPE_CHECKING:
-    from ..remote.link import Link
-
 
 def plan(
-    link: "Link", host: Host, recipe: Recipe, wheelhouse: Wheelhouse, *, torch_optional: bool
+    agent: Agent, host: Host, recipe: Recipe, wheelhouse: Wheelhouse, *, torch_optional: bool
 ) -> Environment:
-    python = link.call("install.pythons.choose", versions=flavours.table().pythons)
+    python = agent.choose_python(versions=flavours.table().pythons)
     problem = torch_problem(python)
     if problem and not torch_optional:
         raise HostError(
@@ -29,9 +25,9 @@ def plan(
     if problem:
         recipe = Recipe.without_torch()
     size = size_text(recipe.download_bytes)
-    if link.call("install.venvs.find", name=_name(recipe, python)):
+    if agent.find_venv(name=_name(recipe, python)):
         route, how = Route.PRESENT, "already there, 0 bytes to send"
-    elif host.delivery != "ship" and wheelhouse.host_fetches(link, host, python["executable"]):
+    elif host.delivery != "ship" and wheelhouse.host_fetches(agent, host, python["executable"]):
         route, how = Route.BUILD, f"build on the host, whose pip fetches about {size}, 0 bytes to send"
     else:
         route, how = Route.SHIP, f"ship wheels, about {size} to send"
@@ -41,26 +37,25 @@ def plan(
 
 
 def deliver(
-    link: "Link", host: Host, environment: Environment, wheelhouse: Wheelhouse, progress: Progress
+    agent: Agent, host: Host, environment: Environment, wheelhouse: Wheelhouse, progress: Progress
 ) -> Json:
     recipe, base = environment.recipe, environment.python
-    assert recipe
-    python = link.call("install.pythons.describe", python=base)
+    assert recipe and base
+    python = agent.describe_python(python=base)
     name = _name(recipe, python)
-    inside, sent = link.call("install.venvs.find", name=name), 0
+    inside, sent = agent.find_venv(name=name), 0
     if not inside:
         ship = environment.route is Route.SHIP
-        layers, sent = wheelhouse.bring(link, host, recipe.order(python), base, progress, ship=ship)
+        layers, sent = wheelhouse.bring(agent, host, recipe.order(python), base, progress, ship=ship)
         progress(f"building the virtualenv {name}")
-        inside = link.call(
-            "install.venvs.create",
+        inside = agent.create_venv(
             name=name,
             python=base,
             version=python["version"],
             wheels=[wheel for layer in layers for wheel in layer],
-            imports=recipe.imports,
+            imports=list(recipe.imports),
         )
-    packages = link.call("install.venvs.packages", name=name)
+    packages = agent.venv_packages(name=name)
     return {"python": inside, "digest": name, "packages": packages, "bytes_sent": sent}
 
 

@@ -4,17 +4,14 @@ import json
 import sys
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..agent.install import disk, wheels
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
+from ..remote.client import Agent
 from .environment import Progress
 from .sharing import Meter, Shared
-
-if TYPE_CHECKING:
-    from ..remote.link import Link
 
 
 class Wheelhouse:
@@ -37,19 +34,19 @@ class Wheelhouse:
         progress("fetching wheels on the controller")
         return self._shared.once(("wheels", json.dumps(order), source), work)
 
-    def host_fetches(self, link: "Link", host: Host, python: str | None) -> bool:
+    def host_fetches(self, agent: Agent, host: Host, python: str | None) -> bool:
         """A host's own line is usually faster than the controller's uplink."""
-        return not is_folder(host.wheels) and link.call("install.wheels.has_pip", python=python)
+        return not is_folder(host.wheels) and agent.has_pip(python=python)
 
     def bring(
-        self, link: "Link", host: Host, order: Json, python: str | None, progress: Progress, *, ship: bool
+        self, agent: Agent, host: Host, order: Json, python: str | None, progress: Progress, *, ship: bool
     ) -> tuple[list[list[str]], int]:
         """Onto the host: the layers of wheels, and the bytes that we sent."""
         failure = ""
-        if not ship and self.host_fetches(link, host, python):
+        if not ship and self.host_fetches(agent, host, python):
             progress("fetching wheels on the host")
             try:
-                return link.call("install.wheels.download", order=order, python=python, source=host.wheels), 0
+                return agent.download_wheels(order=order, python=python, source=host.wheels), 0
             except HostError as error:
                 failure = f"on the host, {error}; "
         try:
@@ -58,12 +55,12 @@ class Wheelhouse:
             said = str(error).removeprefix("on the controller, ")
             raise HostError(f"on the host and {error}" if said in failure else f"{failure}{error}") from None
         sizes = {name: (self.folder / name).stat().st_size for layer in layers for name in layer}
-        lacking = link.call("install.wheels.lacking", sizes=sizes)
+        lacking = agent.lacking_wheels(sizes=sizes)
         meter = Meter("wheels", sum(sizes[name] for name in lacking), progress)
         with self._shared.uplink:
             for name in lacking:
                 body = meter.count(disk.file_chunks(self.folder / name))
-                link.call("install.wheels.receive", body=body, name=name, size=sizes[name])
+                agent.send_wheel(body, name=name, size=sizes[name])
         return layers, meter.sent
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import geometric_mean
 
+from ..agent.protocol.notice import Notice
 from ..errors import BadInput
 from ..records import Json
 from .scores import Row, Score
@@ -59,7 +60,7 @@ def read(text: str, host: str, workload: str, remarks: list[str]) -> Row:
     score = Score(workload, "throughput", "GFLOPS", True, [solve.gflops for solve in best], details)
     if failed := sum(solve.passed is False for solve in solves):
         message = f"{failed} of the {len(solves)} solves in this output failed their residual check."
-        score.warnings.append({"kind": "residual", "message": message})
+        score.warnings.append(Notice("residual", message))
         remarks.append(message)
     return Row(host, [score])
 

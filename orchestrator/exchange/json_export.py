@@ -53,8 +53,8 @@ def summary(result: Result) -> Json:
         "energy_j": energy.joules if energy else None,
         "cost_usd": result.cost_usd,
         "runtime": cell.runtime,
-        "environment": cell.environment,
-        "machine_id": (cell.machine.rental or {}).get("machine_id"),
+        "environment": cell.environment.to_json() if cell.environment else {},
+        "machine_id": cell.machine.rental and cell.machine.rental.machine_id,
         "source": cell.run.source,
         "details": cell.details,
     }
@@ -93,7 +93,7 @@ def _run(run: Run) -> Json:
 
 def _machine(machine: Machine) -> Json:
     """Exports are passed around, so the way to log in stays at home."""
-    rental = machine.rental and {k: machine.rental.get(k) for k in ("provider", "instance", "machine_id")}
+    rental = machine.rental and {k: v for k, v in asdict(machine.rental).items() if k != "borrowed"}
     return {
         "probe": machine.probe,
         "tags": machine.tags,

@@ -8,10 +8,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ..agent.protocol.environment import Installed
+from ..agent.protocol.notice import Notice
+from ..agent.protocol.probe import Probe
+from ..agent.protocol.record import Malformed
 from ..analysis.results import Result
 from ..errors import BadInput
-from ..probe_shape import misfit
-from ..records import Cell, Json, Machine, Params, Run, Status, Trial
+from ..records import Cell, Json, Machine, Params, RentedBox, Run, Status, Trial
 from .json_export import summary
 
 _MAX_TRACE_BYTES = 64 << 20
@@ -83,13 +86,19 @@ class _Cell(_Checked):
     trials: list[_Trial]
 
 
+class _Rental(_Checked):
+    provider: str | None = None
+    instance: str | int | None = None
+    machine_id: str | int | None = None
+
+
 class _Machine(_Checked):
     probe: Json | None
     tags: list[str]
     notes: str | None
     usd: _Amount | None
     usd_per_hour: _Amount | None
-    rental: dict[str, str | int | None] | None
+    rental: _Rental | None
 
 
 class _Run(_Checked):
@@ -153,9 +162,7 @@ def _records(export: _Export, source: str) -> list[tuple[Run, list[Cell]]]:
         fields = run.model_dump(exclude={"run", "hosts", "source"})
         runs[run.run] = Run(id=0, source=run.source or source, **fields), []
         for name, machine in run.hosts.items():
-            if field := misfit(machine.probe or {}):
-                raise ValueError(f"the probe of {name} has a wrong {field}")
-            machines[run.run, name] = Machine(name, **machine.model_dump())
+            machines[run.run, name] = _machine(name, machine)
     if len({run.uid for run, _ in runs.values()}) < len(export.runs):
         raise ValueError("a run is listed twice")
     for index, entry in enumerate(export.cells):
@@ -169,9 +176,20 @@ def _records(export: _Export, source: str) -> list[tuple[Run, list[Cell]]]:
     return [(run, cells) for run, cells in runs.values() if cells]
 
 
+def _machine(name: str, entry: _Machine) -> Machine:
+    machine = Machine(name, **entry.model_dump(exclude={"probe", "rental"}))
+    try:
+        machine.probe = None if entry.probe is None else Probe.parse(entry.probe)
+    except Malformed as error:
+        raise ValueError(f"the probe of {name} has a wrong {error}") from None
+    machine.rental = RentedBox(**entry.rental.model_dump()) if entry.rental else None
+    return machine
+
+
 def _cell(entry: _Cell, run: Run, machine: Machine) -> Cell:
     fields = entry.model_dump(exclude={"run", "host", "trials"})
-    fields["warnings"] = fields.pop("recorded_warnings")
+    fields["warnings"] = [Notice(**warning) for warning in fields.pop("recorded_warnings")]
+    fields["environment"] = Installed.parse(entry.environment, lenient=True) if entry.environment else None
     cell = Cell(run, machine, **fields, trials=[_trial(trial) for trial in entry.trials])
     if len({trial.number for trial in cell.trials}) < len(cell.trials):
         raise ValueError("two trials have one number")
@@ -187,6 +205,7 @@ def _cell(entry: _Cell, run: Run, machine: Machine) -> Cell:
 
 def _trial(entry: _Trial) -> Trial:
     trial = Trial(**entry.model_dump(exclude={"trace"}))
+    trial.warnings = [Notice(warning.kind, warning.message) for warning in entry.warnings]
     if entry.trace is not None:
         inflater = zlib.decompressobj()
         text = inflater.decompress(base64.b64decode(entry.trace, validate=True), _MAX_TRACE_BYTES)

@@ -1,5 +1,6 @@
 """Lets imported scores stand beside one of our workloads, on the user's word."""
 
+from ..agent.protocol.notice import Notice
 from ..errors import BadInput
 from ..inventory import catalog
 from ..inventory.values import parse_value
@@ -34,7 +35,7 @@ def rank_with(text: str, scores: list[Score]) -> None:
         score.workload, score.version, score.params = name, str(ours.version), params
         score.metric, score.unit = ours.metric.name, unit
         if score.values:
-            score.warnings.append({"kind": "mapped", "message": message})
+            score.warnings.append(Notice("mapped", message))
 
 
 def _params(workload: str, defaults: dict[str, list], settings: list[str]) -> Params:

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..agent.protocol.probe import Probe
 from ..analysis.results import latest
 from ..analysis.targets import Case
 from ..errors import BadInput
@@ -55,7 +56,7 @@ def _keep_machines_apart(
 
 
 def _identity(machine: Machine) -> str | None:
-    probe = machine.probe or {}
+    probe = machine.probe or Probe()
     if machine.rental and probe.get("gpus"):  # a rented name stands for a kind of box
         return repr([gpu.get("name") for gpu in probe["gpus"]])
     return probe.get("machine_id")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ..agent.protocol.notice import Notice
 from ..records import Json, Params
 
 IMPORTED = "imported"  # the version of a workload that is not ours
@@ -27,7 +28,7 @@ class Score:
     higher_is_better: bool
     values: list[float]  # empty if it was not run
     details: Json = field(default_factory=dict)
-    warnings: list[Json] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     version: str = IMPORTED
     params: Params = field(default_factory=dict)
 

@@ -3,6 +3,7 @@
 from statistics import median
 from typing import Any
 
+from ..agent.protocol.probe import Probe
 from ..records import Cell
 
 _NOTABLE_DEGREES = 5
@@ -32,11 +33,11 @@ def differences(old: Cell, new: Cell) -> list[tuple[str, str, str]]:
 
 
 def _facts(cell: Cell) -> dict[str, object]:
-    probe = cell.machine.probe or {}
+    probe = cell.machine.probe or Probe()
     cards = [card for index, card in enumerate(probe.get("gpus") or []) if index in cell.gpu_indexes]
     card = cards[0] if cards else None
     memory = _get(probe, "memory", "total_bytes")
-    digest = cell.environment.get("digest")
+    digest = cell.environment and cell.environment.digest
     return {
         "driver": _get(card, "driver"),
         "power limit (W)": _get(card, "power_limit_w"),
@@ -52,7 +53,7 @@ def _facts(cell: Cell) -> dict[str, object]:
         "cards at work": card
         and cell.reproduce
         and ("all" if "--device together" in cell.reproduce else "one"),
-        "image": cell.environment.get("image"),
+        "image": cell.environment and cell.environment.image,
         "image digest": digest and digest.removeprefix("sha256:")[:12],
         "BLAS": cell.details.get("blas"),
         **(libraries if isinstance(libraries := cell.details.get("libraries"), dict) else {}),

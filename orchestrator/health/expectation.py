@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from ..agent.protocol.probe import Probe
 from ..analysis.results import Result
 from ..store.trends import CellById, Series, Visit
 from .finding import Finding, format_number
@@ -29,7 +30,7 @@ def find(
         return len(visit.hardware.cards) if visit.hardware else 0
 
     def lacking(visit: Visit) -> list[str]:
-        flags = ((cell(visit.cell).machine.probe or {}).get("cpu") or {}).get("isa") or []
+        flags = ((cell(visit.cell).machine.probe or Probe()).get("cpu") or {}).get("isa") or []
         return [flag for flag in expect.isa if flag not in flags]
 
     if expect.gpus is not None and (streak := list(takewhile(lambda v: cards(v) != expect.gpus, probed))):

@@ -6,29 +6,31 @@ import math
 import secrets
 import time
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 from ..errors import HostError, Unreachable
 from ..inventory import Host
+from ..records import Json
 from ..text import clean
 from . import bootstrap
-from .transport import Connector, Transport
+from .transport import Transport
 
 _MAX_REPLY_BYTES = 16 << 20
 _MAX_DEPTH = 24
 _CHUNK_BYTES = 1 << 20
+_MISSED_HEARTBEATS_SECONDS = 6
 
 
 class Link:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: Transport, connect_timeout: float) -> None:
+        self._transport, self._connect_timeout = transport, connect_timeout
         self._marker = f"orch{secrets.token_hex(8)}"
         self._received = bytearray()
         self._process = transport.start(bootstrap.COMMAND)
         self.identity = ""  # equal for two names of one machine
 
     def greet(self, host: Host) -> None:
-        timeout = host.connect_timeout
+        timeout = self._connect_timeout
         self._write(bootstrap.script(host, self._marker), timeout)
         hello = self._reply(timeout, timeout)
         if hello == "send":
@@ -39,16 +41,16 @@ class Link:
             raise HostError("the host's answer is not the agent's. Check what `python3` is there")
         self.identity = str(hello.get("identity"))
 
-    def call(
+    def request(
         self,
         function: str,
-        /,
-        body: Iterable[bytes] | None = None,
-        timeout: float = 60,
-        within: float = 6 * 3600,
-        **arguments: Any,
+        arguments: Json,
+        body: Iterable[bytes] | None,
+        silence: float | None,
+        within: float,
     ) -> Any:
-        """Runs a function of the agent. `timeout` bounds silence, and `within` the whole wait."""
+        """Runs a function of the agent. `silence` bounds a pause, and `within` the whole wait."""
+        timeout = silence or max(self._connect_timeout, _MISSED_HEARTBEATS_SECONDS)
         request = {"function": function, "arguments": arguments, "body": body is not None}
         try:
             self._write(json.dumps(request).encode() + b"\n", timeout)
@@ -66,12 +68,6 @@ class Link:
     def close(self) -> None:
         self._process.close()
         self._transport.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _write(self, data: bytes, timeout: float) -> None:
         try:
@@ -123,16 +119,6 @@ class Link:
             said = " / ".join(clean(self._process.stderr()).strip().splitlines()[-3:])[-500:]
         cause = "the connection closed" if self.identity else "the login ended before the agent could start"
         return Unreachable(f"{cause}: {said}" if said else cause, transient=True)
-
-
-def connect(connector: Connector, host: Host, extra_options: dict[str, str] | None = None) -> Link:
-    with contextlib.ExitStack() as on_failure:
-        transport = connector.connect(host, extra_options)
-        on_failure.callback(transport.close)
-        link = on_failure.enter_context(Link(transport))
-        link.greet(host)
-        on_failure.pop_all()
-    return link
 
 
 def _parse(line: bytes) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ..errors import OrchError
 from ..inventory import Host
-from .link import Link, connect
+from .client import Agent, connect
 from .transport import Connector
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Slots:
 def visit(
     hosts: Iterable[Host],
     ssh_config: Path | None,
-    work: Callable[[Link, Host], T],
+    work: Callable[[Agent, Host], T],
     locate: Locate = lambda host, connector: (host, None),
 ) -> dict[str, T | OrchError]:
     """What `work` gave on each host, or why it could not."""
@@ -58,8 +58,8 @@ def visit(
         try:
             with slots.taken():
                 reached, options = locate(host, connector)
-                with connect(connector, reached, options) as link:
-                    answer: T | Exception = work(link, reached)
+                with connect(connector, reached, options) as agent:
+                    answer: T | Exception = work(agent, reached)
         except Exception as error:
             answer = error
         answers.put((host.name, answer))

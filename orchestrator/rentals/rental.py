@@ -12,7 +12,8 @@ from pathlib import Path
 from ..errors import HostError, OrchError, Unreachable
 from ..inventory import Host
 from ..records import Run
-from ..remote import link, probing
+from ..remote import probing
+from ..remote.client import connect
 from ..remote.transport import Connector
 from ..store import Store
 from . import ledger, login, teardown
@@ -220,7 +221,7 @@ class Rental:
         host = login.log_in(connector, self._host, box, self.ssh_options)
         host = host.model_copy(update={"usd_per_hour": self.entry.usd_per_hour})
         try:
-            with link.connect(connector, host, self.ssh_options) as agent:
+            with connect(connector, host, self.ssh_options) as agent:
                 probe = probing.probe(agent)
         except HostError as error:
             raise BadBox(str(error)) from None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import Unreachable
 from ..inventory import Host
-from ..records import Json, Run
+from ..records import RentedBox, Run
 from ..remote.transport import Connector
 from ..store import Store
 from . import login
@@ -31,7 +31,7 @@ Say = Callable[[str], None]
 class Lease:
     host: Host
     ssh_options: dict[str, str]
-    rental: Json  # for Machine.rental
+    rental: RentedBox
     must_stop: Callable[[], str | None]  # a reason, once the work must stop in time to collect and destroy
 
 
@@ -100,7 +100,7 @@ class Renter:
                     failures.append(f"offer {offer.id}: {error}")
                 else:
                     machine_id = offer.machine_id or box.machine_id
-                    about = {"provider": market.provider.name, "instance": box.id, "machine_id": machine_id}
+                    about = RentedBox(market.provider.name, box.id, machine_id)
                     with _destroyed_by_deadline(rental):
                         yield Lease(reached, rental.ssh_options, about, rental.must_stop)
                     return
@@ -144,8 +144,8 @@ def borrow(provider: Provider, host: Host, connector: Connector, store_folder: P
     options = login.ssh_options(provider.name, instance, store_folder / "rented_known_hosts")
     reached = login.log_in(connector, host, box, options)
     reached = reached.model_copy(update={"usd_per_hour": box.usd_per_hour or host.usd_per_hour})
-    about = {"provider": provider.name, "instance": instance, "machine_id": box.machine_id}
-    return Lease(reached, options, {**about, "borrowed": True}, lambda: None)
+    about = RentedBox(provider.name, instance, box.machine_id, borrowed=True)
+    return Lease(reached, options, about, lambda: None)
 
 
 def locate(store_folder: Path, host: Host, connector: Connector) -> tuple[Host, dict[str, str] | None]:

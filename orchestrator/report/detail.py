@@ -70,7 +70,7 @@ def _facts(entry: Entry) -> list[list[str]]:
         "Imported from": cell.run.source and PurePath(cell.run.source).name,
         "Settings": format_params(cell.params),
         "Workload version": cell.version,
-        "Image": cell.environment.get("image"),
+        "Image": cell.environment and cell.environment.image,
         **software(entry),
     }
     return [[name, str(text)] for name, text in facts.items() if text]

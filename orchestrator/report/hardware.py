@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from ..agent.protocol.probe import Probe
 from ..records import Json, Machine
 from .matrix import Matrix, Row
 from .ranking import software
@@ -56,7 +57,7 @@ def _describe(rows: list[Row]) -> dict[str, str]:
 
 
 def _machine(machine: Machine) -> dict[str, str]:
-    probe = machine.probe or {}
+    probe = machine.probe or Probe()
     cpu, memory, system = (probe.get(part) or {} for part in ("cpu", "memory", "system"))
     gpus = probe.get("gpus") or []
     total, usable = memory.get("total_bytes"), memory.get("usable_bytes")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
 
+from ..agent.protocol.probe import Probe
 from ..analysis.results import Result
 from ..analysis.targets import Case
 from ..records import Cell, Json, Machine
@@ -201,7 +202,7 @@ def is_dated(cell: Cell) -> bool:
 
 
 def device_name(machine: Machine, device: str | None) -> str:
-    probe = machine.probe or {}
+    probe = machine.probe or Probe()
     if device == "cpu":
         return (probe.get("cpu") or {}).get("model") or ""
     indexes = re.findall(r"\d+", device or "")

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..records import Machine
+from ..agent.protocol.probe import Probe
+from ..records import Machine, RentedBox
 from ..text import clean
 
 if TYPE_CHECKING:
@@ -146,10 +147,10 @@ def _identities(
         for user, address in re.findall(r"(?:([^,@\s]+)@)?([^,@:\s]+)(?::\d+)?", host.jump or ""):
             found += [(user, "user"), (address, "address")]
     for machine in machines:
-        probe, rental = machine.probe or {}, machine.rental or {}
+        probe, rental = machine.probe or Probe(), machine.rental or RentedBox()
         found += [(machine.user, "user"), (machine.address, "address"), (probe.get("hostname"), "address")]
         found.append(((probe.get("hostname") or "").partition(".")[0], "address"))  # as `hostname -s` has it
-        serials = [probe.get("machine_id"), rental.get("instance"), rental.get("machine_id")]
+        serials = [probe.get("machine_id"), rental.instance, rental.machine_id]
         serials += [gpu.get(key) for gpu in probe.get("gpus") or [] for key in ("uuid", "serial")]
         found += [(serial, "serial") for serial in serials if len(str(serial)) >= 4]
     names = {machine.name for machine in machines} | set(inventory.hosts if inventory else ())

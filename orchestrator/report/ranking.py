@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..agent.protocol.probe import Probe
 from ..analysis.compare import TIE_MARGIN, Verdict, compare
 from ..records import Json
 from .matrix import Column, Entry
@@ -48,7 +49,7 @@ class Ranking:
 def software(entry: Entry) -> dict[str, str]:
     cell = entry.cell
     libraries = cell.details.get("libraries")
-    cards = (cell.machine.probe or {}).get("gpus") or []
+    cards = (cell.machine.probe or Probe()).get("gpus") or []
     found = {
         "runtime": cell.runtime,
         "GPU driver": next(

@@ -4,12 +4,13 @@ import dataclasses
 import hashlib
 from collections.abc import Iterator
 
+from ..agent.protocol.probe import Probe
 from ..inventory import Host
 from ..plan import Plan, Task
 from ..plan.command import compile_command
 from ..plan.devices import place
 from ..plan.nodes import most_nodes, spans_hosts
-from ..records import Cell, Json, Machine, Run, Status
+from ..records import Cell, Json, Machine, RentedBox, Run, Status
 
 DEFAULT_TIMEOUT = 1800.0
 DEFAULT_WAIT = 1800.0
@@ -26,7 +27,7 @@ class Planned:
     leads: "Planned | None" = None  # for a follower's copy, the first host's own
 
 
-def machine_of(name: str, host: Host, probe: Json | None = None, rental: Json | None = None) -> Machine:
+def machine_of(name: str, host: Host, probe: Probe | None = None, rental: RentedBox | None = None) -> Machine:
     address = None if host.local else host.address
     return Machine(
         name, probe, address, host.user, host.tags, host.notes, host.usd, host.usd_per_hour, rental
@@ -80,7 +81,7 @@ def nodes_needed(plan: Plan, task: Task) -> int:
     return int(task.params.get("nodes", 1)) if plan.workloads[task.workload].version else 1
 
 
-def job_for(plan: Plan, run: Run, host: Host, probe: Json, planned: list[Planned], rank: int = 0) -> Json:
+def job_for(plan: Plan, run: Run, host: Host, probe: Probe, planned: list[Planned], rank: int = 0) -> Json:
     """Call once the cells have their ids."""
     request = plan.request
     turns: dict[int, list[Json]] = {}

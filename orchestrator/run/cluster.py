@@ -4,18 +4,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from ..errors import BadInput, HostError, OrchError
+from ..agent.protocol.probe import Probe
+from ..errors import BadInput, OrchError
 from ..inventory import Host, Slurm
 from ..plan import Plan
 from ..records import Json, Run
 from ..remote import probing
-from ..remote.link import Link
+from ..remote.client import Agent
 from ..remote.pool import visit
 from .cells import folder_name
-
-_NODES = TypeAdapter(dict[str, str | None])
 
 
 class NotStarted(OrchError):
@@ -44,60 +41,54 @@ def with_each_node(plan: Plan, ssh_config: Path | None) -> Plan:
     return plan
 
 
-def known_probe(link: Link, host: Host) -> Json | None:
-    found = link.call(
-        "cluster.slurm.known_probe", host=host.name, settings=_settings(host).model_dump(), within=120
-    )
+def known_probe(agent: Agent, host: Host) -> Probe | None:
+    found = agent.slurm_known_probe(host=host.name, settings=_settings(host).model_dump())
     return found and probing.checked(found)
 
 
-def probe_to_show(link: Link, host: Host) -> Json:
+def probe_to_show(agent: Agent, host: Host) -> Json:
     """Submits nothing. On a cluster, `slurm_node` says whether it is of a "compute" or the "login" node."""
     if not host.slurm:
-        return probing.probe(link)
+        return probing.probe(agent)
     if host.slurm.each_node:
-        hosts = (_node_as_host(host, node) for node in _list_nodes(link, host))
-        known = next(filter(None, (known_probe(link, node) for node in hosts)), None)
+        hosts = (_node_as_host(host, node) for node in _list_nodes(agent, host))
+        known = next(filter(None, (known_probe(agent, node) for node in hosts)), None)
     else:
-        known = known_probe(link, host)
-    return {**(known or probing.probe(link)), "slurm_node": "compute" if known else "login"}
+        known = known_probe(agent, host)
+    return {**(known or probing.probe(agent)), "slurm_node": "compute" if known else "login"}
 
 
 def await_probe(
-    link: Link,
+    agent: Agent,
     host: Host,
     folder: str,
     patience: float | None,
     say: Callable[[str], None],
     stop: Callable[[], object],
-) -> Json:
+) -> Probe:
     """Only the first run needs this; later ones plan for the node that the last job got."""
     folder, started = _probe_folder(folder), time.monotonic()
     while True:
-        reply = link.call(
-            "cluster.slurm.await_probe",
+        reply = agent.slurm_await_probe(
             name=folder,
             host=host.name,
             settings=_settings(host).model_dump(),
             wait=2,
-            within=300,
         )
-        if not isinstance(reply, dict):
-            raise HostError("the login node's answer makes no sense")
         if "probe" in reply:
-            return probing.checked(reply["probe"])
+            return probing.checked(Probe.parse(reply["probe"]))
         say(str(reply.get("state"))[:300])
         overdue = reply.get("held_back") and patience is not None and time.monotonic() > started + patience
         if stop() or overdue:
-            _withdraw(link, folder)
+            _withdraw(agent, folder)
             raise NotStarted(f"still {reply.get('state')} after {patience or 0:g} s. Allow more with --wait")
 
 
 def withdraw_probes(run: Run, hosts: list[Host], ssh_config: Path | None) -> None:
     """Of hosts that never started. An orch that was killed while it waited left that job in the queue."""
 
-    def withdraw(link: Link, host: Host) -> None:
-        _withdraw(link, _probe_folder(folder_name(run, host.name)))
+    def withdraw(agent: Agent, host: Host) -> None:
+        _withdraw(agent, _probe_folder(folder_name(run, host.name)))
 
     visit([host for host in hosts if host.slurm], ssh_config, withdraw)
 
@@ -106,15 +97,13 @@ def _probe_folder(folder: str) -> str:
     return f"{folder}-probe"
 
 
-def _withdraw(link: Link, folder: str) -> None:
-    link.call("cluster.slurm.cancel", name=folder, reason="", within=60)
-    link.call("job.control.discard", name=folder, within=60)
+def _withdraw(agent: Agent, folder: str) -> None:
+    agent.slurm_cancel(name=folder, reason="")
+    agent.discard(name=folder)
 
 
-def _list_nodes(link: Link, host: Host) -> dict[str, str | None]:
-    return _NODES.validate_python(
-        link.call("cluster.slurm.nodes", settings=_settings(host).model_dump(), within=120)
-    )
+def _list_nodes(agent: Agent, host: Host) -> dict[str, str | None]:
+    return agent.slurm_nodes(_settings(host).model_dump())
 
 
 def _node_as_host(host: Host, node: str) -> Host:

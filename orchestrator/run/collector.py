@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from ..agent import stats
+from ..agent.protocol.notice import Notice
+from ..agent.protocol.probe import Probe
+from ..agent.protocol.record import Malformed
 from ..errors import HostError
-from ..probe_shape import Note
 from ..records import FAILURES, Cell, Json, Status, Trial, format_params
 from ..remote import probing
 from ..store.ongoing import Ongoing
@@ -35,7 +37,7 @@ class _Trial(BaseModel):
     reason: str | None = None
     span: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     details: dict[str, Any] = {}
-    warnings: list[Note] = []
+    warnings: list[Json] = []
     trace: _Trace = _Trace()
 
 
@@ -75,7 +77,7 @@ class Collector:
             batch = _Batch.model_validate(reply)
             for record in batch.records:
                 self._read(record, trials, ends)
-        except (ValidationError, KeyError, TypeError):
+        except (ValidationError, Malformed, KeyError, TypeError):
             raise HostError("the host sent a journal record that makes no sense") from None
         finally:
             # Good records before a bad one are kept too.
@@ -118,7 +120,7 @@ class Collector:
             self._say(f"{_title(self._cells[record['cell']])}: trial {record['number']:d}")
         elif record["kind"] == "probe":
             machine = next(iter(self._cells.values())).machine
-            machine.probe = probing.checked(record["probe"])
+            machine.probe = probing.checked(Probe.parse(record["probe"]))
             self._ongoing.update_machine(machine)
         elif record["kind"] == "trial":
             cell, trial = self._cells[record["cell"]], self._trial(record)
@@ -147,6 +149,7 @@ class Collector:
         if len(json.dumps(record)) > _MAX_RECORD_BYTES:
             raise HostError("the host sent a trial of more than 8 MB")
         fields = given.model_dump(exclude={"cell", "status", "value", "trace"})
+        fields["warnings"] = [Notice.parse(warning) for warning in given.warnings]
         value = given.value if good else None
         return Trial(status=Status(given.status), value=value, **fields, **dict(given.trace))
 

@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 
+from ..agent.protocol.probe import Probe
 from ..errors import HostError, OrchError, Unreachable
 from ..inventory import Host
 from ..plan.devices import place
 from ..records import Json, Status
 from ..remote import probing
-from ..remote.link import Link, connect
+from ..remote.client import Agent, connect
 from . import cells, prepare
 from .context import Context
 
@@ -20,7 +21,7 @@ class Followers:
         self._hosts = context.plan.members_of(name)[1:]
         self._seen: set[str] = set()
 
-    def prepare(self, planned: list[cells.Planned]) -> list[tuple[Host, Json, list[cells.Planned]]]:
+    def prepare(self, planned: list[cells.Planned]) -> list[tuple[Host, Probe, list[cells.Planned]]]:
         """Each one's probe and its own copy of its cells. A cell that one of them cannot run fails."""
         context, plan, prepared = self._context, self._context.plan, []
         for rank, host in enumerate(self._hosts, 1):
@@ -31,16 +32,16 @@ class Followers:
             ]
             if not ours:
                 break
-            with self._link(host) as link:
-                probe = probing.probe(link)
+            with self._link(host) as agent:
+                probe = probing.probe(agent)
                 theirs = [dataclasses.replace(item, cell=dataclasses.replace(item.cell)) for item in ours]
                 for item in theirs:
                     workload, device = plan.workloads[item.task.workload], item.cell.device or "cpu"
                     if reason := place(workload, item.task.params, device, probe["gpus"])[0].skipped:
                         item.cell.status, item.cell.reason = Status.SKIPPED, reason
-                chosen = prepare.choose_environments(context.provisioner, link, host, probe, plan, theirs)
-                prepare.deliver_environments(context.provisioner, link, host, chosen, self._say)
-                link.call("job.control.stage", name=self._folder(host), within=120)
+                chosen = prepare.choose_environments(context.provisioner, agent, host, probe, plan, theirs)
+                prepare.deliver_environments(context.provisioner, agent, host, chosen, self._say)
+                agent.stage(name=self._folder(host))
             for item, copy in zip(ours, theirs, strict=True):
                 if copy.cell.status is not Status.PENDING:
                     item.cell.status, item.cell.reason = (
@@ -51,31 +52,29 @@ class Followers:
             prepared.append((host, probe, theirs))
         return prepared
 
-    def start(self, leader: Link, folder: str, job: Json) -> None:
-        if job["followers"] and (meeting := leader.call("job.control.meeting", name=folder, within=120)):
+    def start(self, leader: Agent, folder: str, job: Json) -> None:
+        if job["followers"] and (meeting := leader.meeting(name=folder)):
             for host, theirs in zip(self._hosts, job["followers"], strict=False):
-                with self._link(host) as link:
-                    link.call(
-                        "job.control.start",
+                with self._link(host) as agent:
+                    agent.start(
                         name=self._folder(host),
                         job={**theirs, "meeting": meeting},
-                        within=120,
                     )
 
     def discard(self) -> None:
         for host in self._hosts:
-            with contextlib.suppress(OrchError), self._link(host) as link:
-                link.call("job.control.discard", name=self._folder(host), within=120)
+            with contextlib.suppress(OrchError), self._link(host) as agent:
+                agent.discard(name=self._folder(host))
 
     def _folder(self, host: Host) -> str:
         return cells.folder_name(self._context.ongoing.run, f"{self._name} {host.name}")
 
     @contextlib.contextmanager
-    def _link(self, host: Host) -> Iterator[Link]:
+    def _link(self, host: Host) -> Iterator[Agent]:
         try:
-            with connect(self._context.connector, host) as link:
+            with connect(self._context.connector, host) as agent:
                 self._seen.add(host.name)
-                yield link
+                yield agent
         except Unreachable as error:
             raise Unreachable(
                 f"{host.name}: {error}", transient=error.transient and host.name in self._seen

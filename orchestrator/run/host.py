@@ -5,11 +5,12 @@ import random
 import time
 from collections.abc import Callable
 
+from ..agent.protocol.probe import Probe
 from ..errors import Unreachable
 from ..inventory import Host
-from ..records import Json, Status
+from ..records import Json, RentedBox, Status
 from ..remote import probing
-from ..remote.link import Link, connect
+from ..remote.client import Agent, connect
 from ..remote.pool import as_orch_error
 from ..store.database import StoreError
 from ..text import duration
@@ -33,7 +34,7 @@ class HostRun:
         name: str,
         host: Host,
         ssh_options: dict[str, str] | None = None,
-        rental: Json | None = None,
+        rental: RentedBox | None = None,
         must_stop: Callable[[], str | None] = lambda: None,
     ) -> None:
         self._context, self._ongoing = context, context.ongoing
@@ -41,7 +42,9 @@ class HostRun:
         self._ssh_options, self._rental, self._must_stop = ssh_options, rental, must_stop
         self._folder = cells.folder_name(self._ongoing.run, name)
         self._followers = Followers(context, name, self._say)
-        self._agent = "cluster.slurm" if host.slurm else "job.control"
+        self._start_job = Agent.slurm_start if host.slurm else Agent.start
+        self._follow_job = Agent.slurm_follow if host.slurm else Agent.follow
+        self._cancel_job = Agent.slurm_cancel if host.slurm else Agent.cancel
         self._job = self._ongoing.job(name)[0]
         self._seen = self._job is not None
         self._failing_since: float | None = None
@@ -79,36 +82,36 @@ class HostRun:
         if not self._failures:
             self._say("connecting")
         self._dialled = time.monotonic()
-        with connect(self._context.connector, self._host, self._ssh_options) as link:
+        with connect(self._context.connector, self._host, self._ssh_options) as agent:
             self._seen = True
             try:
                 if not self._job:
                     self._failing_since = None
-                    self._job = self._prepare(link)
+                    self._job = self._prepare(agent)
                 if self._job and self._ongoing.has_open_cells(self._name):
-                    self._tell_to_stop(link)
-                    link.call(f"{self._agent}.start", name=self._folder, job=self._job, within=300)
-                    self._followers.start(link, self._folder, self._job)
+                    self._tell_to_stop(agent)
+                    self._start_job(agent, self._folder, self._job)
+                    self._followers.start(agent, self._folder, self._job)
                     if self._context.detach and not self._reason_to_stop():
                         return True
-                    if not self._follow(link):
+                    if not self._follow(agent):
                         return False
             except (Unreachable, StoreError):
                 raise
             except Exception:  # the host is about to be closed, so nothing may go on there unseen
                 with contextlib.suppress(Exception):
-                    link.call(f"{self._agent}.cancel", name=self._folder, reason="orch gave up", within=30)
+                    self._cancel_job(agent, self._folder, "orch gave up")
                 raise
             # The host is done only after this, so that a killed controller leaves no folder for good.
-            link.call("job.control.discard", name=self._folder, within=120)
+            agent.discard(name=self._folder)
             self._followers.discard()
             self._ongoing.close_host(self._name, Status.FAILED, "it was not run")
         return True
 
-    def _prepare(self, link: Link) -> Json | None:
+    def _prepare(self, agent: Agent) -> Json | None:
         """The job, stored but not started. None if there is nothing to run."""
         context, host, plan, run = self._context, self._host, self._context.plan, self._ongoing.run
-        probe = self._probe(link)
+        probe = self._probe(agent)
         machine = cells.machine_of(self._name, host, probe, self._rental)
         if len(members := plan.members_of(self._name)) > 1:
             machine = cells.as_group(machine, members)
@@ -116,11 +119,11 @@ class HostRun:
         # From here on, a failure is on record with its hardware and device.
         if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
             return None
-        chosen = prepare.choose_environments(context.provisioner, link, host, probe, plan, planned)
-        prepare.deliver_environments(context.provisioner, link, host, chosen, self._say)
+        chosen = prepare.choose_environments(context.provisioner, agent, host, probe, plan, planned)
+        prepare.deliver_environments(context.provisioner, agent, host, chosen, self._say)
         followers = self._followers.prepare(planned)
         store = self._ongoing.store
-        prepare.send_files(link, self._folder, plan, planned, prepare.snapshots_of(store.folder))
+        prepare.send_files(agent, self._folder, plan, planned, prepare.snapshots_of(store.folder))
         with store.transaction():
             if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
                 return None
@@ -132,40 +135,38 @@ class HostRun:
                 self._ongoing.close_host(self._name, Status.SKIPPED, "nothing to run")
         return job if job["turns"] else None
 
-    def _probe(self, link: Link) -> Json:
+    def _probe(self, agent: Agent) -> Probe:
         self._say("probing")
         host = self._host
         if host.slurm:
             with self._context.owing_cleanup(self._name):
                 patience = cells.patience(self._context.plan, host)
-                return cluster.known_probe(link, host) or cluster.await_probe(
-                    link, host, self._folder, patience, self._say, self._reason_to_stop
+                return cluster.known_probe(agent, host) or cluster.await_probe(
+                    agent, host, self._folder, patience, self._say, self._reason_to_stop
                 )
         if self._name == host.name:
-            self._context.names_by_identity.setdefault(link.identity, set()).add(self._name)
-        return probing.probe(link)
+            self._context.names_by_identity.setdefault(agent.link.identity, set()).add(self._name)
+        return probing.probe(agent)
 
-    def _follow(self, link: Link) -> bool:
+    def _follow(self, agent: Agent) -> bool:
         collector = Collector(self._ongoing, self._name, self._host.env, self._say)
         self._ongoing.mark_open_cells(self._name, Status.PENDING, None)
-        silence = max(self._host.connect_timeout, 3 * _FOLLOW_SECONDS)
         turn_ends = time.monotonic() + _TURN_SECONDS
         while True:
-            asked = {"name": self._folder, "offset": collector.offset, "wait": _FOLLOW_SECONDS}
-            if collector.take(link.call(f"{self._agent}.follow", None, silence, 300, **asked)):
+            if collector.take(self._follow_job(agent, self._folder, collector.offset, _FOLLOW_SECONDS)):
                 return True
             self._failing_since, self._failures = None, 0
             if self._stopping_since is None:
-                self._tell_to_stop(link)
+                self._tell_to_stop(agent)
                 if self._context.slots.wanted and time.monotonic() > turn_ends and not self._stopping_since:
                     return False
             elif time.monotonic() > self._stopping_since + _STOPPING_SECONDS:
                 raise Unreachable("it was told to stop, but has not")
 
-    def _tell_to_stop(self, link: Link) -> None:
+    def _tell_to_stop(self, agent: Agent) -> None:
         if reason := self._reason_to_stop():
             self._say("stopping")
-            link.call(f"{self._agent}.cancel", name=self._folder, reason=reason, within=60)
+            self._cancel_job(agent, self._folder, reason)
             self._stopping_since = self._stopping_since or time.monotonic()
 
     def _reason_to_stop(self) -> str | None:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from ..agent.protocol.probe import Probe
 from ..environments import Environment, Provisioner
 from ..errors import HostError
 from ..inventory import Host
 from ..plan import Plan
-from ..records import Json, Status
-from ..remote.link import Link
+from ..records import Status
+from ..remote.client import Agent
 from .cells import Planned, files_key
 
 
@@ -18,7 +19,7 @@ def snapshots_of(store_folder: Path) -> Path:
 
 
 def choose_environments(
-    provisioner: Provisioner, link: Link, host: Host, probe: Json, plan: Plan, planned: list[Planned]
+    provisioner: Provisioner, agent: Agent, host: Host, probe: Probe, plan: Plan, planned: list[Planned]
 ) -> dict[Environment, list[Planned]]:
     """Changes nothing on the host. A cell for which nothing fits fails, and the others go on."""
     chosen: dict[Environment, list[Planned]] = {}
@@ -32,7 +33,7 @@ def choose_environments(
         if key not in known:
             gpus = [probe["gpus"][index] for index in item.cards]
             try:
-                known[key] = provisioner.describe(link, host, probe, workload, gpus, runtime, packages)
+                known[key] = provisioner.describe(agent, host, probe, workload, gpus, runtime, packages)
             except HostError as error:
                 known[key] = error
         if isinstance(environment := known[key], HostError):
@@ -44,7 +45,7 @@ def choose_environments(
 
 
 def _runtime_and_packages(
-    plan: Plan, host: Host, probe: Json, item: Planned
+    plan: Plan, host: Host, probe: Probe, item: Planned
 ) -> tuple[str | None, tuple[str, ...]]:
     """HPL is the host's own if it has one, which no container can see. Nor can MPI leave a container."""
     runtime, params = plan.request.runtime, item.task.params
@@ -57,28 +58,28 @@ def _runtime_and_packages(
 
 def deliver_environments(
     provisioner: Provisioner,
-    link: Link,
+    agent: Agent,
     host: Host,
     chosen: dict[Environment, list[Planned]],
     say: Callable[[str], None],
 ) -> None:
     for environment, items in chosen.items():
         try:
-            delivered = provisioner.deliver(link, host, environment, say)
+            delivered = provisioner.deliver(agent, host, environment, say)
         except HostError as error:
             _fail(items, error)
         else:
             for item in items:
-                item.cell.environment, item.cell.runtime = delivered, delivered["runtime"]
+                item.cell.environment, item.cell.runtime = delivered, delivered.runtime
 
 
-def send_files(link: Link, folder: str, plan: Plan, planned: list[Planned], snapshots: Path) -> None:
-    link.call("job.control.stage", name=folder, within=120)
+def send_files(agent: Agent, folder: str, plan: Plan, planned: list[Planned], snapshots: Path) -> None:
+    agent.stage(name=folder)
     for name in {item.task.workload for item in planned if item.cell.status is Status.PENDING}:
         if plan.workloads[name].files and not plan.workloads[name].version:
             with (snapshots / plan.versions[name]).open("rb") as file:
                 chunks = iter(partial(file.read, 1 << 20), b"")
-                link.call("job.control.stage", chunks, name=folder, files=files_key(name), within=600)
+                agent.stage_files(chunks, name=folder, files=files_key(name))
 
 
 def _fail(items: list[Planned], error: HostError) -> None:

@@ -9,7 +9,7 @@ from ..inventory import Host
 from ..plan import Plan
 from ..records import Cell, Run, Status
 from ..remote import probing
-from ..remote.link import Link
+from ..remote.client import Agent
 from ..remote.pool import visit
 from ..store import Store
 from . import cells, cluster, prepare
@@ -30,12 +30,12 @@ def preview(plan: Plan, store: Store, ssh_config: Path | None) -> dict[str, Prev
     for cell in cells.stand_ins(plan, run):
         previews[cell.host].cells.append(cell)
 
-    def look(link: Link, host: Host) -> Preview:
-        probe = cluster.known_probe(link, host) if host.slurm else probing.probe(link)
+    def look(agent: Agent, host: Host) -> Preview:
+        probe = cluster.known_probe(agent, host) if host.slurm else probing.probe(agent)
         if not probe:
             return Preview(previews[host.name].cells, ["the first run will send a short job to see a node"])
         planned = cells.expand(plan, run, cells.machine_of(host.name, host, probe))
-        chosen = prepare.choose_environments(provisioner, link, host, probe, plan, planned)
+        chosen = prepare.choose_environments(provisioner, agent, host, probe, plan, planned)
         return Preview([item.cell for item in planned], [environment.summary for environment in chosen])
 
     # A group is previewed on its first member.

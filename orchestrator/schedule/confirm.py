@@ -59,5 +59,5 @@ def _suspects(findings: list[Finding], cells: dict[int, Cell]) -> list[Cell]:
         cell
         for cell in cells.values()
         if (cell.id in named or (cell.host in lost and cell.status is Status.UNREACHABLE))
-        and (not cell.machine.rental or cell.machine.rental.get("borrowed"))
+        and (not cell.machine.rental or cell.machine.rental.borrowed)
     ]

@@ -3,17 +3,21 @@
 import hashlib
 import json
 import sqlite3
+from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
-from ..records import Cell, Machine, Run, Status, Trial
+from ..agent.protocol.environment import Installed
+from ..agent.protocol.notice import Notice
+from ..agent.protocol.probe import Probe
+from ..records import Cell, Machine, RentedBox, Run, Status, Trial
 
 RUN_COLUMNS = "id, uid, started, finished, label, quick, suite, source, bill_usd"
-_FACTS = ("address", "user", "tags", "notes", "usd", "usd_per_hour", "rental")
+_FACTS = ("address", "user", "tags", "notes", "usd", "usd_per_hour")
 
 
 def dump(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
+    return json.dumps(value, separators=(",", ":"), default=lambda record: record.to_json())
 
 
 def insert_run(db: sqlite3.Connection, run: Run) -> None:
@@ -22,6 +26,9 @@ def insert_run(db: sqlite3.Connection, run: Run) -> None:
 
 
 def save_machine(db: sqlite3.Connection, run: Run, machine: Machine, stage: str) -> int:
+    facts = {name: getattr(machine, name) for name in _FACTS}
+    # Format 1 has `borrowed` only where it is true.
+    facts["rental"] = machine.rental and {k: v for k, v in asdict(machine.rental).items() if v is not False}
     probe = None
     if machine.probe is not None:
         text = dump(machine.probe)
@@ -31,7 +38,7 @@ def save_machine(db: sqlite3.Connection, run: Run, machine: Machine, stage: str)
     db.execute(
         "INSERT INTO machines (run, name, probe, facts, stage) VALUES (?,?,?,?,?) ON CONFLICT (run, name) "
         "DO UPDATE SET probe = excluded.probe, facts = excluded.facts, stage = excluded.stage",
-        (run.id, machine.name, probe, dump({name: getattr(machine, name) for name in _FACTS}), stage),
+        (run.id, machine.name, probe, dump(facts), stage),
     )
     found = db.execute("SELECT id FROM machines WHERE run = ? AND name = ?", (run.id, machine.name))
     return found.fetchone()[0]
@@ -40,7 +47,7 @@ def save_machine(db: sqlite3.Connection, run: Run, machine: Machine, stage: str)
 def insert_cell(db: sqlite3.Connection, machine_id: int, cell: Cell) -> None:
     what = (cell.device, cell.workload, cell.version, dump(cell.params))
     metric = (cell.metric, cell.unit, cell.higher_is_better)
-    outcome = (cell.status, cell.reason, cell.runtime, dump(cell.environment), dump(cell.warnings))
+    outcome = (cell.status, cell.reason, cell.runtime, dump(cell.environment or {}), dump(cell.warnings))
     values = (machine_id, *what, *metric, *outcome, cell.reproduce)
     cell.id = _insert(db, "INSERT INTO cells VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", values)
     for trial in cell.trials:
@@ -66,7 +73,11 @@ def read_run(row: sqlite3.Row) -> Run:
 
 
 def read_machine(row: sqlite3.Row) -> Machine:
-    return Machine(row["name"], row["probe"] and _read_probe(row["probe"]), **json.loads(row["facts"]))
+    facts = json.loads(row["facts"])
+    if rental := facts.pop("rental"):
+        known = (rental.get(key) for key in ("provider", "instance", "machine_id"))
+        facts["rental"] = RentedBox(*known, borrowed=bool(rental.get("borrowed")))  # type: ignore[misc]
+    return Machine(row["name"], row["probe"] and _read_probe(row["probe"]), **facts)
 
 
 def read_cell(row: sqlite3.Row, run: Run, machine: Machine) -> Cell:
@@ -83,8 +94,8 @@ def read_cell(row: sqlite3.Row, run: Run, machine: Machine) -> Cell:
         status=Status(row["status"]),
         reason=row["reason"],
         runtime=row["runtime"],
-        environment=json.loads(row["environment"]),
-        warnings=json.loads(row["warnings"]),
+        environment=_read_environment(row["environment"]),
+        warnings=_read_notices(row["warnings"]),
         reproduce=row["reproduce"],
         id=row["id"],
     )
@@ -99,11 +110,24 @@ def read_trial(row: sqlite3.Row) -> Trial:
         reason=row["reason"],
         span=row["span"] and json.loads(row["span"]),
         details=json.loads(row["details"]),
-        warnings=json.loads(row["warnings"]),
+        warnings=_read_notices(row["warnings"]),
     )
 
 
-_read_probe = lru_cache(maxsize=1024)(json.loads)
+@lru_cache(maxsize=1024)
+def _read_probe(text: str) -> Probe:
+    """Lenient, since not every field was checked when it was stored."""
+    return Probe.parse(json.loads(text), lenient=True)
+
+
+@lru_cache(maxsize=1024)
+def _read_environment(text: str) -> Installed | None:
+    stored = json.loads(text)
+    return Installed.parse(stored, lenient=True) if stored else None
+
+
+def _read_notices(text: str) -> list[Notice]:
+    return [Notice.parse(warning, lenient=True) for warning in json.loads(text)]
 
 
 def _insert(db: sqlite3.Connection, statement: str, values: tuple[Any, ...]) -> int:

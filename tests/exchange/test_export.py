@@ -9,7 +9,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 import orchestrator
-from orchestrator.records import Status
+from orchestrator.agent.protocol.environment import Installed
+from orchestrator.records import RentedBox, Status
 from tests.rig import needs
 from tests.rig.history import History, lab, machine
 from tests.rig.made_cells import cell, keep
@@ -19,7 +20,7 @@ HOSTILE = 'gemm<fp32>, "big" | *a* [b](c) `d` &amp; \\ é'
 
 def test_json_has_the_promised_fields(orch):
     history = History(orch.store())
-    box = machine("box", "RTX 3090", usd_per_hour=0.36, rental={"provider": "vast", "machine_id": 77})
+    box = machine("box", "RTX 3090", usd_per_hour=0.36, rental=RentedBox("vast", machine_id=77))
     history.add(box, "bert", [10, 10, 10], params={"batch": 8}, seconds=8, details={"threads": 2})
     history.down("gone", "bert")
     history.save(1, label="new", quick=True)
@@ -54,12 +55,14 @@ def test_json_has_the_promised_fields(orch):
 def test_no_format_holds_a_login_or_a_log(orch, form):
     url = "https://me:hunter2@index.example.org/simple"
     failed = cell(
-        workload=f"curl {url}", status=Status.FAILED, reason=f"no {url}", environment={"index": url}
+        workload=f"curl {url}", status=Status.FAILED, reason=f"no {url}", environment=Installed(source=url)
     )
     failed.trials[0].log, failed.reproduce = "TOKEN=hunter2", f"orch run -- curl {url}"
     failed.machine.address = failed.machine.user = "hunter2"
-    failed.machine.rental = {"provider": "vast", "key": "hunter2"}
+    failed.machine.rental = RentedBox("vast")
     keep(orch, failed)
+    with orch.store().transaction() as db:
+        db.execute("UPDATE machines SET facts = json_set(facts, '$.rental.key', 'hunter2')")
     text = orch("export", "--format", form).stdout
     assert "index.example.org" in text and "hunter2" not in text
 

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator import health
 from orchestrator.inventory import load
-from orchestrator.records import Status
+from orchestrator.records import RentedBox, Status
 from orchestrator.store import schedules
 
 from ..rig.nights import DAY, Nights, cell, probe
@@ -119,7 +119,7 @@ def test_a_night_without_a_measurement_changes_nothing(nights, gap):
 
 
 def test_a_rented_host_has_no_past_and_no_twins(nights):
-    rental = {"provider": "vast"}
+    rental = RentedBox("vast")
     for _ in range(4):
         nights.add(cell("box", 100, rental=rental, machine=probe(cards=4)), cell("own", 100))
     nights.add(cell("box", 50, rental=rental), cell("own", 100))
@@ -129,7 +129,7 @@ def test_a_rented_host_has_no_past_and_no_twins(nights):
 
 
 def test_a_box_that_the_user_rented_has_a_past(nights):
-    nights.series("mine", [100, 100, 100, 50], rental={"provider": "vast", "borrowed": True})
+    nights.series("mine", [100, 100, 100, 50], rental=RentedBox("vast", borrowed=True))
     assert kinds(nights) == [("regression", "mine")]
 
 

@@ -71,7 +71,7 @@ def test_rent_run_and_destroy(orch, vast):
         ("ok", "native", True)
     ] * 2
     cells = orch.store().cells()
-    assert {(c.machine.usd_per_hour, c.machine.rental["machine_id"]) for c in cells} == {
+    assert {(c.machine.usd_per_hour, c.machine.rental.machine_id) for c in cells} == {
         (0.2, "502"),
         (0.25, "501"),
     }
@@ -261,7 +261,7 @@ def test_the_users_own_instance_is_pinned_and_never_destroyed(orch, vast):
     rent(orch, f", identity_file: {key}", box=f"provider: vast, instance: {instance}")
     orch(*RUN, "--", "true")
     machine = orch.store().cells()[0].machine
-    assert machine.usd_per_hour == 0.33 and machine.rental["borrowed"]
+    assert machine.usd_per_hour == 0.33 and machine.rental.borrowed
     assert orch.json("probe", "--hosts", "box", "--json")["hosts"][0]["gpus"] != []
 
     vast.containers[instance].change_host_key()
@@ -281,7 +281,7 @@ def test_gpueater_end_to_end(orch, vast):
         rent(orch, ", transport: openssh", box="provider: gpueater, gpu: P4000")
         done = orch(*PAID, "--", "true")
         assert "experimental" in done.stdout + done.stderr
-        assert orch.store().cells()[0].machine.rental["provider"] == "gpueater"
+        assert orch.store().cells()[0].machine.rental.provider == "gpueater"
         assert len(eater.calls("launch_ondemand_instance")) == 1
         assert list(eater.instances) == [stranger] and not eater.keys
 

@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator.environments import Provisioner
 from orchestrator.inventory import Host, Workload
-from orchestrator.remote.link import connect
+from orchestrator.remote.client import connect
 from orchestrator.remote.transport import Connector
 
 from .docker import NO_ENGINES
@@ -44,7 +44,7 @@ class Site:
     def describe(self, host, gpus=(), system_packages=(), provisioner=None, **keys):
         link, provisioner = self.link(host), provisioner or self.provisioner()
         keys = {"name": "work", "command": "true", "folder": self.folder, **keys}
-        probe = link.call("hardware.probe.collect")
+        probe = link.probe()
         workload = Workload(**keys)
         return (
             link,

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.health.check import Finding
 from orchestrator.inventory import Alerts
-from orchestrator.records import Status
+from orchestrator.records import RentedBox, Status
 from orchestrator.schedule import alerts, channels, confirm
 
 from ..rig.mail import PASSWORD, USER, Mail
@@ -132,7 +132,7 @@ def test_a_suspect_is_measured_again_and_nothing_else_is(orch, second, told):
     nights, again = Nights(orch.store()), []
     nights.add(cell("a", Status.FAILED, workload="by-hand"))
     for value in (100, 100, 100, 50):
-        rented = cell("box", Status.FAILED if value == 50 else 100, rental={"provider": "vast"})
+        rented = cell("box", Status.FAILED if value == 50 else 100, rental=RentedBox("vast"))
         run = nights.add(cell("a", value), cell("a", 100, workload="bert"), rented)
 
     def measure_again(cells):

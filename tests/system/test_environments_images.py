@@ -71,7 +71,7 @@ def test_without_docker_on_the_controller_the_host_builds(site, source, kind, re
     assert not engine.containers()
 
     link = site.link(host)
-    outcome = link.call("clean.remove", names=[item["name"] for item in link.call("clean.survey")["remove"]])
+    outcome = link.remove(names=[item["name"] for item in link.list_removable()["remove"]])
     assert (outcome["problems"], engine.images()) == ([], {BASE})
 
 

@@ -15,10 +15,12 @@ from hypothesis import strategies as st
 
 from orchestrator.agent.install import decompress, loading
 from orchestrator.agent.install.stores import EngineStore
+from orchestrator.agent.protocol.record import to_json
 from orchestrator.environments.engine import Engine
 from orchestrator.environments.environment import Route
 from orchestrator.environments.sharing import Meter
 from orchestrator.errors import HostError, Unreachable
+from orchestrator.remote.client import Agent
 
 from ..rig.docker import TINY, _host_daemon, controller_docker, host_docker, podman  # noqa: F401
 from ..rig.provisioning import site  # noqa: F401
@@ -95,7 +97,7 @@ def test_a_cut_link_leaves_no_image(site, controller, engine, monkeypatch):
 
     def cut_before_the_end(self, chunks):
         yield from list(chunks)[:-2]
-        link.close()
+        link.link.close()
 
     with monkeypatch.context() as patch, pytest.raises(Unreachable):
         patch.setattr(Meter, "count", cut_before_the_end)
@@ -120,7 +122,7 @@ def test_a_damaged_cache_is_filled_again(site, controller, host_docker):
 class DirectLink:
     """Calls the agent in this process, so that a test can change what kind of host it is."""
 
-    def call(self, function, /, body=None, timeout=None, **arguments):
+    def request(self, function, arguments, body, silence, within):
         import io
 
         from orchestrator.agent.errors import AgentError
@@ -128,7 +130,7 @@ class DirectLink:
         if body is not None:
             arguments["body"] = io.BytesIO(b"".join(body))
         try:
-            return getattr(loading, function.rpartition(".")[2])(**arguments)
+            return to_json(getattr(loading, function.rpartition(".")[2])(**arguments))
         except AgentError as error:
             raise HostError(str(error)) from None
 
@@ -143,7 +145,7 @@ def ship(site, controller, host_docker, monkeypatch):
     def send(top):
         image = provisioner.engine.inspect(build(controller, top))
         sent = provisioner.shipper.ship(
-            DirectLink(), "docker", "localhost/orch:test", image, site.said.append
+            Agent(DirectLink()), "docker", "localhost/orch:test", image, site.said.append
         )
         assert host_docker("run", "--rm", "localhost/orch:test", "cat", "/top") == top.decode()
         return sent

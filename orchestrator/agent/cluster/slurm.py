@@ -15,6 +15,7 @@ from .. import home
 from ..errors import AgentError
 from ..job import control, journal
 from ..job.folder import JobFolder, remove_tree
+from ..protocol.probe import Probe
 from ..runtimes.tools import ToolFailed
 from . import slurm_queue
 from .slurm_queue import State
@@ -59,10 +60,10 @@ def nodes(settings: dict[str, Any]) -> dict[str, str | None]:
     return found
 
 
-def known_probe(host: str, settings: dict[str, Any]) -> dict[str, Any] | None:
+def known_probe(host: str, settings: dict[str, Any]) -> Probe | None:
     """The compute node that this host got last time."""
     with contextlib.suppress(OSError, ValueError), open(_probe_cache(host, settings)) as file:
-        return json.load(file)
+        return Probe.parse(json.load(file))
     return None
 
 

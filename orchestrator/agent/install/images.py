@@ -48,7 +48,7 @@ def pull(runtime: str, reference: str) -> None:
         note_ours(runtime, reference)
 
 
-def build(runtime: str, reference: str, body: IO[bytes]) -> None:
+def build(body: IO[bytes], runtime: str, reference: str) -> None:
     """From a build context that the controller sends."""
     _build(runtime, reference, disk.chunks(body))
 

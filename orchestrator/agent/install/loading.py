@@ -42,7 +42,7 @@ def require_space(runtime: str, size: int) -> None:
 
 
 def load(
-    runtime: str, reference: str, image: dict[str, Any], codec: str, keep: bool, body: IO[bytes]
+    body: IO[bytes], runtime: str, reference: str, image: dict[str, Any], codec: str, keep: bool
 ) -> str | None:
     """Returns what the runtime said if it refused the archive."""
     try:

@@ -145,6 +145,6 @@ def lacking(sizes: dict[str, int]) -> list[str]:
     return names
 
 
-def receive(name: str, size: int, body: IO[bytes]) -> None:
+def receive(body: IO[bytes], name: str, size: int) -> None:
     with disk.whole_or_nothing(disk.folder("wheels", name)) as partial, partial.open("wb") as file:
         file.writelines(disk.chunks(body, size))

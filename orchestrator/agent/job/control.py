@@ -18,17 +18,20 @@ from . import journal, processes
 from .folder import PULSE_SECONDS, JobFolder, remove_tree, runs_folder
 
 
-def stage(name: str, files: str | None = None, body: IO[bytes] | None = None) -> None:
-    """Makes the job's folder, and unpacks one workload's files into it."""
-    folder = JobFolder(name)
-    os.makedirs(folder.path, exist_ok=True)
-    if files and body:
-        import tarfile
+def stage(name: str) -> None:
+    """Makes the job's folder."""
+    os.makedirs(JobFolder(name).path, exist_ok=True)
 
-        remove_tree(folder.files(files))
-        with tarfile.open(fileobj=body, mode="r|") as archive:
-            archive.extraction_filter = getattr(tarfile, "data_filter", None)
-            archive.extractall(folder.files(files))
+
+def stage_files(body: IO[bytes], name: str, files: str) -> None:
+    """Unpacks one workload's files into the job's folder."""
+    import tarfile
+
+    target = JobFolder(name).files(files)
+    remove_tree(target)
+    with tarfile.open(fileobj=body, mode="r|") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(target)
 
 
 def start(name: str, job: dict[str, Any]) -> None:

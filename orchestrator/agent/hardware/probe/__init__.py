@@ -7,8 +7,10 @@ import shutil
 import sys
 from typing import Any
 
+from ...protocol.probe import Probe
 
-def collect(reuse_runtimes: bool = False) -> dict[str, Any]:
+
+def collect(reuse_runtimes: bool = False) -> Probe:
     # Imported here because the sampler uses this package's modules, and they use the sampler's.
     from ... import home, lock
     from ..sensors import cpu as cpu_sensors
@@ -32,4 +34,4 @@ def collect(reuse_runtimes: bool = False) -> dict[str, Any]:
         its_cpu, its_memory = mac.describe()
         probe["cpu"].update(its_cpu)
         probe["memory"].update(its_memory)
-    return probe
+    return Probe.parse(probe, lenient=True)

@@ -1,0 +1,20 @@
+"""The environment that a cell runs in."""
+
+from __future__ import annotations
+
+from .record import Bridged
+
+
+class Installed(Bridged):
+    """An environment that is ready on a host: how a trial is to use it, and how it got there."""
+
+    runtime: str = "native"
+    flavour: str | None = None  # the build of torch
+    image: str | None = None
+    digest: str | None = None
+    python: str | None = None
+    source: str | None = None  # the user's name for an image that has one of ours on the host
+    host_env: list[str] = []  # the variables of the host's `env:` that a container is given
+    packages: dict[str, str] = {}  # of a virtualenv, with their versions
+    bytes_sent: int = 0
+    passed_over: dict[str, str] = {}  # the runtimes that were tried first, and why each failed

@@ -1,0 +1,29 @@
+"""A warning on a host or a result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .record import Bridged, Malformed
+
+if TYPE_CHECKING:
+    from typing import Self
+
+_LONGEST_KIND, _LONGEST_MESSAGE = 100, 4000
+
+
+class Notice(Bridged):
+    """Code goes by `kind`, which docs/telemetry.md lists. `message` is for people."""
+
+    kind: str
+    message: str
+
+    def __hash__(self) -> int:
+        return hash((self.kind, self.message))
+
+    @classmethod
+    def parse(cls, data: object, lenient: bool = False) -> Self:
+        notice = super().parse(data, lenient)
+        if not lenient and (len(notice.kind) > _LONGEST_KIND or len(notice.message) > _LONGEST_MESSAGE):
+            raise Malformed("message")
+        return notice

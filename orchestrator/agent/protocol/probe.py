@@ -1,0 +1,115 @@
+"""The probe: what a host is. Unknown is None, never 0. docs/telemetry.md explains the fields."""
+
+from __future__ import annotations
+
+from typing import Iterable
+
+from .notice import Notice
+from .record import Amount, Bridged, Count
+
+
+class Interpreter(Bridged):
+    version: str | None = None
+    executable: str | None = None
+
+
+class System(Bridged):
+    os: str | None = None
+    kernel: str | None = None
+    arch: str | None = None
+    glibc: str | None = None
+    virtualization: str | None = None
+    python: Interpreter = Interpreter()
+    free_disk_bytes: Count | None = None
+    uid: int | None = None
+
+
+class Cpu(Bridged):
+    vendor: str | None = None
+    model: str | None = None
+    microarchitecture: str | None = None
+    sockets: Count | None = None
+    cores: Count | None = None
+    threads: Count | None = None
+    efficiency_cores: Count | None = None
+    usable_cores: Count | None = None
+    usable_threads: Count | None = None
+    usable_cpus: list[list[int]] = []  # by core
+    limited_by: str | None = None
+    quota_cores: float | None = None
+    isa: list[str] = []
+    governor: str | None = None
+    frequency_driver: str | None = None
+    energy_preference: str | None = None
+    base_clock_mhz: float | None = None
+    max_clock_mhz: float | None = None
+    numa_nodes: Count | None = None
+    numa_cpus: list[list[int]] = []  # by NUMA node
+    peak_gflops: Amount | None = None
+    temperature_c: float | None = None
+    temperature_limit_c: float | None = None
+    power_limit_w: float | None = None
+    energy_readable: bool | None = None
+
+
+class Memory(Bridged):
+    total_bytes: Count | None = None
+    usable_bytes: Count | None = None
+    available_bytes: int | None = None
+    swap_bytes: int | None = None
+    type: str | None = None
+    speed_mts: Count | None = None
+    slots: int | None = None
+    modules: int | None = None
+    channels: Count | None = None
+    max_channels: int | None = None
+
+
+class Pcie(Bridged):
+    width: Count | None = None
+    max_width: Count | None = None
+    generation: Count | None = None
+    max_generation: Count | None = None
+
+
+class Gpu(Bridged):
+    index: Count = 0  # its place in Probe.gpus
+    vendor: str | None = None
+    name: str | None = None
+    uuid: str | None = None
+    vendor_index: int | None = None
+    pci_bus_id: str | None = None
+    memory_bytes: Count | None = None
+    driver: str | None = None
+    compute_capability: str | None = None
+    gfx_target: str | None = None
+    render_node: str | None = None
+    power_limit_w: Amount | None = None
+    max_clock_mhz: float | None = None
+    temperature_c: float | None = None
+    clock_mhz: float | None = None
+    power_w: float | None = None
+    pcie: Pcie = Pcie()
+    parent_uuid: str | None = None  # the card that a MIG instance is part of
+    # Only AMD's driver gives these.
+    pci_id: str | None = None
+    sysfs: str | None = None
+    temperature_limit_c: float | None = None
+    hotspot_limit_c: float | None = None
+
+
+class Probe(Bridged):
+    machine_id: str | None = None
+    hostname: str | None = None
+    system: System = System()
+    cpu: Cpu = Cpu()
+    memory: Memory = Memory()
+    gpus: list[Gpu] = []
+    runtimes: list[str] = []  # those that work, best first
+    runtime_problems: dict[str, str] = {}
+    hpl: str | None = None
+    warnings: list[Notice] = []
+
+    def cards(self, indexes: Iterable[int]) -> list[Gpu]:
+        """The GPUs with these indexes, as far as the host has them."""
+        return [self.gpus[index] for index in indexes if index < len(self.gpus)]

@@ -1,0 +1,117 @@
+"""The agent's calls. Each has the signature of the function that answers it, which also types its reply."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterable
+from typing import IO, Any, Concatenate, ParamSpec, TypeVar
+
+from ..agent import clean
+from ..agent.cluster import slurm
+from ..agent.hardware import probe
+from ..agent.install import images, loading, pythons, venvs, wheels
+from ..agent.job import control
+from ..agent.protocol.record import Malformed, parse_as, to_json
+from ..errors import HostError
+from ..inventory import Host
+from .link import Link
+from .transport import Connector
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_HOURS = 6 * 3600
+
+
+def _call(
+    function: Callable[P, R], within: float = _HOURS, silence: float | None = 60
+) -> Callable[Concatenate["Agent", P], R]:
+    """`within` bounds the whole wait, and `silence` a pause in it; None is the host's `connect_timeout`."""
+    name = f"{function.__module__.partition('.agent.')[2]}.{function.__name__}"
+
+    def call(agent: "Agent", /, *values: P.args, **named: P.kwargs) -> R:
+        arguments = inspect.signature(function).bind(*values, **named).arguments
+        body = arguments.pop("body", None)
+        reply = agent.link.request(name, to_json(arguments), body, silence, within)
+        try:
+            return parse_as(function.__annotations__["return"], function.__module__, reply)
+        except Malformed as error:
+            raise HostError(f"the host's answer to {name} makes no sense (at {error})") from None
+
+    return call
+
+
+def _upload(
+    function: Callable[Concatenate[IO[bytes], P], R], within: float = _HOURS, silence: float = 60
+) -> Callable[Concatenate["Agent", Iterable[bytes], P], R]:
+    """A call that sends chunks, which the function reads as the file `body`."""
+    call: Any = _call(function, within, silence)
+    return call
+
+
+class Agent:
+    """The agent on one host. Every call is safe to repeat after a dropped link."""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+    def __enter__(self) -> "Agent":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.link.close()
+
+    probe = _call(probe.collect, within=180)
+
+    stage = _call(control.stage, within=120)
+    stage_files = _upload(control.stage_files, within=600)
+    start = _call(control.start, within=300)
+    meeting = _call(control.meeting, within=120)
+    follow = _call(control.follow, within=300, silence=None)
+    cancel = _call(control.cancel, within=60)
+    discard = _call(control.discard, within=120)
+
+    slurm_nodes = _call(slurm.nodes, within=120)
+    slurm_known_probe = _call(slurm.known_probe, within=120)
+    slurm_await_probe = _call(slurm.await_probe, within=300)
+    slurm_start = _call(slurm.start, within=300)
+    slurm_follow = _call(slurm.follow, within=300, silence=None)
+    slurm_cancel = _call(slurm.cancel, within=60)
+
+    describe_python = _call(pythons.describe)
+    choose_python = _call(pythons.choose)
+    own_python = _call(pythons.own)
+
+    has_pip = _call(wheels.has_pip)
+    download_wheels = _call(wheels.download)
+    lacking_wheels = _call(wheels.lacking)
+    send_wheel = _upload(wheels.receive)
+
+    find_venv = _call(venvs.find)
+    create_venv = _call(venvs.create)
+    venv_packages = _call(venvs.packages)
+
+    inspect_images = _call(images.look, silence=300)
+    can_pull = _call(images.can_pull)
+    pull_image = _call(images.pull)
+    build_image = _upload(images.build)
+    build_image_from_wheels = _call(images.build_from_wheels)
+    python_in_image = _call(images.python_in)
+    prepare_image = _call(images.ready)
+    mark_image_ours = _call(images.note_ours)
+    wanted_layers = _call(loading.wanted, silence=300)
+    require_image_space = _call(loading.require_space)
+    load_image = _upload(loading.load, silence=600)
+
+    list_removable = _call(clean.survey)
+    remove = _call(clean.remove)
+
+
+def connect(connector: Connector, host: Host, ssh_options: dict[str, str] | None = None) -> Agent:
+    with contextlib.ExitStack() as on_failure:
+        transport = connector.connect(host, ssh_options)
+        on_failure.callback(transport.close)
+        link = Link(transport, host.connect_timeout)
+        on_failure.callback(link.close)
+        link.greet(host)
+        on_failure.pop_all()
+    return Agent(link)
