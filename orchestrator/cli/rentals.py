@@ -8,7 +8,7 @@ import typer
 
 from ..errors import BadInput, OrchError
 from ..rentals import ledger
-from ..rentals.ledger import Entry, usd
+from ..rentals.ledger import LedgerEntry, usd
 from .context import Workspace, err, out
 
 app = typer.Typer()
@@ -30,24 +30,24 @@ def rentals(ctx: typer.Context) -> None:
 
     if _has_no_store(ctx.obj):
         return
-    sightings = survey(ctx.obj.store(), Accounts())
+    statuses = survey(ctx.obj.store(), Accounts())
     rows: list[list[str | None]] = []
-    for sighting in sightings:
-        entry = sighting.entry
+    for status in statuses:
+        entry = status.entry
         if entry.ended:
-            err.print(f"{_title(entry)} is gone. It cost about {usd(entry.cost_usd)}.")
+            err.print(f"{entry.title} is gone. It cost about {usd(entry.cost_usd)}.")
             continue
-        if sighting.doubt:
-            err.print(f"Cannot tell whether {_title(entry)} is alive: {sighting.doubt}.")
-        run = f"{entry.run:04d}" + (" (running)" if entry.attended else "")
+        if status.doubt:
+            err.print(f"Cannot tell whether {entry.title} is alive: {status.doubt}.")
+        run = f"{entry.run:04d}" + (" (running)" if entry.in_use else "")
         age = f"{(time.time() - entry.created) / 60:.0f} min"
         money = [usd(entry.usd_per_hour), usd(entry.cost_usd)]
-        rows.append([entry.name, entry.provider, entry.host, run, sighting.state, age, *money])
+        rows.append([entry.name, entry.provider, entry.host, run, status.state, age, *money])
     if rows:
         _print_table(["instance", "provider", "host", "run", "state", "age", "an hour", "so far"], rows)
     else:
         out.print("No rented box is alive.")
-    if any(not sighting.entry.ended and not sighting.entry.attended for sighting in sightings):
+    if any(status.entry.left_behind for status in statuses):
         err.print("End the billing with `orch rentals destroy ID`, or `orch rentals destroy --all`.")
         raise typer.Exit(1)
 
@@ -64,18 +64,15 @@ def offers(
     workspace: Workspace = ctx.obj
     inventory, accounts = workspace.inventory(), Accounts()
     selected = [inventory.hosts[name] for name in inventory.select(hosts) if name in inventory.hosts]
-    wishes = {host.name: host.rent for host in selected if host.rent and host.rent.instance is None}
+    wishes = {host.name: host.rent for host in selected if host.rent and host.rented_per_run}
     if not wishes:
         raise BadInput(
             "no selected host asks for a box. Add one to the inventory, such as "
             "`gpu-vast-3090: {rent: {provider: vast, gpu: RTX 3090, max_usd_per_hour: 0.30}}`"
         )
-    searches, lacking = {}, False
+    lacking = False
     for name, rent in wishes.items():
-        wish = rent.model_dump_json()
-        if wish not in searches:
-            searches[wish] = accounts[rent.provider].offers(rent)
-        if not searches[wish]:
+        if not (found := accounts.offers(rent)):
             err.print(f"{name}: {no_offer(rent)}")
             lacking = True
             continue
@@ -91,7 +88,7 @@ def offers(
                 offer.machine_id,
                 offer.place,
             ]
-            for offer in searches[wish][:OFFERS_SHOWN]
+            for offer in found[:OFFERS_SHOWN]
         ]
         out.print(f"{name} on {rent.provider}:")
         _print_table(
@@ -111,32 +108,30 @@ def destroy(
     """Destroy boxes that orch rented, and check that they are gone. Never touches any other box."""
     from ..rentals import teardown
     from ..rentals.accounts import Accounts
-    from ..rentals.survey import survey
+    from ..rentals.survey import to_destroy
 
     if every == bool(ids):
         raise BadInput("name the instances to destroy, or give --all. `orch rentals` lists them")
     if every and _has_no_store(ctx.obj):
         return
     store, accounts = ctx.obj.store(), Accounts()
-    survey(store, accounts)  # learns the ids of boxes whose controller died before it did
-    entries = ledger.entries(store)
-    chosen = [entry for entry in (_named(entries, ids) if ids else entries) if not entry.ended]
+    chosen = to_destroy(store, accounts, ids)
     if not chosen:
         out.print("Nothing is left to destroy.")
         return
     _confirm("Destroy", chosen, yes)
     leaked = False
-    for entry in sorted(chosen, key=lambda entry: entry.instance is None):  # those that surely bill go first
+    for entry in chosen:
         if entry.instance is None:
-            err.print(f"{_title(entry)} is not listed yet. Waiting to see whether it appears.")
+            err.print(f"{entry.title} is not listed yet. Waiting to see whether it appears.")
         try:
             teardown.destroy(accounts[entry.provider], store, entry)
         except OrchError as error:
             known = isinstance(error, teardown.Leak)
-            err.print(str(error) if known else f"NOT DESTROYED: {_title(entry)}: {error}")
+            err.print(str(error) if known else f"NOT DESTROYED: {entry.title}: {error}")
             leaked = True
         else:
-            out.print(f"{_title(entry)} is gone. It cost about {usd(entry.cost_usd)}.")
+            out.print(f"{entry.title} is gone. It cost about {usd(entry.cost_usd)}.")
     if leaked:
         raise typer.Exit(1)
 
@@ -147,11 +142,11 @@ def forget(ctx: typer.Context, ids: Ids = None, yes: Yes = False) -> None:
     if not ids:
         raise BadInput("name the instances to forget. `orch rentals` lists them")
     store = ctx.obj.store()
-    chosen = _named(ledger.entries(store), ids)
+    chosen = ledger.named(store, ids)
     _confirm("Forget, without destroying,", chosen, yes)
     for entry in chosen:
         ledger.erase(store, entry)
-        out.print(f"{_title(entry)} is forgotten. If it is alive, it goes on billing.")
+        out.print(f"{entry.title} is forgotten. If it is alive, it goes on billing.")
 
 
 def _has_no_store(workspace: Workspace) -> bool:
@@ -165,30 +160,14 @@ def _has_no_store(workspace: Workspace) -> bool:
     return True
 
 
-def _named(entries: list[Entry], ids: list[str]) -> list[Entry]:
-    for name in ids:
-        if not any(name in (entry.instance, entry.label) for entry in entries):
-            raise BadInput(
-                f"orch did not rent instance {name} through this store, and touches no other box. "
-                "See `orch rentals`, or use the provider's console"
-            )
-    return [entry for entry in entries if entry.instance in ids or entry.label in ids]
-
-
-def _confirm(verb: str, entries: list[Entry], yes: bool) -> None:
+def _confirm(verb: str, entries: list[LedgerEntry], yes: bool) -> None:
     if yes:
         return
-    names = ", ".join(
-        _title(entry) + (", which a run is using" if entry.attended else "") for entry in entries
-    )
+    names = ", ".join(entry.title + (", which a run is using" if entry.in_use else "") for entry in entries)
     if not sys.stdin.isatty():
         raise BadInput(f"nothing was done to {names}: there is no terminal to ask on. Add --yes")
     if not typer.confirm(f"{verb} {names}?", err=True):
         raise typer.Exit(1)
-
-
-def _title(entry: Entry) -> str:
-    return f"{entry.provider} instance {entry.name} ({entry.host})"
 
 
 def _print_table(columns: list[str], rows: list[list[str | None]]) -> None:

@@ -28,6 +28,7 @@ from .fields import (
     Word,
     Words,
 )
+from .providers import PROVIDERS
 
 Runtime = Literal["auto", "docker", "podman", "apptainer", "native"]
 
@@ -57,7 +58,7 @@ class Expect(Model):
 
 
 class Rent(Model):
-    provider: Literal["vast", "gpueater"]
+    provider: Literal[*PROVIDERS]  # type: ignore[valid-type]
     gpu: Word | None = None
     gpus: PositiveCount | None = None
     cpu: Word | None = None

@@ -8,8 +8,8 @@ import threading
 import time
 
 from ..errors import OrchError
-from .interface import Offer
-from .ledger import Entry, usd
+from .ledger import LedgerEntry, usd
+from .provider import Offer
 
 WIND_DOWN_SECONDS = 60  # before its deadline, a box's work is stopped and collected
 DESTROY_SECONDS = 20  # before its deadline, it is destroyed, collected or not
@@ -27,7 +27,7 @@ class Budget:
         self.cap = cap
         self._waiting = dict(first_offers)  # hosts that have no box yet, and for which money is kept
         self._granted: dict[str, float] = {}  # by host, for the box that it has now
-        self._entries: list[Entry] = []
+        self._entries: list[LedgerEntry] = []
         self._lock = threading.Lock()
 
     @property
@@ -51,7 +51,7 @@ class Budget:
             self._granted[host] = cost_of(seconds, [self._waiting.pop(host)])
             return time.time() + seconds
 
-    def count(self, entry: Entry) -> None:
+    def count(self, entry: LedgerEntry) -> None:
         with self._lock:
             self._entries.append(entry)
 

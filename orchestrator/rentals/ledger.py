@@ -8,6 +8,7 @@ import time
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
+from ..errors import BadInput
 from ..store import Store
 
 TOPIC = "rentals"
@@ -16,7 +17,7 @@ LOCK_FILE = "controller.lock"
 
 
 @dataclass
-class Entry:
+class LedgerEntry:
     label: str
     provider: str
     account: str  # Provider.account
@@ -37,6 +38,15 @@ class Entry:
         return self.instance or self.label
 
     @property
+    def title(self) -> str:
+        return f"{self.provider} instance {self.name} ({self.host})"
+
+    @property
+    def left_behind(self) -> bool:
+        """Whether the box may be alive with no controller to destroy it."""
+        return not self.ended and not self.in_use
+
+    @property
     def cost_usd(self) -> float:
         """An estimate that errs high: every second since the create call, at the full price."""
         if self.ended and not self.instance:
@@ -45,7 +55,7 @@ class Entry:
         return self.traffic_usd + self.usd_per_hour * hours
 
     @property
-    def attended(self) -> bool:
+    def in_use(self) -> bool:
         """Whether the controller that rented it still runs. A lock, unlike a pid, dies with its process."""
         try:
             with (Path(self.folder) / LOCK_FILE).open() as lock:
@@ -55,19 +65,31 @@ class Entry:
         return False
 
 
-def save(store: Store, entry: Entry) -> None:
+def save(store: Store, entry: LedgerEntry) -> None:
     store.set_note(TOPIC, entry.label, asdict(entry))
 
 
-def erase(store: Store, entry: Entry) -> None:
+def erase(store: Store, entry: LedgerEntry) -> None:
     store.set_note(TOPIC, entry.label, None)
 
 
-def entries(store: Store) -> list[Entry]:
-    known = {field.name for field in fields(Entry)}  # a later version may have added more
+def entries(store: Store) -> list[LedgerEntry]:
+    known = {field.name for field in fields(LedgerEntry)}  # a later version may have added more
     notes = store.notes(TOPIC).values()
-    found = [Entry(**{key: value for key, value in note.items() if key in known}) for note in notes]
+    found = [LedgerEntry(**{key: value for key, value in note.items() if key in known}) for note in notes]
     return sorted(found, key=lambda entry: entry.created)
+
+
+def named(store: Store, ids: list[str]) -> list[LedgerEntry]:
+    """The entries with these instance ids or labels. Any other box is refused."""
+    known = entries(store)
+    for name in ids:
+        if not any(name in (entry.instance, entry.label) for entry in known):
+            raise BadInput(
+                f"orch did not rent instance {name} through this store, and touches no other box. "
+                "See `orch rentals`, or use the provider's console"
+            )
+    return [entry for entry in known if entry.instance in ids or entry.label in ids]
 
 
 def alive_warning(store: Store) -> str | None:
@@ -76,7 +98,7 @@ def alive_warning(store: Store) -> str | None:
         f"{entry.provider} instance {entry.name} ({entry.host}, run {entry.run:04d}) may still be alive "
         f"at {usd(entry.usd_per_hour)} an hour, up to {usd(entry.cost_usd)} so far."
         for entry in entries(store)
-        if not entry.ended and not entry.attended
+        if entry.left_behind
     ]
     advice = "See `orch rentals`, and end the billing with `orch rentals destroy --all`."
     return "\n".join([*lines, advice]) if lines else None

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from ..errors import Unreachable
 from ..inventory import Host
 from ..remote.transport import Connector
-from .interface import Box
+from .provider import Box
 
 # An SSH login does not get the image's PATH. These are the places of vast.ai's images and PyTorch's.
 INTERPRETERS = ["/venv/main/bin/python", "/opt/conda/bin/python", "/usr/bin/python3", "python3"]

@@ -2,9 +2,9 @@
 
 import re
 
+from ..agent.protocol.probe import Probe
 from ..inventory import Rent
-from ..records import Json
-from .interface import Offer
+from .provider import Offer
 
 # Offers count in MB or MiB, and the kernel, the driver and ECC each keep some memory back.
 MEMORY_SLACK = 0.85
@@ -28,24 +28,24 @@ def _fits(offer: Offer, rent: Rent) -> bool:
     )
 
 
-def shortfall(probe: Json, offer: Offer, rent: Rent) -> str | None:
+def shortfall(probe: Probe, offer: Offer, rent: Rent) -> str | None:
     """How the box falls short of its offer, if it does."""
-    gpus = probe["gpus"]
+    gpus = probe.gpus
     if rent.gpu or rent.gpus or not rent.cpu:
-        found = ", ".join(str(gpu["name"]) for gpu in gpus) or "no GPU"
+        found = ", ".join(str(gpu.name) for gpu in gpus) or "no GPU"
         if offer.gpus is None:  # the offer is free text, from which only "it has a card" follows
             wrong = not gpus
         else:
-            wrong = len(gpus) != offer.gpus or not all(same_card(offer.gpu, gpu["name"]) for gpu in gpus)
+            wrong = len(gpus) != offer.gpus or not all(same_card(offer.gpu, gpu.name) for gpu in gpus)
         if wrong:
             return f"it was offered with {offer.hardware}, but has {found}"
         for gpu in gpus:
-            if _too_small(gpu["memory_bytes"], offer.gpu_memory_gb):
-                return f"its card has {gpu['memory_bytes'] / 1e9:.0f} GB, not {offer.gpu_memory_gb:.0f} GB"
-    if not _mentions(probe["cpu"]["model"], rent.cpu):
-        return f"its CPU is {probe['cpu']['model']}, not {rent.cpu}"
-    memory = probe["memory"]["usable_bytes"]
-    if _too_small(memory, rent.min_ram_gb):
+            if gpu.memory_bytes and _too_small(gpu.memory_bytes, offer.gpu_memory_gb):
+                return f"its card has {gpu.memory_bytes / 1e9:.0f} GB, not {offer.gpu_memory_gb:.0f} GB"
+    if not _mentions(probe.cpu.model, rent.cpu):
+        return f"its CPU is {probe.cpu.model}, not {rent.cpu}"
+    memory = probe.memory.usable_bytes
+    if memory and _too_small(memory, rent.min_ram_gb):
         return f"it has {memory / 1e9:.0f} GB of memory, not {rent.min_ram_gb:g} GB"
     return None
 
@@ -77,5 +77,5 @@ def _words(text: str | None) -> set[str]:
     return set(re.findall(r"[a-z0-9]+", (text or "").lower()))
 
 
-def _too_small(seen_bytes: int | None, promised_gb: float | None) -> bool:
-    return bool(seen_bytes and promised_gb and seen_bytes < promised_gb * 1e9 * MEMORY_SLACK)
+def _too_small(seen_bytes: int, promised_gb: float | None) -> bool:
+    return bool(promised_gb and seen_bytes < promised_gb * 1e9 * MEMORY_SLACK)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from ..errors import BadInput
 from ..inventory import Host, Rent
 from ..inventory.values import parse_duration
-from .accounts import Accounts
+from ..plan import Plan
+from .accounts import Accounts, provider_class
 from .budget import WIND_DOWN_SECONDS, cost_of, seconds_paid
-from .interface import AccountError, Offer, ProviderError
 from .ledger import usd
+from .provider import AccountError, Offer, ProviderError
 
 SPARE_OFFERS = 7  # offers are taken by others all the time
 DEFAULT_WORK_SECONDS = 3600
@@ -38,7 +39,6 @@ class Quote:
 
 def quote(hosts: list[Host], max_cost: float | None, max_time: float | None) -> Quote:
     result = Quote(Accounts(), _boot_seconds())
-    searches: dict[str, list[Offer]] = {}  # searches are rationed, and a range of hosts asks the same
     lines = []
     for host in hosts:
         if host.rent is None:
@@ -48,10 +48,7 @@ def quote(hosts: list[Host], max_cost: float | None, max_time: float | None) -> 
             lines.append(f"{host.name}: your {provider.name} instance {host.rent.instance}, left running")
             continue
         try:
-            wish = host.rent.model_dump_json()
-            if wish not in searches:
-                searches[wish] = provider.offers(host.rent)
-            offers = _untaken(searches[wish], result)[: 1 + SPARE_OFFERS]
+            offers = _untaken(result.accounts.offers(host.rent), result)[: 1 + SPARE_OFFERS]
             problem = no_offer(host.rent)
         except AccountError as error:
             raise BadInput(f"{host.name}: {error}") from None
@@ -69,6 +66,22 @@ def quote(hosts: list[Host], max_cost: float | None, max_time: float | None) -> 
         lines += _set_cap(result, max_cost, max_time)
     result.text = "\n".join(lines)
     return result
+
+
+def refuse_containers(plan: Plan) -> None:
+    """Refuses, before anything is paid for, a plan that would start a container inside one."""
+    for name, host in plan.hosts.items():
+        if not host.rent or not provider_class(host.rent.provider).boxes_are_containers:
+            continue
+        workloads = (plan.workloads[task.workload] for task in plan.tasks_of(name))
+        needs = [f"the image of {w.name}" for w in workloads if w.image or w.dockerfile]
+        if plan.request.runtime not in (None, "auto", "native"):
+            needs.append(f"--runtime {plan.request.runtime}")
+        if needs:
+            raise BadInput(
+                f"{name} is a {host.rent.provider} box, which is a container and cannot start one for "
+                f"{needs[0]}. Name the image under the host's `rent:` instead."
+            )
 
 
 def no_offer(rent: Rent) -> str:

@@ -18,9 +18,19 @@ from ..remote.transport import Connector
 from ..store import Store
 from . import ledger, login, teardown
 from .budget import PRICE_SLACK, WIND_DOWN_SECONDS, Budget, CapReached
-from .interface import AccountError, Box, Offer, Order, Provider, ProviderError, Refused, Stillborn, TooFast
 from .ledger import usd
 from .matching import shortfall
+from .provider import (
+    AccountError,
+    Box,
+    BoxRequest,
+    CreateLeftBox,
+    Offer,
+    Provider,
+    ProviderError,
+    Refused,
+    TooFast,
+)
 
 LATE_SECONDS = 20  # how long after a create call has ended its box may still appear
 LOGIN_SECONDS = 180  # how long sshd and the key may lag behind a running box
@@ -31,7 +41,7 @@ class BadBox(OrchError):
     """This box is of no use; another may be."""
 
 
-class Market:
+class SharedAccount:
     """A provider as the hosts of one run share it, within its rate limits."""
 
     def __init__(self, provider: Provider) -> None:
@@ -42,7 +52,7 @@ class Market:
         self._boxes: list[Box] = []
 
     def boxes_since(self, moment: float) -> list[Box]:
-        """A list made after that moment of the monotonic clock: one call serves every host that waits."""
+        """The account's boxes, as listed after that monotonic time. One call serves every waiting host."""
         with self._listing:
             if self._listed <= moment:
                 asked = time.monotonic()
@@ -51,7 +61,7 @@ class Market:
 
 
 @dataclass
-class Context:
+class RunResources:
     """What the rentals of a run share."""
 
     store: Store
@@ -64,18 +74,24 @@ class Context:
 
 class Rental:
     def __init__(
-        self, context: Context, market: Market, host: Host, offer: Offer, label: str, deadline: float
+        self,
+        context: RunResources,
+        account: SharedAccount,
+        host: Host,
+        offer: Offer,
+        label: str,
+        deadline: float,
     ) -> None:
-        self._context, self._market, self._provider = context, market, market.provider
+        self._context, self._account, self._provider = context, account, account.provider
         self._folder = Path(tempfile.mkdtemp(prefix=ledger.FOLDER_PREFIX))
-        self._attendance = (self._folder / ledger.LOCK_FILE).open("w")
-        fcntl.flock(self._attendance, fcntl.LOCK_EX)
+        self._lock_file = (self._folder / ledger.LOCK_FILE).open("w")
+        fcntl.flock(self._lock_file, fcntl.LOCK_EX)
         self._host = host.model_copy(update={"identity_file": str(self._folder / "key")})
-        self._order = Order(offer, label, login.make_key(self._folder / "key"), deadline)
+        self._request = BoxRequest(offer, label, login.make_key(self._folder / "key"), deadline)
         self._ending = threading.Lock()
         self._asked = False
         self.leak: str | None = None
-        self.entry = ledger.Entry(
+        self.entry = ledger.LedgerEntry(
             label=label,
             provider=self._provider.name,
             account=self._provider.account,
@@ -113,8 +129,8 @@ class Rental:
             ledger.save(store, entry)
             self._asked, problem = True, None
             try:
-                entry.instance = self._provider.create(self._order)
-            except Stillborn as error:
+                entry.instance = self._provider.create(self._request)
+            except CreateLeftBox as error:
                 entry.instance = error.instance
                 raise BadBox(str(error)) from None
             except Refused as error:
@@ -143,7 +159,7 @@ class Rental:
             self._check_wanted()
             try:
                 too_late = time.time() >= entry.appears_by
-                box = self._find(self._market.boxes_since(slept_from))
+                box = self._find(self._account.boxes_since(slept_from))
                 if box is None and seen:
                     raise BadBox("it vanished while starting")
                 if box is None and entry.instance is None and too_late:
@@ -152,7 +168,7 @@ class Rental:
                     seen, waiting_for = True, f"it is still {box.state}"
                     self._check_listing(box)
                     if not admitted:
-                        self._provider.admit(box.id, self._order)
+                        self._provider.add_key(box.id, self._request)
                         admitted = True
                     say(f"instance {box.id} is {box.state}")
                 if box and box.routes:
@@ -172,7 +188,7 @@ class Rental:
     def end(self) -> None:
         """Destroy the box, whatever state it is in. Sets `leak` if that cannot be confirmed."""
         with self._ending:
-            if self._attendance.closed:
+            if self._lock_file.closed:
                 return
             try:
                 if self._asked:
@@ -187,7 +203,7 @@ class Rental:
                     raise
                 self.leak = str(teardown.Leak(self._provider, self.entry, repr(error)))
             finally:
-                self._attendance.close()
+                self._lock_file.close()
                 shutil.rmtree(self._folder, ignore_errors=True)
 
     def _check_wanted(self) -> None:
@@ -207,7 +223,7 @@ class Rental:
     def _check_listing(self, box: Box) -> None:
         if box.failure:
             raise BadBox(box.failure)
-        offered = self._order.offer.usd_per_hour
+        offered = self._request.offer.usd_per_hour
         # Until it runs, a box may be listed at the price of its disk alone.
         if box.usd_per_hour and box.usd_per_hour > self.entry.usd_per_hour:
             self.entry.usd_per_hour = box.usd_per_hour
@@ -225,6 +241,6 @@ class Rental:
                 probe = probing.probe(agent)
         except HostError as error:
             raise BadBox(str(error)) from None
-        if problem := shortfall(probe, self._order.offer, self._host.rent):
+        if problem := shortfall(probe, self._request.offer, self._host.rent):
             raise BadBox(problem)
         return host

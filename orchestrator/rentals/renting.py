@@ -1,4 +1,4 @@
-"""What a run sees of renting: a quote, then a lease for each host."""
+"""Renting as a run uses it: a quote, then a lease for each host."""
 
 import secrets
 import threading
@@ -16,10 +16,10 @@ from ..store import Store
 from . import login
 from .accounts import Accounts
 from .budget import DESTROY_SECONDS, Budget, CapReached
-from .interface import AccountError, Offer, Provider, ProviderError, Refused
 from .ledger import usd
+from .provider import AccountError, Offer, Provider, ProviderError, Refused
 from .quoting import Quote, quote
-from .rental import BadBox, Context, Market, Rental
+from .rental import BadBox, Rental, RunResources, SharedAccount
 
 __all__ = ["CapReached", "Lease", "Quote", "Renter", "quote"]
 
@@ -43,8 +43,8 @@ class Renter:
     ) -> None:
         budget = Budget(quote.max_cost, quote.first_offers)
         self._quote = quote
-        self._context = Context(store, run, connector, stop, budget, quote.boot_seconds)
-        self._markets = {name: Market(provider) for name, provider in quote.accounts.items()}
+        self._context = RunResources(store, run, connector, stop, budget, quote.boot_seconds)
+        self._accounts = {name: SharedAccount(provider) for name, provider in quote.accounts.items()}
         self._claims = {offer.id: name for name, offer in quote.first_offers.items()}
         self._bad_machines: set[str | None] = set()
         self._rentals: list[Rental] = []
@@ -65,18 +65,18 @@ class Renter:
         if host.rent.instance is None and host.name not in self._quote.offers:
             # `orch attach` takes up a run with a quote for nothing.
             raise Unreachable(self._quote.problems.get(host.name, "the controller that was to rent it ended"))
-        market = self._markets[host.rent.provider]
+        account = self._accounts[host.rent.provider]
         try:
             if host.rent.instance is not None:
-                yield borrow(market.provider, host, self._context.connector, self._context.store.folder)
+                yield borrow(account.provider, host, self._context.connector, self._context.store.folder)
             else:
-                with self._rent(market, host, say) as lease:
+                with self._rent(account, host, say) as lease:
                     yield lease
         finally:
             self._context.budget.release(host.name)
 
     @contextmanager
-    def _rent(self, market: Market, host: Host, say: Say) -> Iterator[Lease]:
+    def _rent(self, account: SharedAccount, host: Host, say: Say) -> Iterator[Lease]:
         failures: list[str] = []
         boxes = 0
         for offer in self._quote.offers[host.name]:
@@ -85,8 +85,8 @@ class Renter:
             rental = None
             try:
                 try:
-                    with market.creating:
-                        rental = self._open(market, host, offer)
+                    with account.creating:
+                        rental = self._open(account, host, offer)
                         say(f"renting {offer.hardware} at {usd(offer.usd_per_hour)} an hour")
                         problem = rental.create()
                     reached, box = rental.bring_up(problem, say)
@@ -100,7 +100,7 @@ class Renter:
                     failures.append(f"offer {offer.id}: {error}")
                 else:
                     machine_id = offer.machine_id or box.machine_id
-                    about = RentedBox(market.provider.name, box.id, machine_id)
+                    about = RentedBox(account.provider.name, box.id, machine_id)
                     with _destroyed_by_deadline(rental):
                         yield Lease(reached, rental.ssh_options, about, rental.must_stop)
                     return
@@ -121,10 +121,10 @@ class Renter:
             return False
         return self._claims.setdefault(offer.id, host.name) == host.name
 
-    def _open(self, market: Market, host: Host, offer: Offer) -> Rental:
+    def _open(self, account: SharedAccount, host: Host, offer: Offer) -> Rental:
         deadline = self._context.budget.grant(host.name, offer, self._quote.longest)
         label = f"orch-{self._context.run.name}-{secrets.token_hex(8)}"
-        rental = Rental(self._context, market, host, offer, label, deadline)
+        rental = Rental(self._context, account, host, offer, label, deadline)
         self._rentals.append(rental)
         return rental
 

@@ -10,8 +10,8 @@ from ..errors import OrchError
 from ..store import Store
 from ..store.ongoing import Ongoing
 from . import ledger
-from .interface import AccountError, Box, Provider, ProviderError, TooFast
-from .ledger import Entry, usd
+from .ledger import LedgerEntry, usd
+from .provider import AccountError, Box, Provider, ProviderError, TooFast
 
 PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15, 30, 30)  # between tries: two minutes in all
 LOOK_EVERY = 2.0
@@ -20,15 +20,15 @@ LOOK_EVERY = 2.0
 class Leak(OrchError):
     """A box may still be billing."""
 
-    def __init__(self, provider: Provider, entry: Entry, cause: object) -> None:
+    def __init__(self, provider: Provider, entry: LedgerEntry, cause: object) -> None:
         super().__init__(
-            f"NOT DESTROYED: {entry.provider} instance {entry.name} ({entry.host}) may still be billing "
+            f"NOT DESTROYED: {entry.title} may still be billing "
             f"{usd(entry.usd_per_hour)} an hour: {cause}. "
             f"Run `orch rentals destroy {entry.name}`, or destroy it at {provider.console}"
         )
 
 
-def destroy(provider: Provider, store: Store, entry: Entry) -> None:
+def destroy(provider: Provider, store: Store, entry: LedgerEntry) -> None:
     """Destroy the entry's box and close the entry, or raise Leak. Not even Ctrl-C cuts this short."""
     seen = False
     pauses = iter(PAUSES)
@@ -65,7 +65,7 @@ def _destroy_once(provider: Provider, instance: str) -> None:
         raise problem
 
 
-def identify(provider: Provider, entry: Entry) -> Box | None:
+def identify(provider: Provider, entry: LedgerEntry) -> Box | None:
     """Look for the entry's label until the box shows, or can no longer be on its way. Notes its id."""
     while True:
         last_look = time.time() >= entry.appears_by
@@ -77,7 +77,7 @@ def identify(provider: Provider, entry: Entry) -> Box | None:
         time.sleep(max(0, min(LOOK_EVERY, entry.appears_by - time.time())))
 
 
-def doubt_about_absence(provider: Provider, entry: Entry) -> str | None:
+def doubt_about_absence(provider: Provider, entry: LedgerEntry) -> str | None:
     """Why a box that the provider does not show may exist all the same."""
     if entry.account != provider.account:
         return (
@@ -89,13 +89,13 @@ def doubt_about_absence(provider: Provider, entry: Entry) -> str | None:
     return None
 
 
-def close(provider: Provider, store: Store, entry: Entry, ended: float) -> None:
+def close(provider: Provider, store: Store, entry: LedgerEntry, ended: float) -> None:
     entry.ended = ended
     with suppress(ProviderError):  # a left-over public key costs nothing
-        provider.tidy(entry.label)
+        provider.clean_up(entry.label)
     with suppress(OrchError, sqlite3.Error):  # an entry left open only warns, until `orch rentals`
         ledger.save(store, entry)
-        if not entry.attended:  # its controller is not there to write the run's bill
+        if not entry.in_use:  # its controller is not there to write the run's bill
             bill = sum(other.cost_usd for other in ledger.entries(store) if other.run == entry.run)
             Ongoing(store, store.find_run(str(entry.run))).finish(bill)
     if Path(entry.folder).name.startswith(ledger.FOLDER_PREFIX):

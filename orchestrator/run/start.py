@@ -33,25 +33,10 @@ def quote_for(plan: Plan) -> "Quote | None":
     rented = [host for host in plan.hosts.values() if host.rent]
     if not rented:
         return None
-    _refuse_containers(plan, [host.name for host in rented if host.rent and host.rent.provider == "vast"])
-    from ..rentals.renting import quote
+    from ..rentals.quoting import quote, refuse_containers
 
+    refuse_containers(plan)
     return quote(rented, plan.request.max_cost, plan.request.max_time)
-
-
-def _refuse_containers(plan: Plan, boxes: list[str]) -> None:
-    """Found out before it is paid for."""
-    for name in boxes:
-        workloads = (plan.workloads[task.workload] for task in plan.tasks_of(name))
-        needs = [f"the image of {w.name}" for w in workloads if w.image or w.dockerfile]
-        needs += [f"--runtime {plan.request.runtime}"] * (
-            plan.request.runtime not in (None, "auto", "native")
-        )
-        if needs:
-            raise BadInput(
-                f"{name} is a vast.ai box, which is a container and cannot start one for {needs[0]}. "
-                "Name the image under the host's `rent:` instead."
-            )
 
 
 def begin(

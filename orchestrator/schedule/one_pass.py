@@ -140,7 +140,7 @@ def _boxes_left_behind(store: Store) -> list[Finding]:
     """A killed run tells nobody, and the warning that every command prints would go only to the log."""
     findings = []
     for box in (sighting.entry for sighting in survey(store, Accounts())):
-        if not box.ended and not box.attended:
+        if box.left_behind:
             message = (
                 f"{box.provider} instance {box.name} of run {box.run:04d} may still be billing "
                 f"{ledger.usd(box.usd_per_hour)} an hour. End it with `orch rentals destroy {box.name}`."

@@ -9,6 +9,7 @@ from dotenv import dotenv_values
 
 from ..errors import BadInput
 from ..inventory import Host, Inventory
+from ..inventory.providers import PROVIDERS
 from . import channels
 
 
@@ -36,8 +37,8 @@ def warnings(inventory: Inventory, suite: str, env_file: Path | None, ssh_config
     if not channels.configured(inventory.alerts):
         found.append("The inventory has no `alerts`, so nobody will be told. Add a webhook or an email.")
     needed = channels.variables(inventory.alerts)
-    if "VAST_API_KEY" in os.environ and any(host.rent and host.rent.provider == "vast" for host in hosts):
-        needed.append("VAST_API_KEY")
+    keys = {key for host in hosts if host.rent for key in PROVIDERS[host.rent.provider]}
+    needed += sorted(keys.intersection(os.environ))
     if missing := [name for name in needed if name not in given]:
         advice = (
             f"Add them to {env_file}" if env_file else "Put NAME=value lines in a file, and give --env-file"

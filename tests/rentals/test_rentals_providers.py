@@ -12,21 +12,24 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator.agent.protocol.probe import Probe
 from orchestrator.errors import BadInput, Unreachable
 from orchestrator.inventory import Host, Rent
+from orchestrator.inventory.providers import PROVIDERS
 from orchestrator.records import Run
 from orchestrator.remote.transport import Connector
-from orchestrator.rentals import gpueater, ledger, rental, teardown
-from orchestrator.rentals import vast as vast_module
-from orchestrator.rentals.accounts import Accounts
+from orchestrator.rentals import ledger, rental, teardown
+from orchestrator.rentals.accounts import Accounts, provider_class
 from orchestrator.rentals.budget import Budget, CapReached, cost_of
-from orchestrator.rentals.interface import AccountError, Offer, Order, ProviderError, Refused
 from orchestrator.rentals.matching import same_card, shortfall
+from orchestrator.rentals.provider import AccountError, BoxRequest, Offer, ProviderError, Refused
+from orchestrator.rentals.providers import gpueater
+from orchestrator.rentals.providers import vast as vast_module
+from orchestrator.rentals.providers.vast import Vast, image_for, onstart
+from orchestrator.rentals.providers.vast_api import read_key
 from orchestrator.rentals.quoting import quote
 from orchestrator.rentals.renting import Renter
 from orchestrator.rentals.survey import survey
-from orchestrator.rentals.vast import Vast, image_for, onstart
-from orchestrator.rentals.vast_api import read_key
 from orchestrator.store import Store
 
 from ..rig import needs
@@ -39,7 +42,7 @@ from ..rig.wait import until
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 A_3090 = Rent(provider="vast", gpu="RTX 3090")
-ORDER = Order(Offer("100", 0.2, "image", disk_gb=32), "orch-1", "ssh-ed25519 AAAA", 4e9)
+ORDER = BoxRequest(Offer("100", 0.2, "image", disk_gb=32), "orch-1", "ssh-ed25519 AAAA", 4e9)
 
 
 @pytest.fixture(autouse=True)
@@ -76,7 +79,7 @@ def store(tmp_path):
 
 def recorded(store, instance, appears_in=0):
     now = time.time()
-    entry = ledger.Entry(
+    entry = ledger.LedgerEntry(
         "orch-1", "vast", Vast().account, 1, "box", 0.2, 0, now, now, now + appears_in, "none"
     )
     entry.instance = instance and str(instance)
@@ -255,13 +258,19 @@ def test_cards_are_told_apart(offered, seen, same):
     assert same_card(offered, seen) is same
 
 
+@pytest.mark.parametrize("name", PROVIDERS)
+def test_each_registered_provider_is_a_whole_class(name):
+    provider = provider_class(Rent(provider=name).provider)
+    assert provider.name == name and not provider.__abstractmethods__
+
+
 def test_a_box_is_held_to_its_offer():
     card = {"name": "NVIDIA A100-SXM4-40GB", "memory_bytes": 40 * 2**30}
     probe = {"gpus": [card], "cpu": {"model": "AMD Ryzen 9 7900"}, "memory": {"usable_bytes": 8e9}}
 
     def verdict(gpus=1, gpu_memory_gb=40.96, **wishes):
         offer = Offer("1", 1, "image", gpu="A100 SXM4", gpus=gpus, gpu_memory_gb=gpu_memory_gb)
-        return shortfall(probe, offer, Rent(provider="vast", gpu="A100 SXM4", **wishes))
+        return shortfall(Probe.parse(probe), offer, Rent(provider="vast", gpu="A100 SXM4", **wishes))
 
     assert verdict(cpu="7900", min_ram_gb=8) is None
     assert "2 x A100" in verdict(gpus=2)
@@ -301,7 +310,9 @@ def test_boxes_left_to_their_deadlines_never_exceed_the_cap(steps):
                 continue
             now = time.time()
             if fails:
-                budget.count(ledger.Entry("", "", "", 1, host, price, traffic, now - 30, 0, 0, "", "9", now))
+                budget.count(
+                    ledger.LedgerEntry("", "", "", 1, host, price, traffic, now - 30, 0, 0, "", "9", now)
+                )
             else:
                 alive[host] = cost_of(deadline - now, [offer])
         assert budget.spent_usd + sum(alive.values()) <= 5 + 1e-9
@@ -367,7 +378,7 @@ def test_a_box_that_destroyed_itself_long_ago_is_billed_until_its_deadline(vast,
     entry = recorded(store, 9000)
     entry.created, entry.deadline = entry.created - 30 * 86400, entry.created - 30 * 86400 + 3600
     ledger.save(store, entry)
-    assert [sighting.state for sighting in survey(store, Accounts())] == ["gone"]
+    assert [status.state for status in survey(store, Accounts())] == ["gone"]
     assert store.runs()[0].bill_usd == pytest.approx(0.2)
 
 

@@ -9,6 +9,7 @@ import subprocess
 import threading
 
 from ...errors import Unreachable
+from ...inventory.providers import CREDENTIALS
 from .base import READ_BYTES, Process, Tail, Transport, stalled
 
 
@@ -121,7 +122,7 @@ class LocalTransport(ChildTransport):
     def start(self, command: str) -> Process:
         home = os.path.expanduser("~")  # where sshd would start it
         # What a workload prints is stored, so it must not see the key of the account that rents.
-        env = {name: value for name, value in os.environ.items() if name != "VAST_API_KEY"}
+        env = {name: value for name, value in os.environ.items() if name not in CREDENTIALS}
         child = Child(
             ["/bin/sh", "-c", command], env=env, cwd=home if os.access(home, os.X_OK) else "/", grace=2
         )

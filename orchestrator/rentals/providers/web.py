@@ -7,7 +7,7 @@ import requests
 from requests.exceptions import InvalidSchema, InvalidURL, MissingSchema
 from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 
-from .interface import ProviderError, Refused
+from ..provider import ProviderError, Refused
 
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 30

@@ -5,22 +5,23 @@ import shlex
 from typing import Any
 from urllib.parse import quote
 
-from ..inventory import Rent
-from ..paths import TEMPLATES
-from ..records import Json
-from . import web
-from .interface import (
+from ...inventory import Rent
+from ...paths import TEMPLATES
+from ...records import Json
+from ..matching import shortlist
+from ..provider import (
     AccountError,
     Box,
+    BoxRequest,
     Offer,
-    Order,
+    Provider,
     ProviderError,
     Refused,
     as_number,
     as_routes,
     as_text,
 )
-from .matching import shortlist
+from . import web
 from .vast_api import Api
 
 # vast.ai's own images, which bring sshd, curl, and torch in /venv/main. They are built from
@@ -35,11 +36,12 @@ LEAST_OFFER_SECONDS = 6 * 3600  # a box is stopped when its offer ends
 FAILED_STATES = {"exited", "unknown", "offline", "stopped", "frozen"}
 
 
-class Vast:
+class Vast(Provider):
     name = "vast"
     console = "https://cloud.vast.ai/instances/"
     create_timeout: float = web.CONNECT_SECONDS + web.REPLY_SECONDS
     self_destructs = True
+    boxes_are_containers = True
 
     def __init__(self) -> None:
         self._api = Api()
@@ -50,23 +52,23 @@ class Vast:
         offers = [read_offer(row, rent) for row in _rows(reply, "offers")]
         return shortlist([offer for offer in offers if offer], rent)
 
-    def create(self, order: Order) -> str | None:
+    def create(self, wanted: BoxRequest) -> str | None:
         request: Json = {
             "client_id": "me",
-            "image": order.offer.image,
-            "disk": order.offer.disk_gb,
-            "label": order.label,
+            "image": wanted.offer.image,
+            "disk": wanted.offer.disk_gb,
+            "label": wanted.label,
             "runtype": "ssh_direc ssh_proxy",  # so spelt by vast.ai's own client
-            "onstart": onstart(self._api.url, order.deadline),
+            "onstart": onstart(self._api.url, wanted.deadline),
             "env": {},
             "cancel_unavail": True,  # or a box that cannot start is made anyway, and its disk is billed
         }
-        reply = self._api.call_once("PUT", f"/api/v0/asks/{order.offer.id}/", json=request)
+        reply = self._api.call_once("PUT", f"/api/v0/asks/{wanted.offer.id}/", json=request)
         return as_text(reply.get("new_contract"))
 
-    def admit(self, instance: str, order: Order) -> None:
+    def add_key(self, instance: str, wanted: BoxRequest) -> None:
         try:
-            self._api.call("POST", f"/api/v0/instances/{instance}/ssh/", json={"ssh_key": order.public_key})
+            self._api.call("POST", f"/api/v0/instances/{instance}/ssh/", json={"ssh_key": wanted.public_key})
         except Refused as error:
             if "already" not in str(error):  # an earlier try, whose reply was lost, worked
                 raise
@@ -101,9 +103,6 @@ class Vast:
 
     def destroy(self, instance: str) -> None:
         self._api.call("DELETE", f"/api/v0/instances/{instance}/", json={})
-
-    def tidy(self, label: str) -> None:
-        """The login key belongs to the instance, and goes with it."""
 
 
 def onstart(url: str, deadline: float) -> str:

@@ -9,22 +9,23 @@ from typing import Any
 
 import requests
 
-from ..errors import BadInput
-from ..inventory import Rent
-from ..records import Json
-from . import web
-from .interface import (
+from ...errors import BadInput
+from ...inventory import Rent
+from ...records import Json
+from ..matching import shortlist
+from ..provider import (
     AccountError,
     Box,
+    BoxRequest,
     Offer,
-    Order,
+    Provider,
     ProviderError,
     Refused,
     as_number,
     as_routes,
     as_text,
 )
-from .matching import shortlist
+from . import web
 
 LAUNCH_SECONDS = 300  # the launch call blocks while the machine is made
 
@@ -33,11 +34,10 @@ class SessionExpired(Refused):
     """The next call logs in again."""
 
 
-class GpuEater:
+class GpuEater(Provider):
     name = "gpueater"
     console = "https://www.gpueater.com/console/servers"
     create_timeout: float = LAUNCH_SECONDS + 4 * web.REPLY_SECONDS
-    self_destructs = False
 
     def __init__(self) -> None:
         self._url = (os.environ.get("GPUEATER_URL") or "https://www.gpueater.com").rstrip("/")
@@ -59,30 +59,27 @@ class GpuEater:
         offers = [read_offer(row, images, rent) for row in _rows(menu.get("products"))]
         return shortlist([offer for offer in offers if offer], rent)
 
-    def create(self, order: Order) -> str | None:
+    def create(self, wanted: BoxRequest) -> str | None:
         try:
-            self._call("POST", "register_ssh_key", name=order.label, public_key=order.public_key)
-            keys = self._keys_named(order.label)
+            self._call("POST", "register_ssh_key", name=wanted.label, public_key=wanted.public_key)
+            keys = self._keys_named(wanted.label)
         except AccountError:
             raise
         except ProviderError as error:
             raise Refused(f"the login key could not be registered: {error}") from None
         if not keys:
             raise Refused("GPUEater did not keep the login key")
-        form = {"product_id": order.offer.id, "image": order.offer.image, "ssh_key_id": keys[0]}
-        form["tag"] = order.label
+        form = {"product_id": wanted.offer.id, "image": wanted.offer.image, "ssh_key_id": keys[0]}
+        form["tag"] = wanted.label
         try:
             try:
                 self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
             except SessionExpired:
-                if all(box.label != order.label for box in self.boxes()):
+                if all(box.label != wanted.label for box in self.boxes()):
                     self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
         except Refused as error:  # nothing says that a launch which ends in a redirect has made no machine
             raise ProviderError(str(error)) from None
         return None  # no id comes back; the tag finds the box
-
-    def admit(self, instance: str, order: Order) -> None:
-        """The key was part of the launch."""
 
     def boxes(self) -> list[Box]:
         return [read_box(row) for row in _rows(self._call("GET", "instance_list"))]
@@ -96,7 +93,7 @@ class GpuEater:
                 ids = {field: row.get(field) for field in ("instance_id", "machine_resource_id")}
                 self._call("POST", "force_terminate", **ids, instances=json.dumps([ids]))
 
-    def tidy(self, label: str) -> None:
+    def clean_up(self, label: str) -> None:
         for key in self._keys_named(label):
             self._call("POST", "delete_ssh_key", id=key)
 

@@ -1,9 +1,10 @@
-"""What a provider of rented boxes must do, and the words it answers in."""
+"""What a provider of rented boxes must do, and the types of its answers."""
 
 import math
 import re
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from ..errors import OrchError
 from ..inventory import Rent
@@ -30,7 +31,7 @@ class AccountError(Refused):
     """A bad key, no credit or a spent quota: neither waiting nor another offer helps."""
 
 
-class Stillborn(ProviderError):
+class CreateLeftBox(ProviderError):
     """A create failed, but left an instance behind."""
 
     def __init__(self, reason: str, instance: str) -> None:
@@ -62,7 +63,7 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Order:
+class BoxRequest:
     offer: Offer
     label: str  # unique, so that the box can be found when the reply is lost
     public_key: str
@@ -81,35 +82,43 @@ class Box:
     machine_id: str | None = None
 
 
-class Provider(Protocol):
+class Provider(ABC):
     """One account at one provider. Thread-safe. A call that cannot tell raises ProviderError."""
 
     name: str
     console: str  # where a person can see and destroy the boxes
     account: str  # tells one login from another, and reveals neither
     create_timeout: float  # the longest that `create` waits for its reply
-    self_destructs: bool  # its boxes obey Order.deadline
+    self_destructs = False  # its boxes obey BoxRequest.deadline
+    boxes_are_containers = False  # and so cannot start one
 
+    @abstractmethod
     def offers(self, rent: Rent) -> list[Offer]:
-        """What fits, cheapest first."""
+        """The offers that fit, cheapest first."""
 
-    def create(self, order: Order) -> str | None:
+    @abstractmethod
+    def create(self, wanted: BoxRequest) -> str | None:
         """Rent once, with no retry. Gives the instance id, if the provider tells it."""
 
-    def admit(self, instance: str, order: Order) -> None:
-        """Let the order's key log in."""
+    def add_key(self, instance: str, wanted: BoxRequest) -> None:
+        """Let the request's key log in, unless `create` has seen to that."""
+        return None
 
+    @abstractmethod
     def boxes(self) -> list[Box]:
         """Every box of the account, ours or not."""
 
+    @abstractmethod
     def box(self, instance: str) -> Box | None:
-        """None only if the provider says that there is no such box."""
+        """The box with this id. None only if the provider says that there is no such box."""
 
+    @abstractmethod
     def destroy(self, instance: str) -> None:
-        """Ask for the end of a box. Only `box` shows that it came."""
+        """Ask the provider to destroy a box. Only `box` shows that it did."""
 
-    def tidy(self, label: str) -> None:
+    def clean_up(self, label: str) -> None:
         """Remove whatever else `create` left in the account."""
+        return None
 
 
 def as_number(value: Any) -> float | None:

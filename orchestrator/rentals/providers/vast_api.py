@@ -8,10 +8,10 @@ from typing import Any
 
 import requests
 
-from ..errors import BadInput
-from ..records import Json
+from ...errors import BadInput
+from ...records import Json
+from ..provider import AccountError, CreateLeftBox, ProviderError, Refused, TooFast, as_number, as_text
 from . import web
-from .interface import AccountError, ProviderError, Refused, Stillborn, TooFast, as_number, as_text
 
 TRIES_WHEN_TOO_FAST = 4
 LONGEST_PAUSE = 5.0
@@ -59,7 +59,7 @@ class Api:
         said = as_text((": ".join(parts) or plain).replace(self._key, "[key]")) or "no reason given"
         reason = f"vast.ai answered {status} ({said})"
         if fields.get("new_contract"):
-            return Stillborn(reason, str(fields["new_contract"]))
+            return CreateLeftBox(reason, str(fields["new_contract"]))
         code = "auth_error" if status == 401 else str(fields.get("error"))
         if code in ACCOUNT_ERRORS:
             return AccountError(f"{reason}. {ACCOUNT_ERRORS[code]}")
