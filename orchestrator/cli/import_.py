@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from ..errors import BadInput
 from ..exchange.importer import import_file
 from ..exchange.scores import Options
 from ..records import Cell
@@ -47,8 +46,6 @@ def import_(
 ) -> None:
     """Add a hand-kept table, HPL output or another store's export to the results."""
     workspace: Workspace = ctx.obj
-    if workload and rank_with and [workload] != rank_with.split()[:1]:
-        raise BadInput("--rank-with names the workload already. Leave --workload out.")
     options = Options(
         unit=unit and clean(unit),
         higher_is_better=None if better is None else better is Better.HIGHER,

@@ -15,14 +15,11 @@ def init(ctx: typer.Context) -> None:
     workspace: Workspace = ctx.obj
     path = workspace.inventory_path
     template = (paths.TEMPLATES / "inventory.yaml").read_bytes()
-    if path.exists() or path.is_symlink():
-        raise BadInput(f"{path} already exists and was left as it is. Name another file with --inventory.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.write(template)
     except OSError as error:
-        raise BadInput(
-            f"Cannot write {path}: {error.strerror}. Name another file with --inventory."
-        ) from None
+        cause = "it already exists and was left as it is" if path.exists() else error.strerror
+        raise BadInput(f"Cannot write {path}: {cause}. Name another file with --inventory.") from None
     err.print(f"Wrote {path}. Next: `orch run --quick`, then `orch report`.")

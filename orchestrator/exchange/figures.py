@@ -8,13 +8,14 @@ from decimal import Decimal
 
 NOT_RUN = frozenset({"", "x", "-", "--", "---", "\u2013", "\u2014", "\u00d7", "n/a", "na", "not run"})
 
+_SECONDS_IN = {"ns": "1e-9", "us": "1e-6", "ms": "1e-3", "s": "1", "min": "60", "h": "3600"}
 _TIME_UNITS = {
-    "ns": (Decimal("1e-9"), "ns"),
-    "us": (Decimal("1e-6"), "us|\u00b5s|\u03bcs"),
-    "ms": (Decimal("1e-3"), "ms|msec|milliseconds?"),
-    "s": (Decimal(1), "s|secs?|seconds?"),
-    "min": (Decimal(60), "mins?|minutes?"),
-    "h": (Decimal(3600), "h|hrs?|hours?"),
+    "ns": "ns",
+    "us": "us|\u00b5s|\u03bcs",
+    "ms": "ms|msec|milliseconds?",
+    "s": "s|secs?|seconds?",
+    "min": "mins?|minutes?",
+    "h": "h|hrs?|hours?",
 }
 _CLOCK_UNITS = {"m:s": r"m+:s+(\.[s0]+)?|min(utes)?:sec(onds)?", "h:m": "h+:m+|hours:minutes"}
 _FLOPS = re.compile(r"([kmgtp]?)flop(?:s|/s|s/s)?", re.I)
@@ -31,12 +32,12 @@ _WRITTEN_WITH = {
 
 
 class Unreadable(ValueError):
-    """The rest of a sentence that starts with the cell's text; it ends with the fix."""
+    """A cell cannot be read. The message continues a sentence that starts with the cell's text."""
 
 
 @dataclass(frozen=True)
-class Habits:
-    """How a table's writer spells things, as far as its clear cells or an option tell."""
+class Notation:
+    """How a table writes numbers and times, as far as its unambiguous cells or an option tell."""
 
     decimal: str | None = None
     decimal_is_given: bool = False
@@ -45,11 +46,8 @@ class Habits:
 
 
 def known_unit(text: str) -> str | None:
-    """Our spelling of a unit of time or speed."""
-    for name, (_, spellings) in _TIME_UNITS.items():
-        if re.fullmatch(spellings, text, re.I):
-            return name
-    for name, spellings in _CLOCK_UNITS.items():
+    """Our spelling of a unit of time or speed, or None for any other text."""
+    for name, spellings in (_TIME_UNITS | _CLOCK_UNITS).items():
         if re.fullmatch(spellings, text, re.I):
             return name
     if flops := _FLOPS.fullmatch(text):
@@ -76,7 +74,7 @@ def higher_is_better(unit: str) -> bool | None:
 
 
 def in_seconds(value: Decimal, unit: str) -> Decimal:
-    return value * _TIME_UNITS[unit][0]
+    return value * Decimal(_SECONDS_IN[unit])
 
 
 def is_figure(text: str, unit: str | None = None) -> bool:
@@ -87,7 +85,7 @@ def is_figure(text: str, unit: str | None = None) -> bool:
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark on which all cells that can be read only one way agree."""
+    """The decimal mark, if all the unambiguous cells use the same one."""
     seen = set()
     for text in filter(is_figure, texts):
         digits = number[2] if (number := _NUMBER.fullmatch(text)) and ":" not in text else ""
@@ -97,7 +95,7 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 
 def clocks_are_minutes(texts: Iterable[str]) -> bool:
-    """Nobody writes fractions of a minute as 1:26.96, or has an hours field that is always zero."""
+    """Whether 1:26 is minutes:seconds here: some time has a fraction, or all start with 0:."""
     clocks = [clock for text in texts if (clock := _CLOCK.fullmatch(text))]
     if any(clock[1] is None and len(clock[3]) > 2 for clock in clocks):
         return True
@@ -108,24 +106,24 @@ def clock_fields(text: str) -> int:
     return text.count(":") + 1 if _CLOCK.fullmatch(text) else 0
 
 
-def read(text: str, unit: str | None, habits: Habits) -> tuple[Decimal, str]:
+def read(text: str, unit: str | None, notation: Notation) -> tuple[Decimal, str]:
     """A cell's value and unit; `unit` is the column's, for cells that name none."""
     if not is_figure(text, unit):
         raise Unreadable("is not a number or a duration. Correct it, or write x if it was not run.")
-    value, unit = _read(text, unit, habits)
+    value, unit = _read(text, unit, notation)
     if not 0 < float(value) < math.inf:
         raise Unreadable("is not a score above zero. Correct it, or write x if it was not run.")
     return value, unit
 
 
-def _read(text: str, unit: str | None, habits: Habits) -> tuple[Decimal, str]:
+def _read(text: str, unit: str | None, notation: Notation) -> tuple[Decimal, str]:
     if clock := _CLOCK.fullmatch(text):
         seconds = _sum_seconds(*clock.groups())
         if clock[1] is not None:
             return seconds, "s"
         if unit in ("h", "h:m") and len(clock[3]) == 2:
             return seconds * 60, "s"
-        if len(clock[3]) > 2 or unit in ("s", "min", "m:s") or habits.clock_is_minutes:
+        if len(clock[3]) > 2 or unit in ("s", "min", "m:s") or notation.clock_is_minutes:
             return seconds, "s"
         raise Unreadable("could be minutes:seconds or hours:minutes. Add --unit m:s or --unit h:m.")
     if spelled := _spelled_duration(text):
@@ -133,7 +131,7 @@ def _read(text: str, unit: str | None, habits: Habits) -> tuple[Decimal, str]:
     number = _NUMBER.fullmatch(text)
     assert number
     sign, digits, exponent, own_unit = number.groups()
-    mark = _mark_for(digits, bool(exponent), habits)
+    mark = _mark_for(digits, bool(exponent), notation)
     value = Decimal(sign + re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".") + exponent)
     unit = known_unit(own_unit) or unit
     if unit in _CLOCK_UNITS:
@@ -146,15 +144,15 @@ def _read(text: str, unit: str | None, habits: Habits) -> tuple[Decimal, str]:
     return value, unit
 
 
-def _mark_for(digits: str, has_exponent: bool, habits: Habits) -> str:
+def _mark_for(digits: str, has_exponent: bool, notation: Notation) -> str:
     fits = _marks_that_fit(digits)
-    if habits.decimal in fits and not has_exponent:
-        return str(habits.decimal)
-    if not fits or (habits.decimal_is_given and habits.decimal not in fits):
+    if notation.decimal in fits and not has_exponent:
+        return str(notation.decimal)
+    if not fits or (notation.decimal_is_given and notation.decimal not in fits):
         raise Unreadable("has its separators in odd places. Write it plainly, as in 1234.5.")
     if not _EITHER_WAY.fullmatch(digits):
         return fits[0]
-    if has_exponent or (habits.point_is_likely and "." in digits):
+    if has_exponent or (notation.point_is_likely and "." in digits):
         return digits[-4]
     as_whole, as_fraction = digits[:-4] + digits[-3:], float(digits.replace(",", "."))
     raise Unreadable(f"could be {as_whole} or {as_fraction}. Add --decimal point or --decimal comma.")
@@ -165,7 +163,7 @@ def _marks_that_fit(digits: str) -> list[str]:
 
 
 def _spelled_duration(text: str) -> re.Match[str] | None:
-    """Such as 1m26s. A single part is a number with a unit."""
+    """Match a duration of several parts, such as 1m26s. One part alone is a number with a unit."""
     match = _SPELLED.fullmatch(text)
     return match if match and sum(part is not None for part in match.groups()) > 1 else None
 

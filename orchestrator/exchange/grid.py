@@ -1,6 +1,5 @@
-"""A file as rows of text, whether it is CSV, Markdown or a workbook, and whatever its encoding."""
+"""A file as rows of text, whether it is CSV, Markdown or a workbook."""
 
-import codecs
 import csv
 import datetime
 import html
@@ -15,14 +14,6 @@ from ..errors import BadInput
 from ..text import clean
 from .figures import is_figure
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_LEGACY = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "big5", "cp949"]
 # Not NFKC, which would turn the footnote in 26.2¹ into a digit.
 _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys([0, 0x200B, 0xFEFF])
 _MARKDOWN_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
@@ -38,37 +29,8 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", clean(text.translate(_PLAIN))).split())
 
 
-def decode(data: bytes, encoding: str | None, remarks: list[str]) -> str:
-    encoding = encoding or next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    if not encoding and data.count(0) > len(data) / 4:
-        encoding = "utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"
-    try:
-        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        guess = None if encoding else _guess_encoding(data)
-        if not guess:
-            raise BadInput(
-                f"Cannot read it as text ({error}). Save it as UTF-8 CSV or .xlsx, or set --encoding."
-            ) from error
-    remarks.append(f"It is not UTF-8 and was read as {guess}; --encoding names another.")
-    return data.decode(guess, errors="replace")
-
-
-def _guess_encoding(data: bytes) -> str | None:
-    if 0 in data:
-        return None
-    # A few lone accents are too little for statistics, and nearly always Western.
-    if not re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]", data):
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(data, cp_isolation=_LEGACY).best()
-    return best.encoding if best else None
-
-
 def from_text(text: str) -> Grid:
-    lines = re.split(r"\r\n|\r|\n", text)
-    lines = ["" if line.lstrip().startswith("```") else line for line in lines]
+    lines = ["" if line.lstrip().startswith("```") else line for line in text.split("\n")]
     rules = [
         i for i, line in enumerate(lines) if i and _MARKDOWN_RULE.fullmatch(line) and "|" in lines[i - 1]
     ]
@@ -80,7 +42,11 @@ def from_text(text: str) -> Grid:
 
 
 def _separator(lines: list[str]) -> str:
-    """Commas come last, because decimal commas split a semicolon table just as evenly."""
+    """The separator that puts figures in the most rows.
+
+    csv.Sniffer counts characters instead, so titles, short rows and commas in notes mislead it.
+    Commas come last, because decimal commas split a semicolon table just as evenly.
+    """
     counts = {}
     for separator in "\t;,":
         rows = [row for row in _split(lines, separator, strict=False).rows.values() if len(row) > 1]
@@ -175,7 +141,7 @@ def _as_shown(cell: Any, formula: Any) -> str:
 
 
 def _clock(total: float, number_format: str) -> str:
-    """Typing 00:18 stores 18 minutes, so give back what was typed, to be judged as in any other table."""
+    """A workbook's time as it was typed, since a spreadsheet stores a typed 00:18 as 18 minutes."""
     minutes, seconds = divmod(round(total, 3), 60)
     if "h" not in number_format:
         return f"{minutes:.0f}:{seconds:06.3f}"

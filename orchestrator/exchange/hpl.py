@@ -1,4 +1,4 @@
-"""The output of HPL, HPC Challenge and MKL's Linpack. No passed residual, no score."""
+"""Reads the output of HPL, HPC Challenge and MKL's Linpack. A score needs a passed residual check."""
 
 import math
 import re
@@ -39,18 +39,18 @@ def host_name(text: str) -> str | None:
 
 
 def read(text: str, host: str, workload: str, remarks: list[str]) -> Row:
-    """HPL is tuned by trying settings, so the best one is the score, and its repeats are the trials."""
+    """The score of the best setting, since HPL is tuned by trying many. Its repeats are the trials."""
     solves = _solves(text)
     if not solves:
         raise BadInput("This HPL output has no result row, so no score. Was the run cut short?")
     by_setting: dict[str, list[_Solve]] = defaultdict(list)
     for solve in solves:
         by_setting[repr(solve.setting)].append(solve)
-    sound = [group for group in by_setting.values() if all(solve.passed for solve in group)]
-    if not sound:
+    passed = [group for group in by_setting.values() if all(solve.passed for solve in group)]
+    if not passed:
         cause = "FAILED" if any(solve.passed is False for solve in solves) else "is missing"
         raise BadInput(f"HPL's residual check {cause}, so there is no score. Import a run that says PASSED.")
-    best = max(sound, key=lambda group: geometric_mean(solve.gflops for solve in group))
+    best = max(passed, key=lambda group: geometric_mean(solve.gflops for solve in group))
     if len(by_setting) > 1:
         remarks.append(f"It tried {len(by_setting)} settings; the score is the best one that passed.")
     details = best[-1].setting | {"residual": best[-1].residual}

@@ -1,9 +1,10 @@
-"""Reads a file of any kind that we know, all of it or nothing."""
+"""Imports a table, HPL output or a JSON export into the store, whole or not at all."""
 
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .. import files
 from ..errors import BadInput
 from ..records import Cell
 from ..store import Store
@@ -19,6 +20,8 @@ class Imported:
 
 
 def import_file(store: Store, path: Path, options: Options) -> Imported:
+    if options.workload and options.rank_with and [options.workload] != options.rank_with.split()[:1]:
+        raise BadInput("--rank-with names the workload already. Leave --workload out.")
     remarks: list[str] = []
     try:
         data = path.read_bytes()
@@ -34,7 +37,7 @@ def _import(store: Store, data: bytes, name: Path, options: Options, remarks: li
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadInput("It is an old .xls or a workbook with a password. Save it as plain .xlsx or CSV.")
     is_workbook = data.startswith(b"PK\x03\x04")
-    text = "" if is_workbook else re.sub(r"\r\n?", "\n", grid.decode(data, options.encoding, remarks))
+    text = "" if is_workbook else _text(data, options.encoding, remarks)
     if not is_workbook and not text.strip():
         raise BadInput("It is empty. Save or export it again.")
     if re.match(r'\s*(\[\s*[{\]]|\{\s*["}])', text) or name.suffix.lower() == ".json":
@@ -49,6 +52,18 @@ def _import(store: Store, data: bytes, name: Path, options: Options, remarks: li
         raise BadInput("A table names its machines itself. Leave --host out.")
     rows = table.read(grid.from_workbook(data) if is_workbook else grid.from_text(text), options, remarks)
     return merge.add_rows(store, _mapped(rows, options), str(name), remarks)
+
+
+def _text(data: bytes, encoding: str | None, remarks: list[str]) -> str:
+    try:
+        decoded = files.decode(data, encoding)
+    except (UnicodeError, LookupError) as error:
+        raise BadInput(
+            f"Cannot read it as text ({error}). Save it as UTF-8 CSV or .xlsx, or set --encoding."
+        ) from error
+    if decoded.guess:
+        remarks.append(f"It is not UTF-8 and was read as {decoded.guess}; --encoding names another.")
+    return decoded.text
 
 
 def _import_hpl(store: Store, text: str, name: Path, options: Options, remarks: list[str]) -> list[Cell]:

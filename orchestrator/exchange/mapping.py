@@ -1,9 +1,10 @@
-"""Lets imported scores stand beside one of our workloads, on the user's word."""
+"""`--rank-with`: files imported scores under a built-in workload, so that they are ranked with its own."""
 
 from ..agent.protocol.notice import Notice
 from ..errors import BadInput
-from ..inventory import catalog
+from ..inventory import Workload, catalog
 from ..inventory.values import parse_value
+from ..plan.params import Setting, combinations
 from ..records import Params, format_params, format_value
 from ..text import suggest
 from .figures import known_unit
@@ -17,17 +18,15 @@ def rank_with(text: str, scores: list[Score]) -> None:
     if name not in workloads:
         raise BadInput(f"--rank-with: '{name}' is no built-in workload. {suggest(name, workloads)}")
     ours = workloads[name]
-    params = _params(name, ours.params, settings)
+    params = _params(ours, settings)
     unit, higher = ours.metric.unit, ours.metric.higher_is_better
     message = (
         f"Imported, and ranked with {' '.join([name, format_params(params)]).strip()} on the user's word: "
         "nothing shows that it was measured the same way or with these parameters."
     )
     for score in scores:
-        if (known_unit(score.unit) or score.unit, score.higher_is_better) != (
-            known_unit(unit) or unit,
-            higher,
-        ):
+        same_unit = (known_unit(score.unit) or score.unit) == (known_unit(unit) or unit)
+        if not same_unit or score.higher_is_better != higher:
             raise BadInput(
                 f"{name} is measured in {unit} ({'higher' if higher else 'lower'} is better), and "
                 f"these figures are in {score.unit}. Convert them, or leave --rank-with out."
@@ -38,22 +37,19 @@ def rank_with(text: str, scores: list[Score]) -> None:
             score.warnings.append(Notice("mapped", message))
 
 
-def _params(workload: str, defaults: dict[str, list], settings: list[str]) -> Params:
-    chosen = dict(defaults)
-    for setting in settings:
-        name, _, word = setting.partition("=")
-        if name not in defaults or not word:
+def _params(workload: Workload, words: list[str]) -> Params:
+    settings = []
+    for word in words:
+        name, _, value = word.partition("=")
+        if name not in workload.params or not value:
+            hint = suggest(name, workload.params)
+            raise BadInput(f"--rank-with: '{word}' is not NAME=VALUE of {workload.name}. {hint}")
+        settings.append(Setting(None, name, [parse_value(value)]))
+    first, *others = combinations(workload, settings, quick=False)
+    for name, chosen in first.items():
+        if any(other[name] != chosen for other in others):
             raise BadInput(
-                f"--rank-with: '{setting}' is not NAME=VALUE of {workload}. {suggest(name, defaults)}"
+                f"{workload.name} is measured with several values of {name}. Say which, as in "
+                f"--rank-with '{workload.name} {name}={format_value(chosen)}'."
             )
-        try:
-            chosen[name] = [parse_value(word)]
-        except ValueError as error:
-            raise BadInput(f"--rank-with: {error}.") from error
-    for name, values in chosen.items():
-        if len(values) > 1:
-            raise BadInput(
-                f"{workload} is measured with several values of {name}. Say which, as in "
-                f"--rank-with '{workload} {name}={format_value(values[0])}'."
-            )
-    return {name: values[0] for name, values in chosen.items()}
+    return first

@@ -1,4 +1,4 @@
-"""What the readers of tables and HPL output are told, and what they find."""
+"""The options of an import, and the scores that it finds in a table or in HPL output."""
 
 from dataclasses import dataclass, field
 
@@ -35,7 +35,7 @@ class Score:
 
 @dataclass
 class Row:
-    """One machine."""
+    """One machine and its scores."""
 
     name: str
     scores: list[Score]

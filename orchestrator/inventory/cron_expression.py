@@ -1,4 +1,4 @@
-"""A cron expression, held to what every cron and systemd can do."""
+"""A cron expression, limited to the syntax that every cron and systemd can follow."""
 
 import re
 from collections.abc import Iterable
@@ -45,11 +45,11 @@ class Expression:
             ) from None
 
     def times_after(self, time: float, count: int) -> list[float]:
-        """In this machine's time zone, as cron and systemd read it."""
+        """The next `count` times that are due, in this machine's time zone as in cron and systemd."""
         return [due.timestamp() for due in islice(CronSim(self.text, datetime.fromtimestamp(time)), count)]
 
     def on_calendar(self) -> list[str]:
-        """The same times for systemd.
+        """The schedule as systemd's OnCalendar= values.
 
         Given both a day of the month and a day of the week, systemd wants both to match, and cron either
         (unless one starts with `*`). So that case takes two lines.

@@ -3,28 +3,26 @@
 YAML's own guesses at types are never used: `010`, `no` and `3750` stay text until a field converts them.
 """
 
-import codecs
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import ComposerError, MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
+from .. import files
 from ..errors import BadInput
 
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 500_000  # with every alias written out
 MAX_DEPTH = 20
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep."
+_BAD_ALIAS = "an alias here names no finished anchor above it. If it is a pattern, quote it."
+_LONE_TAG = re.compile(r"(&\S+\s+)?!!?(\s|$)")
 
 
 class Text(str):
@@ -50,6 +48,7 @@ class Mistake(Exception):
 
 
 def read(path: Path) -> Any:
+    """The file's one document: dicts and lists of `Text` and None."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -61,29 +60,28 @@ def read(path: Path) -> Any:
         raise BadInput(f"{path}: cannot be read: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise BadInput(f"{path}: larger than 1 MiB, the limit. Shorten it with ranges and `defaults`.")
-    return parse(_decode(data))
-
-
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise Mistake(line, "this is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        decoded = files.decode(data)
+    except UnicodeError:
+        raise Mistake(1, "this is not text. Save the file as UTF-8.") from None
+    if decoded.guess:  # YAML is Unicode, and a wrong guess would change a command or a password
+        before = data.decode(errors="replace").partition("\ufffd")[0]
+        cause = f"this is not UTF-8 or UTF-16 text; it looks like {decoded.guess}. Save the file as UTF-8."
+        raise Mistake(before.count("\n") + 1, cause)
+    return _parse(decoded.text)
 
 
-def parse(text: str) -> Any:
+def _parse(text: str) -> Any:
     if pasted := re.search(r"^ *(?:[\w.-]+: ?)?\xa0", text, re.MULTILINE):
         line = text.count("\n", 0, pasted.start()) + 1
         raise Mistake(
             line, "this line has a no-break space, as text from a web page may. Type its spaces again."
         )
+    yaml = YAML(typ="base", pure=True)
+    yaml.max_depth = MAX_DEPTH + 1
+    yaml.composer.warn_double_anchors = False  # YAML allows them
     try:
-        return _Builder(YAML(typ="base", pure=True).parse(text)).document()
+        roots = [root for root in yaml.compose_all(text) if not _is_null(root)]
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Mistake(line, f"control character {text[error.position]!r}. Remove it.") from None
@@ -91,6 +89,9 @@ def parse(text: str) -> Any:
         raise _syntax_mistake(error, text.split("\n")) from None
     except (AssertionError, ValueError, OverflowError) as error:  # ruamel on "%YAML 1.9" or "\UFFFFFFFF"
         raise Mistake(1, f"not valid YAML: {error}.") from None
+    if len(roots) > 1:
+        raise Mistake(roots[0].end_mark.line + 1, "a second document follows here. Remove the ---.")
+    return _Converter(text).value(roots[0], (), 1) if roots else None
 
 
 def _syntax_mistake(error: MarkedYAMLError, lines: list[str]) -> Mistake:
@@ -98,6 +99,10 @@ def _syntax_mistake(error: MarkedYAMLError, lines: list[str]) -> Mistake:
     line = min((error.problem_mark or error.context_mark).line + 1, len(lines))
     start = error.context_mark.line + 1 if error.context_mark else line
     context, typed = error.context or "", lines[line - 1]
+    if isinstance(error, MaxDepthExceededError):
+        return Mistake(line, _TOO_DEEP)
+    if isinstance(error, ComposerError):
+        return Mistake(line, _BAD_ALIAS)
     if "simple key" in context:
         return Mistake(start, "this line has no colon. Write `key: value`, with a space after the colon.")
     if "a quoted scalar" in context:
@@ -115,75 +120,44 @@ def _syntax_mistake(error: MarkedYAMLError, lines: list[str]) -> Mistake:
     return Mistake(line, f"not valid YAML: {error.problem}. {hint}")
 
 
-class _Builder:
-    """Builds from the parser's events, so that a bomb is refused before it is expanded."""
+class _Converter:
+    """Turns ruamel's nodes into values, and counts them, since each alias repeats all of its anchor."""
 
-    def __init__(self, stream: Iterator[Any]) -> None:
-        self._events = stream
-        self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size and its height
+    def __init__(self, text: str) -> None:
+        self._text = text
         self._count = 0
-        self._deepest = 0
 
-    def document(self) -> Any:
-        found = None
-        for event in self._events:
-            if isinstance(event, events.DocumentStartEvent):
-                value = self._value(next(self._events), 0)
-                if found is not None and value is not None:
-                    raise Mistake(event.start_mark.line + 1, "a second document starts here. Remove the ---.")
-                found = found if value is None else value
-        return found
-
-    def _value(self, event: Any, depth: int, is_key: bool = False) -> Any:
-        line = event.start_mark.line + 1
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise Mistake(
-                    line, f"*{event.anchor} names no finished anchor above it. If it is a pattern, quote it."
-                )
-            value, size, height = self._anchors[event.anchor]
-            self._grow(line, size, depth + height)
-            return value
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise Mistake(line, "YAML tags are not supported. Put text that starts with ! in quotes.")
-        count, deepest, self._deepest = self._count, self._deepest, 0
-        self._grow(line, 1 + len(getattr(event, "value", "")) // 100, depth)
-        if isinstance(event, events.ScalarEvent):
-            value = _scalar(event, line, is_key)
-        elif isinstance(event, events.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._until(events.SequenceEndEvent)]
-        else:
-            value = self._mapping(depth + 1)
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._count - count, self._deepest - depth
-        self._deepest = max(deepest, self._deepest)
-        return value
-
-    def _grow(self, line: int, size: int, depth: int) -> None:
-        self._count += size
-        self._deepest = max(self._deepest, depth)
+    def value(self, node: Node, parents: tuple[Node, ...], used_on: int, is_key: bool = False) -> Any:
+        """`used_on` is the line that led to `node`, which lies further down if it holds an alias."""
+        line = _line(node)
+        used_on = max(used_on, line)
+        self._count += 1 + len(node.value) // 100
         if self._count > MAX_VALUES:
-            raise Mistake(line, f"with its aliases written out, the file has over {MAX_VALUES:,} values.")
-        if depth > MAX_DEPTH:
-            raise Mistake(line, f"nested more than {MAX_DEPTH} levels deep.")
+            raise Mistake(used_on, f"with its aliases written out, the file has over {MAX_VALUES:,} values.")
+        if node in parents or len(parents) > MAX_DEPTH:
+            raise Mistake(used_on, _BAD_ALIAS if node in parents else _TOO_DEEP)
+        # ruamel drops a lone "!", which would turn the pattern `! gpu-03` into its opposite.
+        lone_tag = _LONE_TAG.match(self._text, node.start_mark.index, node.end_mark.index)
+        if lone_tag or (node.ctag.handle and node.tag != "tag:yaml.org,2002:str"):
+            raise Mistake(line, "YAML tags are not supported. Put text that starts with ! in quotes.")
+        if isinstance(node, ScalarNode):
+            return None if _is_null(node) and not is_key else _scalar(node)
+        if isinstance(node, MappingNode):
+            return self._mapping(node, (*parents, node), used_on)
+        return [self.value(item, (*parents, node), used_on) for item in node.value]
 
-    def _until(self, end: type) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), end):
-            yield event
-
-    def _mapping(self, depth: int) -> dict[Text, Any]:
+    def _mapping(self, node: MappingNode, parents: tuple[Node, ...], used_on: int) -> dict[Text, Any]:
         mapping: dict[Text, Any] = {}
         lines: dict[str, int] = {}
         inherited: list[Any] = []
-        for event in self._until(events.MappingEndEvent):
-            line = event.start_mark.line + 1
-            key = self._value(event, depth, is_key=True)
+        for key_node, value_node in node.value:
+            key, line = self.value(key_node, parents, used_on, is_key=True), _line(key_node)
             if not isinstance(key, Text):
                 raise Mistake(line, "a key must be text. Put one that starts with [ or { in quotes.")
             if key in lines:
                 raise Mistake(line, defined_twice(key, lines[key], line))
             lines[key] = line
-            value = self._value(next(self._events), depth)
+            value = self.value(value_node, parents, max(used_on, line))
             if key == "<<" and not key.quoted:
                 inherited = value if isinstance(value, list) else [value]
                 if not all(isinstance(parent, dict) for parent in inherited):
@@ -196,17 +170,22 @@ class _Builder:
         return mapping
 
 
-def _scalar(event: Any, line: int, is_key: bool) -> Text | None:
-    quoted = bool(event.style or event.tag)
-    if not (quoted or is_key) and event.value in ("", "~", "null", "Null", "NULL"):
-        return None
+def _line(node: Node) -> int:
+    return node.start_mark.line + 1
+
+
+def _is_null(node: Node) -> bool:
+    return node.tag == "tag:yaml.org,2002:null"
+
+
+def _scalar(node: ScalarNode) -> Text:
     try:  # JSON writers spell an emoji as two \u escapes
-        text = event.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        text = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
-        raise Mistake(line, "a \\u escape here is half of a character.") from None
+        raise Mistake(_line(node), "a \\u escape here is half of a character.") from None
     if "\0" in text:
-        raise Mistake(line, "text cannot hold a NUL character.")
-    return Text.at(line, text, quoted)
+        raise Mistake(_line(node), "text cannot hold a NUL character.")
+    return Text.at(_line(node), text, quoted=bool(node.style or node.ctag.handle))
 
 
 def defined_twice(name: str, first: int, second: int) -> str:

@@ -99,13 +99,13 @@ def _build(blocks: dict[str, tuple[Text, Block]], folder: Path, mistakes: Mistak
                 "a local host is this machine, so it has no `address`. Remove one, or set `address: null`."
             )
             mistakes.add(line_of(block, ["local"], entry.line), cause, place)
-        _anchor_paths(host, folder)
+        _resolve_paths(host, folder)
         hosts[name] = host
     return hosts
 
 
-def _anchor_paths(host: Host, folder: Path) -> None:
-    """A relative path on this machine starts at the inventory, wherever orch is run from."""
+def _resolve_paths(host: Host, folder: Path) -> None:
+    """Make the host's paths on the controller start at the inventory's folder."""
     if host.identity_file:
         host.identity_file = str(folder / os.path.expanduser(host.identity_file))
     if host.wheels and "://" not in host.wheels:
@@ -118,7 +118,7 @@ def _anchor_paths(host: Host, folder: Path) -> None:
 
 
 def _merge(base: Block, over: Block) -> Block:
-    """Mappings merge key by key; anything else replaces. The winner's key stays, for its line."""
+    """Merge mappings key by key, and replace anything else. Keys come from `over`, for their lines."""
     merged = {key: value for key, value in base.items() if key not in over}
     for key, value in over.items():
         both = isinstance(value, dict) and isinstance(base.get(key), dict)

@@ -93,7 +93,7 @@ class Mistakes:
 
 
 def line_of(node: Any, steps: Iterable[str | int], line: int) -> int:
-    """The line of the last step that exists in the file."""
+    """The line that a path of keys and indexes leads to, or that of its last part that exists."""
     for step in steps:
         if isinstance(node, dict) and step in node:
             line, node = next(key.line for key in node if key == step), node[step]

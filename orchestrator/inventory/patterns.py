@@ -33,6 +33,7 @@ def expand(text: str) -> list[str]:
 
     from ClusterShell.RangeSet import RangeSet, RangeSetParseError
 
+    # Not NodeSet, which reads n1[8-12] as n18 to n22, and refuses n[1-2][1-2] and n[0-8/2]0.
     choices = [[piece] for piece in pieces]
     try:
         choices[1::2] = [list(RangeSet(spans).striter()) for spans in ranges]

@@ -1,4 +1,4 @@
-"""Words as people type them, in the inventory or on the command line."""
+"""Parameter values, durations and ${VARIABLES}, as typed in the inventory or on the command line."""
 
 import math
 import os

@@ -1,5 +1,6 @@
 """What a scheduled pass lacks that a terminal has: exported variables, and an ssh-agent."""
 
+import io
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from ..errors import BadInput
+from ..files import read_secrets
 from ..inventory import Host, Inventory
 from ..inventory.providers import PROVIDERS
 from . import channels
@@ -17,15 +19,14 @@ def read_env_file(path: Path | None) -> dict[str, str]:
     if path is None:
         return {}
     try:
-        with path.open() as file:
-            values = dotenv_values(stream=file, interpolate=False)
+        values = dotenv_values(stream=io.StringIO(read_secrets(path)), interpolate=False)
     except (OSError, UnicodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not text"
+        reason = error.strerror if isinstance(error, OSError) else f"it is not UTF-8 ({error})"
         raise BadInput(
             f"Cannot read --env-file {path}: {reason}. It holds a NAME=value on each line."
         ) from None
     if any("\0" in f"{name}{value}" for name, value in values.items()):
-        raise BadInput(f"--env-file {path} has NUL bytes, as UTF-16 does. Save it as UTF-8.")
+        raise BadInput(f"--env-file {path} has NUL bytes, which no variable can hold. Remove them.")
     return {name: value for name, value in values.items() if value}
 
 

@@ -78,6 +78,8 @@ def test_the_published_tables(orch):
         "BERT,GPU\n20m34.5s,a\nx,b\n",
         ",GPU,BERT,Price,Notes\n0,a,1234.5 sec,399,12\n1,b,x,499,\n",
         "# Ours\n\n| GPU | BERT |\n|:--|--:|\n| [a](http://x) | **0:20:34.5** |\n| `b` | - |\n\nThe end.\n",
+        "Results, 2024\n\nGPU\tBERT (s)\tNotes\na\t1234,5\thot, loud\nb\tx\n",
+        "GPU,BERT (s),Notes\na,1234.5,old; slow\nb,x,Ann's; Bob's\n",
         "```csv\nGPU,BERT in seconds\na,1234.5\nb,x\n```\n",
     ],
 )
@@ -95,6 +97,14 @@ def test_one_table_in_many_spellings(load, text):
 )
 def test_encodings(load, name, encoding):
     assert figures(load(f"Host,BERT\n{name},0:04.2\n".encode(encoding)).added) == [(name, 4.2, "s")]
+
+
+def test_a_guessed_code_page_is_named_and_can_be_overruled(orch):
+    (orch.dir / "t.csv").write_text("Host,GEMM (µs)\nseñor,12\n", encoding="cp1252")
+    assert "read as cp1252" in orch("import", "t.csv").stderr
+    assert "read as" not in orch("import", "t.csv", "--encoding", "cp1250").stderr
+    assert [(c["host"], c["unit"]) for c in orch.cells()] == [("señor", "us"), ("seńor", "us")]
+    assert "as text" in orch("import", "t.csv", "--encoding", "utf-8", expect=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -266,6 +276,8 @@ def test_a_mapping_needs_our_unit_and_one_value_for_each_parameter(load):
         load("GPU,BERT\na,0:26.2\n", rank_with="bert")
     with pytest.raises(BadInput, match="gru-tagger layers=1"):
         load("GPU,tokens/s\na,5\n", rank_with="gru-tagger")
+    with pytest.raises(BadInput, match="'0' is not a valid layers"):
+        load("GPU,tokens/s\na,5\n", rank_with="gru-tagger layers=0")
     assert load("GPU,tokens/s\na,5\n", rank_with="gru-tagger layers=2").added[0].params["layers"] == 2
 
 

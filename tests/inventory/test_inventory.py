@@ -86,6 +86,11 @@ def test_names_stay_as_typed_and_numbers_follow_their_field(read):
     assert json.dumps(again.params) == '{"size": [1000], "id": ["010", "no", "5", "3.10", 0.5, true]}'
 
 
+def test_empty_documents_a_reused_anchor_and_the_text_tag_are_read(read, recwarn):
+    hosts = read("---\n---\nhosts: {a: &h {port: 1}, b: &h {notes: !!str null}, c: *h}\n---\n").hosts
+    assert (hosts["c"].port, hosts["c"].notes) == (None, "null") and not recwarn
+
+
 def test_layers_merge_in_order(read):
     hosts = read("""
         x-big: &big {usd: 5, port: 1, tags: [big]}
@@ -217,6 +222,10 @@ BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n 
         ("x-a: &a [*a]", 1, "no finished anchor"),
         ("x-a: " + "[" * 5000, 1, "nested more than"),
         (b"hosts:\n  a: {notes: caf\xe9}", 2, "Save the file as UTF-8"),
+        (b"hosts:\n  a: {notes: 65 \xb0C}", 2, "looks like cp1252"),
+        (HOST + "  b:\ngroups:\n  g: [a, ! b]", 5, "starts with ! in quotes"),
+        (HOST + "groups:\n  g: !a", 4, "starts with ! in quotes"),
+        (f"x-a: &a {'[' * 12}{']' * 12}\nx-b: {'[' * 12}*a{']' * 12}", 2, "nested more than"),
     ],
     ids=lambda value: repr(value)[-30:],
 )

@@ -42,6 +42,19 @@ def test_refusal(pattern, cause):
         select(pattern, FLEET)
 
 
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("n1[9-10]", ["n19", "n110"]),
+        ("n0[9-10]", ["n09", "n010"]),
+        ("n[1-2][1-2]", ["n11", "n12", "n21", "n22"]),
+        ("n[0-4/2]0", ["n00", "n20", "n40"]),
+    ],
+)
+def test_digits_beside_a_range_stay_as_typed(text, names):
+    assert expand(text) == names
+
+
 @seeded
 @given(st.integers(0, 120), st.integers(0, 30), st.integers(1, 4))
 def test_a_range_keeps_its_padding_and_order(first, more, width):

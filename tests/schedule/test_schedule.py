@@ -159,7 +159,13 @@ def test_a_suite_rents_only_with_a_cost_cap(orch):
     assert not one_pass.request_for(load(orch.dir / "inventory.yaml"), "nightly").yes
 
 
-def test_an_env_file_in_utf_16_is_bad_input(tmp_path):
-    (tmp_path / "env").write_text("HOOK=s3cret\n", encoding="utf-16-le")
-    with pytest.raises(BadInput, match="UTF-8"):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_an_env_file_reads_the_same_in_any_unicode(tmp_path, encoding):
+    (tmp_path / "env").write_text("HOOK=s3crét\r\n", encoding=encoding)
+    assert unattended.read_env_file(tmp_path / "env") == {"HOOK": "s3crét"}
+
+
+def test_an_env_file_in_a_code_page_is_bad_input(tmp_path):
+    (tmp_path / "env").write_text("HOOK=s3crét\n", encoding="cp1252")
+    with pytest.raises(BadInput, match=r"UTF-8.*cp1252"):
         unattended.read_env_file(tmp_path / "env")

@@ -10,6 +10,7 @@ from typing import Any
 import requests
 
 from ...errors import BadInput
+from ...files import read_secrets
 from ...inventory import Rent
 from ...records import Json
 from ..matching import shortlist
@@ -142,7 +143,7 @@ def read_credentials() -> dict[str, str]:
     if path is None:
         raise BadInput(f"there is no GPUEater login. Write {shape} to ~/.eater")
     try:
-        login = json.loads(path.read_text())["gpueater"]
+        login = json.loads(read_secrets(path))["gpueater"]
         return {"email": str(login["email"]), "password": str(login["password"])}
     except (OSError, ValueError, LookupError, TypeError):
         raise BadInput(f"cannot read a GPUEater login from {path}. It must hold {shape}") from None

@@ -9,6 +9,7 @@ from typing import Any
 import requests
 
 from ...errors import BadInput
+from ...files import read_secrets
 from ...records import Json
 from ..provider import AccountError, CreateLeftBox, ProviderError, Refused, TooFast, as_number, as_text
 from . import web
@@ -86,9 +87,10 @@ def read_key() -> str:
     for path in files:
         if not key and path.exists():
             try:
-                key, source = path.read_text(errors="replace").strip(), str(path)
-            except OSError as error:
-                raise BadInput(f"cannot read {path}: {error.strerror}. Fix it, or set VAST_API_KEY") from None
+                key, source = read_secrets(path).strip(), str(path)
+            except (OSError, UnicodeError) as error:
+                reason = getattr(error, "strerror", error)
+                raise BadInput(f"cannot read {path}: {reason}. Fix it, or set VAST_API_KEY") from None
     if not key:
         raise BadInput(f"there is no vast.ai key. Set VAST_API_KEY, or put the key in {files[0]}")
     if not re.fullmatch(r"[!-~]+", key):
