@@ -11,9 +11,9 @@ MAX_TRIALS = 10
 ENOUGH_SECONDS = 120.0
 PRECISION = 0.02
 
-# Student's 95 % interval covers as little as 85 % here, so it is widened twice; tests/test_stats.py
-# holds the simulation. Noise is skewed, which calls for a factor. And stopping at the first narrow
-# interval favours lucky ones, so up to _NARROW an interval has a much higher nominal level.
+# Student's 95 % interval covers as little as 85 % here, so it is widened twice. Noise is skewed, which
+# calls for a factor. And stopping at the first narrow interval favours lucky ones, so up to _NARROW an
+# interval has a much higher nominal level. tests/agent/test_stats.py holds the simulation.
 _SKEW_FACTOR = 1.7
 _NARROW = 0.05
 _NARROW_LEVEL = 0.997
@@ -25,24 +25,33 @@ class Estimate(NamedTuple):
     high: float | None
 
 
+def mean(values: Sequence[float]) -> float:
+    """A cell's value: geometric, to treat a time and its rate alike, or arithmetic if a value is <= 0."""
+    lowest = min(values)
+    if lowest == max(values):
+        return lowest
+    if lowest <= 0:
+        return sum(values) / len(values)
+    return math.exp(sum(map(math.log, values)) / len(values))
+
+
 def estimate(values: Sequence[float]) -> Estimate:
-    """The geometric mean, which treats a time and its rate alike, and its 95 % interval."""
-    if len(values) == 1:
-        return Estimate(values[0], None, None)
+    """The `mean` and its 95 % interval."""
+    value, freedom = float(mean(values)), len(values) - 1
+    if not freedom:
+        return Estimate(value, None, None)
     if min(values) <= 0:
-        mean, variance = _mean_and_its_variance(values)
-        margin = _student(len(values) - 1, _NARROW_LEVEL) * math.sqrt(variance)
-        return Estimate(mean, mean - margin, mean + margin)
-    mean, variance = _mean_and_its_variance([math.log(value / values[0]) for value in values])
-    return _around(values[0] * math.exp(mean), len(values) - 1, variance)
+        margin = _student(freedom, _NARROW_LEVEL) * math.sqrt(_variance_of_mean(values))
+        return Estimate(value, value - margin, value + margin)
+    return _around(value, freedom, _variance_of_mean([math.log(v) for v in values]))
 
 
 def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
     """The ratio of two estimates, with Welch's interval where both have repeats."""
-    value = estimate(above).value / estimate(below).value
+    value = mean(above) / mean(below)
     if min(len(above), len(below)) < 2 or min(*above, *below) <= 0:
         return Estimate(value, None, None)
-    a, b = (_mean_and_its_variance([math.log(v) for v in side])[1] for side in (above, below))
+    a, b = (_variance_of_mean([math.log(v) for v in side]) for side in (above, below))
     spread = a * a / (len(above) - 1) + b * b / (len(below) - 1)
     if spread == 0:
         return Estimate(value, value, value)
@@ -67,10 +76,10 @@ def _around(value: float, freedom: int, log_variance: float) -> Estimate:
     return Estimate(value, value / factor, value * factor)
 
 
-def _mean_and_its_variance(values: Sequence[float]) -> tuple[float, float]:
-    count = len(values)
-    mean = sum(values) / count
-    return mean, sum((value - mean) * (value - mean) for value in values) / (count - 1) / count
+def _variance_of_mean(values: Sequence[float]) -> float:
+    shifted = [value - values[0] for value in values]  # so that equal values give exactly 0
+    count, centre = len(values), sum(shifted) / len(values)
+    return sum((value - centre) * (value - centre) for value in shifted) / (count - 1) / count
 
 
 @lru_cache(maxsize=None)

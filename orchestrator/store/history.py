@@ -7,6 +7,7 @@ from collections import defaultdict
 from functools import lru_cache
 from itertools import groupby
 
+from ..agent import stats
 from ..records import Run, Status, format_value
 from . import Store
 from .trends import Card, Hardware, History, Point, Series, Visit
@@ -27,7 +28,7 @@ _MACHINES = """
 """
 _CELLS = f"""
     SELECT machine, id, device, workload, version, params, higher_is_better, cells.status,
-        count(value), avg(value), avg(value * value)
+        group_concat(value), avg(value * value) / (avg(value) * avg(value)) - 1
     FROM cells LEFT JOIN trials ON trials.cell = cells.id AND trials.status = 'ok'
     WHERE {_IS_HISTORY} GROUP BY id
 """
@@ -71,7 +72,7 @@ def read(store: Store) -> History:
         if hardware:
             history.probed[host] = time
         visit = None
-        for _, cell, device, workload, version, params, higher, status, count, mean, square in cells[machine]:
+        for _, cell, device, workload, version, params, higher, status, values, spread in cells[machine]:
             if status == Status.UNREACHABLE:
                 visit = Visit(cell, run, time, label, hardware, False, bool(rented))
                 continue
@@ -81,13 +82,7 @@ def read(store: Store) -> History:
             series = by_key.get(key)
             if series is None:
                 series = by_key[key] = Series(host, label, device, model, case, bool(rented))
-            score, error = None, 0.0
-            if status == Status.OK and count and mean > 0:
-                score = math.log(mean) if higher else -math.log(mean)
-                if count > 1 and square > mean * mean:
-                    error = math.sqrt((square - mean * mean) / (count - 1)) / mean
-            elif status == Status.OK and higher and mean == 0:
-                score = _SCORE_OF_ZERO
+            score, error = _score(values, spread, higher) if values and status == "ok" else (None, 0.0)
             points = series.points
             if points and points[-1].run == replaces.get(run):
                 points.pop()
@@ -97,6 +92,16 @@ def read(store: Store) -> History:
     history.series = list(by_key.values())
     history.visits = dict(history.visits)
     return history
+
+
+def _score(listed: str, spread: float | None, higher_is_better: bool) -> tuple[float | None, float]:
+    """A Point's score and error, from the trials' values and their variance over their squared mean."""
+    values = list(map(float, listed.split(",")))
+    value = stats.mean(values)
+    if value <= 0:
+        return _SCORE_OF_ZERO if higher_is_better and value == 0 else None, 0.0
+    error = math.sqrt(spread / (len(values) - 1)) if spread and spread > 0 and len(values) > 1 else 0.0
+    return math.log(value) if higher_is_better else -math.log(value), error
 
 
 def _rows(db: sqlite3.Connection, query: str) -> sqlite3.Cursor:

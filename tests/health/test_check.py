@@ -57,6 +57,12 @@ def test_a_longer_time_is_a_regression_and_a_shorter_one_is_not(nights):
     assert found(nights) == []
 
 
+def test_a_cell_has_the_value_that_the_export_gives_it(orch, nights):
+    nights.series("a", [1000] * 5 + [[700] * 7 + [350] * 3])
+    assert orch.cells()[-1]["value"] == pytest.approx(568.58, abs=0.01)
+    assert "568.6 GFLOPS against 1,000 GFLOPS" in orch("check", expect=1).stdout
+
+
 def test_a_slow_drift_adds_up(nights):
     rng = random.Random(1)
     nights.series("a", [1000 * 0.999**night * rng.gauss(1, 0.02) for night in range(150)])
