@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from .agent import stats
 from .agent.protocol.environment import Installed
 from .agent.protocol.notice import Notice
 from .agent.protocol.probe import Probe
+from .agent.protocol.record import is_number
 
 Json = dict[str, Any]  # for what belongs to the user or to an outside service, and for JSON on its way out
 Value = str | int | float | bool
@@ -127,9 +129,22 @@ class Cell:
 
     @property
     def details(self) -> Json:
-        """Of the last trial that its status rests on."""
-        counted = [t for t in self.trials if t.status is Status.OK or self.status is not Status.OK]
-        return counted[-1].details if counted else {}
+        """What the workload reported in the trial nearest the score; without a score, in the last trial.
+
+        Times are averaged as the score is, so that one which follows from a trial's value, such as
+        `epoch_seconds`, follows from the score too.
+        """
+        if not (values := self.values):
+            return self.trials[-1].details if self.trials else {}
+        good, score = [t for t in self.trials if t.status is Status.OK], stats.mean(values)
+        details = dict(min(reversed(good), key=lambda trial: abs((trial.value or 0) - score)).details)
+        for name, value in details.items():
+            if name.endswith("_seconds") or name == "phases":
+                details[name] = _mean_time(value, [trial.details.get(name) for trial in good])
+        nodes = details.get("node_step_seconds")
+        if "slowest_node" in details and isinstance(nodes, dict) and nodes:
+            details["slowest_node"] = max(nodes, key=lambda node: is_number(nodes[node]) and nodes[node])
+        return details
 
     @property
     def gpu_indexes(self) -> list[int]:
@@ -140,6 +155,16 @@ class Cell:
         """Cells are ranked together only if this is equal."""
         params = tuple(sorted((name, format_value(value)) for name, value in self.params.items()))
         return self.workload, self.version, params, self.run.quick
+
+
+def _mean_time(own: Any, of_trials: list[Any]) -> Any:
+    """The mean of a time, or of each time in a table of them. Details are the user's, and may be anything."""
+    if not isinstance(own, dict):
+        return stats.mean(list(filter(is_number, of_trials))) if is_number(own) else own
+    tables = [table for table in of_trials if isinstance(table, dict)]
+    return own | {
+        k: _mean_time(v, [table.get(k) for table in tables]) for k, v in own.items() if is_number(v)
+    }
 
 
 def device_name(cards: Sequence[int]) -> str:

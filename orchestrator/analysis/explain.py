@@ -177,8 +177,7 @@ def _less(ours: object, theirs: object, factor: float = _NOTABLE) -> tuple[float
 
 
 def _detail(cell: Cell, key: str) -> float | None:
-    found = [value for trial in cell.trials if (value := sampled.number(trial.details.get(key))) is not None]
-    return median(found) if found else None
+    return sampled.number(cell.details.get(key))
 
 
 def _reading(cell: Cell, series: str) -> float | None:

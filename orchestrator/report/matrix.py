@@ -2,7 +2,6 @@
 
 import math
 import re
-import statistics
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -138,10 +137,8 @@ class Entry:
 
     @property
     def epoch_seconds(self) -> float | None:
-        """The median trial's."""
-        seen = [trial.details.get("epoch_seconds") for trial in self.cell.trials]
-        seconds = [s for s in seen if wording.is_number(s) and s > 0]
-        return statistics.median(seconds) if seconds and self.cell.values else None
+        seconds = self.cell.details.get("epoch_seconds") if self.cell.values else None
+        return seconds if wording.is_number(seconds) and seconds > 0 else None
 
     @property
     def last_good(self) -> Result | None:
