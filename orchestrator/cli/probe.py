@@ -49,8 +49,7 @@ def probe_hosts(
     from ..run import cluster
 
     inventory = workspace.inventory()
-    names = [member for name in inventory.select(pattern) for member in inventory.groups.get(name, [name])]
-    hosts = [inventory.hosts[name] for name in dict.fromkeys(names)]
+    hosts = inventory.select_hosts(pattern)
     if not hosts:
         err.print("The inventory has no host to look at: `rent:` hosts exist only during a run.")
     standing = [host for host in hosts if not host.rented_per_run]

@@ -1,20 +1,20 @@
 """The inventory: hosts, groups, the user's workloads and suites. See docs/inventory.md."""
 
-from .loader import catalog, load
+from .builtin import catalog
+from .loader import load
 from .schema import (
     Alerts,
     Email,
     Expect,
     Host,
     Inventory,
-    Metric,
     Rent,
     Retention,
     Slurm,
     Suite,
-    Workload,
 )
 from .values import expand_env
+from .workload import Metric, Workload
 
 __all__ = [
     "Alerts",

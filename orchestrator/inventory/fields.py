@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ..records import Value, format_value
 from .document import Text
@@ -113,3 +113,18 @@ PositiveDuration = Annotated[float, Field(gt=0, le=_A_YEAR), BeforeValidator(_se
 
 ParamValue = Annotated[Value, BeforeValidator(_typed)]
 ParamValues = Annotated[list[ParamValue], BeforeValidator(_as_list), AfterValidator(_distinct)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, populate_by_name=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_absent(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None or key not in cls.spellings()}
+
+    @classmethod
+    def spellings(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]

@@ -1,19 +1,20 @@
 """Reading an inventory, and checking that its parts name each other rightly."""
 
 import difflib
-import functools
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import paths
 from ..errors import BadInput
-from ..records import Value, format_value
 from ..text import suggest
 from . import document
+from .builtin import catalog
 from .hosts import NAME, Block, read_groups, read_hosts
 from .mistakes import Mistakes, line_of
-from .schema import CATALOG_KEYS, Alerts, Inventory, Retention, Suite, Workload
+from .schema import Alerts, Inventory, Retention, Suite
 from .values import PLACEHOLDER
+from .workload import CATALOG_KEYS, Workload
 
 SECTIONS = ("defaults", "hosts", "overrides", "groups", "workloads", "suites", "alerts", "retention")
 
@@ -44,29 +45,18 @@ def load(path: Path | str) -> Inventory:
     for name, given in section["suites"].items():
         mistakes.convert(NAME, name, name.line, "suites")
         if suite := mistakes.build(Suite, given, name.line, f"suites.{name}"):
-            for steps, cause in _suite_mistakes(suite, inventory):
-                mistakes.add(line_of(given, steps, name.line), cause, f"suites.{name}")
             inventory.suites[str(name)] = suite
+            for steps, cause, fatal in _suite_mistakes(suite, inventory):
+                at = line_of(given, steps, name.line)
+                if fatal:
+                    mistakes.add(at, cause, f"suites.{name}")
+                else:
+                    inventory.suite_mistakes.setdefault(str(name), f"{path}:{at}: suites.{name}: {cause}")
     _check_expectations(
         [section["defaults"], *section["hosts"].values(), *section["overrides"].values()], workloads, mistakes
     )
     mistakes.stop_if_any()
     return inventory
-
-
-@functools.cache
-def catalog() -> dict[str, Workload]:
-    """The built-in workloads."""
-    path = paths.WORKLOADS / "catalog.yaml"
-    mistakes = Mistakes(path)
-    top = _read(path, mistakes)
-    built = {
-        str(name): mistakes.build(Workload, given, name.line, name, name=name, folder=paths.WORKLOADS)
-        for name, given in top.items()
-        if not name.startswith("x-")
-    }
-    mistakes.stop_if_any()
-    return {name: workload for name, workload in built.items() if workload}
 
 
 def _read(path: Path, mistakes: Mistakes) -> dict[Any, Any]:
@@ -112,47 +102,26 @@ def _check_expectations(blocks: list[Any], workloads: dict[str, Workload], mista
                 mistakes.add(name.line, cause, "expect.at_least")
 
 
-def _suite_mistakes(suite: Suite, inventory: Inventory) -> list[tuple[list[str], str]]:
-    """Each with the keys that lead to it."""
-    found = []
+def _suite_mistakes(suite: Suite, inventory: Inventory) -> Iterator[tuple[list[str], str, bool]]:
+    """Per mistake: the keys that lead to it, its cause, and whether it stops the inventory from loading."""
+    checks: list[tuple[list[str], Callable[[], object], bool]] = []
     if suite.hosts is not None:
-        try:
-            inventory.select(suite.hosts)
-        except BadInput as error:
-            found.append((["hosts"], str(error)))
+        checks.append((["hosts"], partial(inventory.select, suite.hosts), True))
     if suite.schedule is not None:
         from .cron_expression import Expression
 
-        try:
-            Expression(suite.schedule)
-        except BadInput as error:
-            found.append((["schedule"], str(error)))
+        checks.append((["schedule"], partial(Expression, suite.schedule), True))
     for name, params in suite.workloads.items():
-        known = catalog() | inventory.workloads
-        if name not in known:
-            found.append((["workloads", name], f"no workload is named {name!r}. {suggest(name, known)}"))
-            continue
-        for param, values in params.items():
-            if cause := _param_mistake(known[name], param, values):
-                found.append((["workloads", name, param], cause))
-    return found
-
-
-def _param_mistake(workload: Workload, param: str, values: list[Value]) -> str | None:
-    if param not in workload.params:
-        return f"{workload.name} has no parameter {param!r}. {suggest(param, workload.params, 'It has')}"
-    accepted = [format_value(word) for word in workload.accepts.get(param, [])]
-    for value in values:
-        if accepted and not any(_fits(value, word) for word in accepted):
-            meaning = {"int": "a whole number above 0", "number": "a number"}
-            choices = " or ".join(meaning.get(word, word) for word in accepted)
-            return f"{workload.name}'s {param} takes {choices}, not {format_value(value)!r}."
-    return None
-
-
-def _fits(value: Value, word: str) -> bool:
-    if word == "int":
-        return type(value) is int and value > 0
-    if word == "number":
-        return type(value) in (int, float)
-    return format_value(value) == word
+        checks.append((["workloads", name], partial(inventory.workload, name), True))
+        if workload := inventory.all_workloads().get(name):
+            for param, values in params.items():
+                for value in values:
+                    # Inventories with `seconds: 0` have always loaded, and their other suites must go on.
+                    fatal = type(value) not in (int, float) or "number" not in workload.accepts.get(param, [])
+                    check = partial(workload.valid_values, param, [value])
+                    checks.append((["workloads", name, param], check, fatal))
+    for steps, run_check, fatal in checks:
+        try:
+            run_check()
+        except BadInput as error:
+            yield steps, str(error), fatal

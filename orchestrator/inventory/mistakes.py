@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from ..errors import BadInput
 from ..text import suggest
 from .document import Text
-from .schema import Model
+from .fields import Model
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)

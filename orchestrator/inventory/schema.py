@@ -1,13 +1,14 @@
 """What an inventory may hold. Every model round-trips through JSON."""
 
-import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ..errors import BadInput
+from ..text import suggest
 from . import patterns
+from .builtin import catalog
 from .fields import (
     Address,
     Amount,
@@ -16,9 +17,9 @@ from .fields import (
     Duration,
     Identifier,
     Jump,
+    Model,
     Name,
     Names,
-    ParamValue,
     ParamValues,
     Pattern,
     Port,
@@ -29,26 +30,9 @@ from .fields import (
     Words,
 )
 from .providers import PROVIDERS
+from .workload import Workload
 
 Runtime = Literal["auto", "docker", "podman", "apptainer", "native"]
-
-# A metric is ranked lowest first unless told otherwise, which for these would crown the slowest host.
-_RATE = re.compile(r"(/|\bper )(s|sec|second|min|h)$|flop|\b(fps|iops|score|throughput|rate|speed)\b", re.I)
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, populate_by_name=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_means_absent(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {key: value for key, value in given.items() if value is not None or key not in cls.spellings()}
-
-    @classmethod
-    def spellings(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
 
 
 class Expect(Model):
@@ -122,66 +106,6 @@ class Host(Model):
         return self
 
 
-class Metric(Model):
-    name: Word = "time"
-    pattern: Word | None = None
-    unit: str = "s"
-    higher_is_better: bool = False
-
-    @field_validator("pattern")
-    @classmethod
-    def _captures_one_number(cls, pattern: str | None) -> str | None:
-        try:
-            groups = 1 if pattern is None else re.compile(pattern).groups
-        except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(f"not a valid regular expression: {error}") from None
-        if groups != 1:
-            raise ValueError(
-                f"needs exactly one group round the number, as in 'took ([0-9.]+) s', but has {groups}. "
-                "Write other groups as (?:...)"
-            )
-        return pattern
-
-    @model_validator(mode="after")
-    def _no_silent_guess(self) -> Self:
-        if "higher_is_better" not in self.model_fields_set and _RATE.search(f"{self.name} {self.unit}"):
-            raise ValueError("this looks like a rate or a score, so say `higher_is_better: true` (or false)")
-        if "unit" not in self.model_fields_set and self.name != "time":
-            self.unit = ""
-        return self
-
-
-class Workload(Model):
-    name: str  # `orch run -- COMMAND` is named by its text
-    folder: Path = Path()  # `files` and `dockerfile` are relative to it
-    command: Word
-    params: dict[Identifier, ParamValues] = {}
-    metric: Metric = Field(default_factory=Metric)
-    timeout: PositiveDuration | None = None
-    files: Words = []
-    device: Literal["cpu", "gpu", "any"] = "cpu"
-    image: Word | None = None
-    dockerfile: Word | None = None
-    requirements: Words | None = None
-    setup: Word | None = None
-    mounts: Words = []
-    # Only the catalog has these; see CATALOG_KEYS.
-    description: str | None = None
-    version: str | None = None
-    quick: dict[str, ParamValue] = {}
-    accepts: dict[str, ParamValues] = {}
-    also_cpu: bool = False
-
-    @model_validator(mode="after")
-    def _one_environment(self) -> Self:
-        if sum(choice is not None for choice in (self.image, self.dockerfile, self.requirements)) > 1:
-            raise ValueError("give only one of `image`, `dockerfile` and `requirements`")
-        return self
-
-
-CATALOG_KEYS = ("description", "version", "quick", "accepts", "also_cpu")
-
-
 class Suite(Model):
     hosts: Pattern | None = None
     workloads: dict[str, dict[str, ParamValues]] = {}
@@ -240,6 +164,7 @@ class Inventory(Model):
     suites: dict[str, Suite] = {}
     alerts: Alerts = Field(default_factory=Alerts)
     retention: Retention = Field(default_factory=Retention)
+    suite_mistakes: dict[str, str] = {}  # those that stop only the use of their suite, with file and line
 
     def select(self, pattern: str | None) -> list[str]:
         """Host and group names. No pattern means every host that costs nothing to start."""
@@ -251,3 +176,31 @@ class Inventory(Model):
             step = "Rented hosts are used only when --hosts names them" if self.hosts else "Add some"
             raise BadInput(f"{self.path} has no hosts of your own under `hosts`. {step}.")
         return owned
+
+    def members_of(self, name: str) -> list[Host]:
+        """The hosts of a group, or the host of that name."""
+        return [self.hosts[member] for member in self.groups.get(name, [name])]
+
+    def select_hosts(self, pattern: str | None) -> list[Host]:
+        """The hosts behind a pattern, each once. A group stands for its members."""
+        hosts = {host.name: host for name in self.select(pattern) for host in self.members_of(name)}
+        return list(hosts.values())
+
+    def all_workloads(self) -> dict[str, Workload]:
+        return catalog() | self.workloads
+
+    def workload(self, name: str) -> Workload:
+        """The user's or the built-in workload of that name."""
+        if name not in (known := self.all_workloads()):
+            raise BadInput(
+                f"There is no workload {name!r}. {suggest(name, known)} `orch workloads` lists them."
+            )
+        return known[name]
+
+    def suite(self, name: str) -> Suite:
+        """The suite of that name, if it can be run."""
+        if name not in self.suites:
+            raise BadInput(f"{self.path} has no suite {name!r}. {suggest(name, self.suites, 'Suites')}")
+        if name in self.suite_mistakes:
+            raise BadInput(self.suite_mistakes[name])
+        return self.suites[name]

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -10,11 +11,10 @@ from ..errors import BadInput
 from ..inventory import Host, Inventory, Workload, catalog
 from ..inventory.values import PLACEHOLDER
 from ..records import Cell, Params, format_value
-from ..text import suggest
 from . import params
 from .command import plain_words
 from .files import version_of
-from .nodes import most_nodes, spans_hosts
+from .nodes import most_nodes
 from .request import Request
 
 DEFAULT_WORKLOADS = ("linpack", "bert", "gru-tagger")
@@ -39,6 +39,15 @@ class Plan(BaseModel):
     tasks: list[Task]
     targets: dict[str, list[int]]  # per host or group, its tasks
 
+    @classmethod
+    def from_stored(cls, text: str) -> Self:
+        """What a built-in workload needs is not stored: it goes with the code, which is this release's."""
+        plan = cls.model_validate_json(text)
+        for name, workload in plan.workloads.items():
+            if workload.builtin and name in catalog():
+                workload.mpi_program = catalog()[name].mpi_program
+        return plan
+
     def tasks_of(self, target: str) -> list[Task]:
         return [self.tasks[index] for index in self.targets[target]]
 
@@ -53,7 +62,8 @@ class Plan(BaseModel):
             )
             for name, host in self.hosts.items()
         }
-        return self.model_copy(update={"hosts": hosts}).model_dump_json()
+        not_stored = {"workloads": {"__all__": {"mpi_program"}}}
+        return self.model_copy(update={"hosts": hosts}).model_dump_json(exclude=not_stored)
 
     def reproduce(self, target: str, task: Task, device: str | None) -> str:
         """The command that measures one cell again."""
@@ -82,7 +92,7 @@ def build(inventory: Inventory, request: Request, snapshots: Path | None) -> Pla
         workloads = [_command_workload(request, settings)]
     else:
         workloads = [
-            _named(inventory, name) for name in dict.fromkeys(request.workloads or DEFAULT_WORKLOADS)
+            inventory.workload(name) for name in dict.fromkeys(request.workloads or DEFAULT_WORKLOADS)
         ]
     if request.suite:
         matrix = inventory.suites[request.suite].workloads
@@ -100,7 +110,7 @@ def build(inventory: Inventory, request: Request, snapshots: Path | None) -> Pla
     by_shape: dict[tuple[int | None, bool], list[int]] = {}
     targets = {}
     for name in names:
-        members = [inventory.hosts[member] for member in inventory.groups.get(name, [name])]
+        members = inventory.members_of(name)
         if len(members) > 1 and any(host.rent or host.slurm for host in members):
             raise BadInput(f"The group {name} has a `rent:` or `slurm:` host. A group is of plain SSH hosts.")
         nodes, slurm = shape = most_nodes(members), bool(members[0].slurm)
@@ -108,7 +118,7 @@ def build(inventory: Inventory, request: Request, snapshots: Path | None) -> Pla
             by_shape[shape] = list(range(len(tasks), len(tasks) + len(asked)))
             for workload, combination in asked:
                 # Unless told otherwise, a group or an allocation works as a whole.
-                whole = workload.name not in sized and spans_hosts(workload, combination, slurm)
+                whole = workload.name not in sized and workload.spans_hosts(combination, slurm)
                 chosen = {**combination, "nodes": nodes} if nodes and whole else combination
                 tasks.append(Task(workload=workload.name, params=chosen, device=request.device or "auto"))
         targets[name] = by_shape[shape]
@@ -125,7 +135,7 @@ def repeat(
     chosen: dict[str, Workload] = {}
     for cell in cells:
         workload = (
-            earlier.workloads[cell.workload] if earlier.request.command else _named(inventory, cell.workload)
+            earlier.workloads[cell.workload] if earlier.request.command else inventory.workload(cell.workload)
         )
         chosen[workload.name] = workload
         given = params.defaults(workload, request.quick) | cell.params
@@ -175,23 +185,13 @@ def _assemble(
     groups = {name: inventory.groups[name] for name in targets if name in inventory.groups}
     return Plan(
         request=request,
-        hosts={name: inventory.hosts[name] for target in targets for name in groups.get(target, [target])},
+        hosts={host.name: host for target in targets for host in inventory.members_of(target)},
         groups=groups,
         workloads={w.name: w.model_copy(update={"folder": w.folder.absolute()}) for w in workloads},
         versions={workload.name: version_of(workload, snapshots) for workload in workloads},
         tasks=tasks,
         targets=targets,
     )
-
-
-def _named(inventory: Inventory, name: str) -> Workload:
-    known = catalog() | inventory.workloads
-    if name not in known:
-        raise BadInput(
-            f"There is no workload {name!r}. {suggest(name, known)} `orch workloads` lists them; "
-            "a command of your own goes after `--`."
-        )
-    return known[name]
 
 
 def _command_workload(request: Request, settings: list[params.Setting]) -> Workload:

@@ -1,10 +1,10 @@
 """Which devices of a host a task runs on. Pure."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..agent.protocol.probe import Probe
 from ..inventory import Workload
-from ..records import Json, Params
+from ..records import Params, cards_of, device_name
 
 # The graphics inside ordinary Ryzen processors. Nobody means them unless --device says so.
 _INTEGRATED = {
@@ -20,37 +20,33 @@ class Placement:
 
     @property
     def device(self) -> str:
-        return "gpu" + "+".join(map(str, self.cards)) if self.cards else "cpu"
+        return device_name(self.cards)
 
 
-def place(
-    workload: Workload, params: Params, device: str, gpus: list[Json], warnings: Sequence[Json] = ()
-) -> list[Placement]:
-    """`device` is a value of --device, or a cell's own, such as gpu0+1. The rest is from the probe."""
-    said = {warning["kind"]: warning["message"] for warning in warnings}
+def place(workload: Workload, params: Params, device: str, probe: Probe) -> list[Placement]:
+    """A task's cells on one host. `device` is a value of --device, or a cell's own, such as gpu0+1."""
+    gpus, warnings = probe.gpus, {warning.kind: warning.message for warning in probe.warnings}
     if device == "auto":
         # A host whose driver is broken still has a GPU, and its CPU must not stand in for it.
-        if workload.device == "cpu" or (workload.device == "any" and not gpus and "gpu-fault" not in said):
+        if workload.device == "cpu" or (
+            workload.device == "any" and not gpus and "gpu-fault" not in warnings
+        ):
             return [Placement()]
-        integrated = {
-            gpu["index"] for gpu in gpus if workload.version and gpu.get("gfx_target") in _INTEGRATED
-        }
-        on_cards = [
-            p for p in place(workload, params, "gpu", gpus, warnings) if integrated.isdisjoint(p.cards)
-        ]
-        return [Placement()] * (workload.also_cpu or not on_cards) + on_cards
+        integrated = {gpu.index for gpu in gpus if workload.builtin and gpu.gfx_target in _INTEGRATED}
+        on_cards = [p for p in place(workload, params, "gpu", probe) if integrated.isdisjoint(p.cards)]
+        return [Placement(), *on_cards] if workload.also_cpu or not on_cards else on_cards
     if device == "cpu":
         return [Placement(skipped=f"{workload.name} needs a GPU" if workload.device == "gpu" else None)]
 
-    named = tuple(int(index) for index in device[3:].split("+")) if device[3:4].isdigit() else ()
+    named = tuple(cards_of(device))
     stand_in = named or (0,)
     if workload.device == "cpu":
         return [Placement(stand_in, f"{workload.name} runs only on the CPU")]
     if max(stand_in) >= len(gpus):
-        if "gpu-fault" in said:
-            return [Placement(stand_in, failed=said["gpu-fault"])]
+        if "gpu-fault" in warnings:
+            return [Placement(stand_in, failed=warnings["gpu-fault"])]
         absent = f"the host has no gpu{max(stand_in)}" if gpus else "the host has no GPU"
-        return [Placement(stand_in, said.get("gpu-hidden", absent))]
+        return [Placement(stand_in, warnings.get("gpu-hidden", absent))]
     count = params.get("gpus", 1)
     count = count if isinstance(count, int) and count > 0 else 1
     if len(named) == count:
@@ -58,7 +54,7 @@ def place(
 
     by_model: dict[object, list[int]] = {}
     for gpu in gpus[stand_in[0] :]:
-        by_model.setdefault((gpu["vendor"], gpu["name"], gpu["memory_bytes"]), []).append(gpu["index"])
+        by_model.setdefault((gpu.vendor, gpu.name, gpu.memory_bytes), []).append(gpu.index)
     placements = []
     for cards in list(by_model.values())[: 1 if named else None]:
         sets = [tuple(cards[first : first + count]) for first in range(0, len(cards) - count + 1, count)]

@@ -1,18 +1,10 @@
-"""Which tasks span machines, and how many a target has. Pure."""
+"""How many machines a target has."""
 
-from ..inventory import Host, Workload
-from ..records import Params
-
-
-def spans_hosts(workload: Workload, params: Params, slurm: bool) -> bool:
-    """Linpack does so through MPI, which needs an allocation."""
-    if workload.version is None or "nodes" not in params:
-        return False
-    return "engine" not in params or (slurm and params["engine"] == "hpl")
+from ..inventory import Host
 
 
 def most_nodes(members: list[Host]) -> int | None:
-    """None where Slurm is simply asked for as many as the cells need."""
+    """The most nodes that a cell can use. None where Slurm is asked for as many as the cells need."""
     slurm = members[0].slurm
     if not slurm:
         return len(members)

@@ -9,11 +9,10 @@ from typing import NamedTuple
 from ..errors import BadInput
 from ..inventory import Workload
 from ..inventory.values import parse_value
-from ..records import Params, Value, format_value
+from ..records import Params, Value
 from ..text import suggest
 
 MAX_COMBINATIONS = 1000
-_KINDS = {"int": "a whole number above 0", "number": "a number above 0"}
 
 
 class Setting(NamedTuple):
@@ -51,8 +50,7 @@ def combinations(workload: Workload, settings: Sequence[Setting], quick: bool) -
         axes.update({name: [value] for name, value in workload.quick.items()})
     for setting in settings:
         if setting.workload in (None, workload.name) and setting.name in axes:
-            values = [_checked(workload, setting.name, value) for value in setting.values]
-            axes[setting.name] = list({format_value(value): value for value in values}.values())
+            axes[setting.name] = workload.valid_values(setting.name, setting.values)
     if math.prod(map(len, axes.values())) > MAX_COMBINATIONS:
         raise BadInput(
             f"The parameters of {workload.name} give more than {MAX_COMBINATIONS} combinations. Sweep fewer."
@@ -64,21 +62,3 @@ def defaults(workload: Workload, quick: bool) -> Params:
     """The parameters that take one value unless --set says otherwise."""
     single = {name: values[0] for name, values in workload.params.items() if len(values) == 1}
     return single | (workload.quick if quick else {})
-
-
-def _checked(workload: Workload, name: str, value: Value) -> Value:
-    accepted = workload.accepts.get(name)
-    if accepted is None:
-        return value
-    if isinstance(value, str) and re.fullmatch(r"\d{1,9}\.\d+", value):
-        value = float(value)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)  # one spelling, or equal sizes would not be ranked together
-    positive = not isinstance(value, str | bool) and value > 0
-    if positive and ("number" in accepted or ("int" in accepted and isinstance(value, int))):
-        return value
-    words = [format_value(word) for word in (*accepted, *workload.params[name]) if word not in _KINDS]
-    if format_value(value) in words:
-        return value
-    valid = ", ".join(_KINDS.get(str(word), format_value(word)) for word in accepted)
-    raise BadInput(f"{format_value(value)!r} is not a valid {name} for {workload.name}. Valid: {valid}.")

@@ -4,9 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from ..errors import BadInput
 from ..inventory import Inventory
-from ..text import suggest
 
 
 class Request(BaseModel):
@@ -34,10 +32,6 @@ class Request(BaseModel):
 
     @classmethod
     def for_suite(cls, inventory: Inventory, name: str) -> Self:
-        if name not in inventory.suites:
-            raise BadInput(
-                f"{inventory.path} has no suite {name!r}. {suggest(name, inventory.suites, 'Suites')}"
-            )
-        suite = inventory.suites[name]
+        suite = inventory.suite(name)
         options: dict[str, Any] = suite.model_dump(exclude_none=True, exclude={"workloads", "schedule"})
         return cls(suite=name, workloads=list(suite.workloads), **options)

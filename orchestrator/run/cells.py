@@ -9,10 +9,9 @@ from ..inventory import Host
 from ..plan import Plan, Task
 from ..plan.command import compile_command
 from ..plan.devices import place
-from ..plan.nodes import most_nodes, spans_hosts
+from ..plan.nodes import most_nodes
 from ..records import Cell, Json, Machine, RentedBox, Run, Status
 
-DEFAULT_TIMEOUT = 1800.0
 DEFAULT_WAIT = 1800.0
 FIXED_TRIALS = 3  # under --quick, and on a group
 
@@ -66,7 +65,7 @@ def expand(plan: Plan, run: Run, machine: Machine) -> list[Planned]:
     planned = []
     for task in plan.tasks_of(machine.name):
         workload = plan.workloads[task.workload]
-        for placement in place(workload, task.params, task.device, probe["gpus"], probe["warnings"]):
+        for placement in place(workload, task.params, task.device, probe):
             cell = _cell(plan, run, machine, task, placement.device)
             if reason := placement.skipped or _cannot_span(plan, task, machine.name):
                 cell.status, cell.reason = Status.SKIPPED, reason
@@ -77,8 +76,7 @@ def expand(plan: Plan, run: Run, machine: Machine) -> list[Planned]:
 
 
 def nodes_needed(plan: Plan, task: Task) -> int:
-    """To a workload of the user's, `nodes` is a parameter like any other."""
-    return int(task.params.get("nodes", 1)) if plan.workloads[task.workload].version else 1
+    return plan.workloads[task.workload].nodes_for(task.params)
 
 
 def job_for(plan: Plan, run: Run, host: Host, probe: Probe, planned: list[Planned], rank: int = 0) -> Json:
@@ -120,9 +118,7 @@ def patience(plan: Plan, host: Host) -> float | None:
 
 def _order(plan: Plan, item: Planned) -> Json:
     workload, params = plan.workloads[item.task.workload], item.task.params
-    built_in = workload.version is not None
     argv, variables = compile_command(workload.command, params)
-    soak = params.get("seconds", 0) if built_in else 0
     return {
         "id": (item.leads or item).cell.id,
         "workload": workload.name,
@@ -130,21 +126,20 @@ def _order(plan: Plan, item: Planned) -> Json:
         "argv": argv,
         "variables": variables,
         "setup": workload.setup and compile_command(workload.setup, {})[0],
-        "files": None if built_in else files_key(workload.name),
+        "files": None if workload.builtin else files_key(workload.name),
         "mounts": workload.mounts,
         "gpus": item.cards,
         "hide_gpus": not item.cards and workload.device == "any",
         "nodes": nodes_needed(plan, item.task),
         "metric": workload.metric.model_dump(),
-        "timeout": plan.request.timeout
-        or (workload.timeout or DEFAULT_TIMEOUT) + (0 if isinstance(soak, str) else 2 * soak),
+        "timeout": plan.request.timeout or workload.timeout_for(params),
         "environment": item.cell.environment,
     }
 
 
 def _cannot_span(plan: Plan, task: Task, target: str) -> str | None:
     needed, members = nodes_needed(plan, task), plan.members_of(target)
-    if len(members) > 1 and not spans_hosts(plan.workloads[task.workload], task.params, slurm=False):
+    if len(members) > 1 and not plan.workloads[task.workload].spans_hosts(task.params, slurm=False):
         return f"{task.workload} does not run across a group. Run it on the members themselves"
     if needed > 1 and task.device == "together":
         return "--device together does not combine with several nodes"

@@ -37,8 +37,11 @@ class Followers:
                 theirs = [dataclasses.replace(item, cell=dataclasses.replace(item.cell)) for item in ours]
                 for item in theirs:
                     workload, device = plan.workloads[item.task.workload], item.cell.device or "cpu"
-                    if reason := place(workload, item.task.params, device, probe["gpus"])[0].skipped:
-                        item.cell.status, item.cell.reason = Status.SKIPPED, reason
+                    placement = place(workload, item.task.params, device, probe)[0]
+                    if placement.failed:
+                        item.cell.status, item.cell.reason = Status.FAILED, placement.failed
+                    elif placement.skipped:
+                        item.cell.status, item.cell.reason = Status.SKIPPED, placement.skipped
                 chosen = prepare.choose_environments(context.provisioner, agent, host, probe, plan, theirs)
                 prepare.deliver_environments(context.provisioner, agent, host, chosen, self._say)
                 agent.stage(name=self._folder(host))

@@ -9,6 +9,7 @@ from ..environments import Environment, Provisioner
 from ..errors import HostError
 from ..inventory import Host
 from ..plan import Plan
+from ..plan.runtime import runtime_and_packages
 from ..records import Status
 from ..remote.client import Agent
 from .cells import Planned, files_key
@@ -28,7 +29,9 @@ def choose_environments(
         if item.cell.status is not Status.PENDING:
             continue
         workload = plan.workloads[item.task.workload]
-        runtime, packages = _runtime_and_packages(plan, host, probe, item)
+        runtime, packages = runtime_and_packages(
+            workload, item.task.params, plan.request.runtime, host, probe
+        )
         key = (workload.name, item.cards, runtime, packages)
         if key not in known:
             gpus = [probe["gpus"][index] for index in item.cards]
@@ -42,18 +45,6 @@ def choose_environments(
             item.cell.runtime = environment.runtime
             chosen.setdefault(environment, []).append(item)
     return chosen
-
-
-def _runtime_and_packages(
-    plan: Plan, host: Host, probe: Probe, item: Planned
-) -> tuple[str | None, tuple[str, ...]]:
-    """HPL is the host's own if it has one, which no container can see. Nor can MPI leave a container."""
-    runtime, params = plan.request.runtime, item.task.params
-    if not plan.workloads[item.task.workload].version or params.get("engine") != "hpl":
-        return runtime, ()
-    if (runtime or host.runtime) == "auto" and (host.hpl or probe.get("hpl") or params["nodes"] != 1):
-        return "native", ()
-    return runtime, () if host.hpl else ("hpcc", "openmpi-bin", "libopenblas0-pthread")
 
 
 def deliver_environments(
@@ -76,7 +67,7 @@ def deliver_environments(
 def send_files(agent: Agent, folder: str, plan: Plan, planned: list[Planned], snapshots: Path) -> None:
     agent.stage(name=folder)
     for name in {item.task.workload for item in planned if item.cell.status is Status.PENDING}:
-        if plan.workloads[name].files and not plan.workloads[name].version:
+        if plan.workloads[name].files:
             with (snapshots / plan.versions[name]).open("rb") as file:
                 chunks = iter(partial(file.read, 1 << 20), b"")
                 agent.stage_files(chunks, name=folder, files=files_key(name))

@@ -26,7 +26,7 @@ def stored_plan(store: Store, run: Run) -> Plan:
         raise BadInput(
             f"Run {run.name} was imported, so it has no plan to run. `orch runs` lists the others."
         )
-    return Plan.model_validate_json(text)
+    return Plan.from_stored(text)
 
 
 def quote_for(plan: Plan) -> "Quote | None":

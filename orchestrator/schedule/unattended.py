@@ -32,8 +32,7 @@ def read_env_file(path: Path | None) -> dict[str, str]:
 
 def warnings(inventory: Inventory, suite: str, env_file: Path | None, ssh_config: Path | None) -> list[str]:
     given = read_env_file(env_file)
-    names = inventory.select(inventory.suites[suite].hosts)
-    hosts = [inventory.hosts[member] for name in names for member in inventory.groups.get(name, [name])]
+    hosts = inventory.select_hosts(inventory.suites[suite].hosts)
     found = []
     if not channels.configured(inventory.alerts):
         found.append("The inventory has no `alerts`, so nobody will be told. Add a webhook or an email.")

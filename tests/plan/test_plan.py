@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator.agent.protocol.notice import Notice
+from orchestrator.agent.protocol.probe import Gpu, Probe
 from orchestrator.inventory import catalog
 from orchestrator.plan.command import compile_command
 from orchestrator.plan.devices import place
 
 MIXED = [
-    {"index": index, "vendor": "nvidia", "name": name, "memory_bytes": 1}
+    Gpu(index=index, vendor="nvidia", name=name, memory_bytes=1)
     for index, name in enumerate(["3090", "3090", "1070", "3090", "3090"])
 ]
 
@@ -33,7 +35,7 @@ MIXED = [
     ],
 )
 def test_devices(workload, params, device, gpus, expected):
-    placements = place(catalog()[workload], params, device, gpus)
+    placements = place(catalog()[workload], params, device, Probe(gpus=gpus))
     assert " ".join(p.device + ":skipped" * bool(p.skipped) for p in placements) == expected
 
 
@@ -65,13 +67,15 @@ def test_the_shells_own_braces_are_left_alone():
 
 @pytest.mark.parametrize(("workload", "devices"), [("bert", ["gpu0"]), ("linpack", ["cpu", "gpu0"])])
 def test_a_broken_driver_fails_the_gpu_cell(workload, devices):
-    placements = place(catalog()[workload], {}, "auto", [], [{"kind": "gpu-fault", "message": "it hung"}])
+    placements = place(catalog()[workload], {}, "auto", Probe(warnings=[Notice("gpu-fault", "it hung")]))
     assert [placement.device for placement in placements] == devices
     assert placements[-1].failed == "it hung"
 
 
 def test_integrated_graphics_are_used_only_when_asked_for():
-    ryzen = {"index": 0, "vendor": "amd", "name": "Raphael", "memory_bytes": 1, "gfx_target": "gfx1036"}
+    ryzen = Gpu(index=0, vendor="amd", name="Raphael", memory_bytes=1, gfx_target="gfx1036")
     cases = [("auto", [ryzen]), ("auto", [ryzen, MIXED[1]]), ("gpu", [ryzen])]
-    found = [[p.device for p in place(catalog()["bert"], {}, device, gpus)] for device, gpus in cases]
+    found = [
+        [p.device for p in place(catalog()["bert"], {}, device, Probe(gpus=gpus))] for device, gpus in cases
+    ]
     assert found == [["cpu"], ["gpu1"], ["gpu0"]]

@@ -43,14 +43,14 @@ def trainer_of():
 
 @pytest.mark.parametrize("name", [*TRAININGS, "linpack", "gemm", "stream"])
 def test_a_run_by_hand_has_the_catalogs_defaults(name):
-    from orch_harness.trial import AXES
+    from orch_harness.trial import Trial
 
     module = module_of(name)
     function = getattr(module, "build", None) or module.measure
     own = {key: parameter.default for key, parameter in inspect.signature(function).parameters.items()}
     declared = {key: values[0] for key, values in catalog()[name].params.items()}
     assert "seconds" in declared
-    assert declared == {key: {**AXES, **own}[key] for key in declared}
+    assert declared == {key: own[key] if key in own else Trial().axis(key) for key in declared}
     assert set(own) - set(declared) <= {"trial", "quick", "devices"}
 
 

@@ -7,16 +7,9 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-# The parameters that the harness applies itself, with their defaults.
-AXES: dict[str, Any] = {
-    "precision": "fp32",
-    "threads": "auto",
-    "replicas": 1,
-    "isa": "native",
-    "gpus": 1,
-    "nodes": 1,
-    "seconds": "auto",
-}
+from .parameters import AXES, is_valid
+
+_KINDS = {"int": "a positive whole number", "number": "a positive number"}
 
 
 class Skip(Exception):
@@ -54,7 +47,7 @@ class Trial:
     warnings: list[dict[str, str]] = field(default_factory=list)
 
     def axis(self, name: str) -> Any:
-        return self.params.get(name, AXES[name])
+        return self.params.get(name, AXES[name][0])
 
     def seconds(self, full: float, quick: float) -> float:
         """How long to measure: the `seconds` parameter, else the workload's own choice."""
@@ -117,16 +110,7 @@ def _check(trial: Trial) -> None:
     """`orch` checks the built-in workloads' values, but not a user's, nor those typed by hand."""
     if trial.device not in ("cpu", "gpu"):
         raise Fail(f"device={trial.device} is not valid. Use cpu or gpu")
-    choices = {
-        "precision": ("fp64", "fp32", "tf32", "fp16", "bf16"),
-        "isa": ("native", "avx2", "avx512"),
-    }
-    for name, words in choices.items():
-        if trial.axis(name) not in words:
-            raise Fail(f"{name}={trial.axis(name)} is not valid. Use one of {', '.join(words)}")
-    numbers = {"threads": ("auto", "all"), "seconds": ("auto",), "replicas": (), "gpus": (), "nodes": ()}
-    for name, allowed in numbers.items():
-        value = trial.axis(name)
-        kinds, kind = ((int, float), "number") if name == "seconds" else ((int,), "whole number")
-        if value not in allowed and not (type(value) in kinds and 0 < value < float("inf")):
-            raise Fail(f"{name}={value} is not valid. Use {' or '.join([*allowed, f'a positive {kind}'])}")
+    for name, (_, accepted) in AXES.items():
+        if not is_valid(trial.axis(name), accepted):
+            valid = " or ".join(_KINDS.get(word, word) for word in accepted)
+            raise Fail(f"{name}={trial.axis(name)} is not valid. Use one of these: {valid}")

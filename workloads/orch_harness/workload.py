@@ -9,7 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
-from .trial import AXES, Fail
+from .parameters import AXES
+from .trial import Fail
 
 _BUILT_IN = Path(__file__).resolve().parent.parent
 

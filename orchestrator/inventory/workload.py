@@ -1,0 +1,135 @@
+"""A workload, the user's or a built-in one, and what follows from its definition."""
+
+import re
+import runpy
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from .. import paths
+from ..errors import BadInput
+from ..records import Params, Value, format_value
+from ..text import suggest
+from .fields import Identifier, Model, ParamValue, ParamValues, PositiveDuration, Word, Words
+
+# The harness checks parameters on the host too, so the axes and the rule for a value live with it.
+HARNESS = runpy.run_path(str(paths.WORKLOADS / "orch_harness" / "parameters.py"))
+
+_DEFAULT_TIMEOUT = 1800.0
+_KINDS = {"int": "a whole number above 0", "number": "a number above 0"}
+# A metric is ranked lowest first unless told otherwise, which for these would crown the slowest host.
+_RATE = re.compile(r"(/|\bper )(s|sec|second|min|h)$|flop|\b(fps|iops|score|throughput|rate|speed)\b", re.I)
+
+
+class Metric(Model):
+    name: Word = "time"
+    pattern: Word | None = None
+    unit: str = "s"
+    higher_is_better: bool = False
+
+    @field_validator("pattern")
+    @classmethod
+    def _captures_one_number(cls, pattern: str | None) -> str | None:
+        try:
+            groups = 1 if pattern is None else re.compile(pattern).groups
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"not a valid regular expression: {error}") from None
+        if groups != 1:
+            raise ValueError(
+                f"needs exactly one group round the number, as in 'took ([0-9.]+) s', but has {groups}. "
+                "Write other groups as (?:...)"
+            )
+        return pattern
+
+    @model_validator(mode="after")
+    def _no_silent_guess(self) -> Self:
+        if "higher_is_better" not in self.model_fields_set and _RATE.search(f"{self.name} {self.unit}"):
+            raise ValueError("this looks like a rate or a score, so say `higher_is_better: true` (or false)")
+        if "unit" not in self.model_fields_set and self.name != "time":
+            self.unit = ""
+        return self
+
+
+class MpiProgram(Model):
+    """A program of the system that a built-in workload starts through MPI, in place of torchrun."""
+
+    when: dict[str, ParamValue]  # the parameters that choose it
+    packages: Words  # Debian's, for an image
+    host_key: str | None = None  # the field of a host, and of its probe, that holds the host's own copy
+
+
+class Workload(Model):
+    name: str  # `orch run -- COMMAND` is named by its text
+    folder: Path = Path()  # `files` and `dockerfile` are relative to it
+    command: Word
+    params: dict[Identifier, ParamValues] = {}
+    metric: Metric = Field(default_factory=Metric)
+    timeout: PositiveDuration | None = None
+    files: Words = []
+    device: Literal["cpu", "gpu", "any"] = "cpu"
+    image: Word | None = None
+    dockerfile: Word | None = None
+    requirements: Words | None = None
+    setup: Word | None = None
+    mounts: Words = []
+    # Only the catalog has these; see CATALOG_KEYS.
+    description: str | None = None
+    version: str | None = None
+    quick: dict[str, ParamValue] = {}
+    accepts: dict[str, ParamValues] = {}
+    also_cpu: bool = False
+    mpi_program: MpiProgram | None = None
+
+    @model_validator(mode="after")
+    def _one_environment(self) -> Self:
+        if sum(choice is not None for choice in (self.image, self.dockerfile, self.requirements)) > 1:
+            raise ValueError("give only one of `image`, `dockerfile` and `requirements`")
+        return self
+
+    @property
+    def builtin(self) -> bool:
+        return self.version is not None
+
+    def valid_values(self, name: str, values: list[Value]) -> list[Value]:
+        """A parameter's values, each once and in its one spelling. Raises BadInput for a bad one."""
+        if name not in self.params:
+            raise BadInput(f"{name!r} is not a parameter of {self.name}. {suggest(name, self.params)}")
+        if accepted := self.accepts.get(name):
+            values = list(map(_as_number, values))
+            for value in values:
+                if not HARNESS["is_valid"](value, accepted):
+                    valid = ", ".join(_KINDS.get(word, word) for word in map(format_value, accepted))
+                    raise BadInput(
+                        f"{format_value(value)!r} is not a valid {name} for {self.name}. Valid: {valid}."
+                    )
+        return list({format_value(value): value for value in values}.values())
+
+    def program_for(self, params: Params) -> MpiProgram | None:
+        program = self.mpi_program
+        return program if program and program.when.items() <= params.items() else None
+
+    def nodes_for(self, params: Params) -> int:
+        """To a workload of the user's, `nodes` is a parameter like any other."""
+        return int(params.get("nodes", 1)) if self.builtin else 1
+
+    def spans_hosts(self, params: Params, slurm: bool) -> bool:
+        """Whether one trial can use several machines. MPI needs a Slurm allocation for that."""
+        if self.mpi_program:
+            return slurm and self.program_for(params) is not None
+        return self.builtin and "nodes" in params
+
+    def timeout_for(self, params: Params) -> float:
+        """The limit of one trial, which grows with a built-in workload's `seconds`."""
+        seconds = params.get("seconds", 0) if self.builtin else 0
+        return (self.timeout or _DEFAULT_TIMEOUT) + (0 if isinstance(seconds, str) else 2 * seconds)
+
+
+CATALOG_KEYS = ("description", "version", "quick", "accepts", "also_cpu", "mpi_program")
+
+
+def _as_number(value: Value) -> Value:
+    """8.0 and 8 become one value, or equal sizes would not be ranked together."""
+    if isinstance(value, str) and re.fullmatch(r"\d{1,9}\.\d+", value):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,18 @@
+"""What a task asks of its environment, beyond the workload's own requirements."""
+
+from ..agent.protocol.probe import Probe
+from ..inventory import Host, Workload
+from ..records import Params
+
+
+def runtime_and_packages(
+    workload: Workload, params: Params, asked: str | None, host: Host, probe: Probe
+) -> tuple[str | None, tuple[str, ...]]:
+    """The runtime that overrides the host's, if any, and the system packages to put in an image."""
+    if not (program := workload.program_for(params)):
+        return asked, ()
+    named, found = (program.host_key and getattr(source, program.host_key) for source in (host, probe))
+    # No container sees the host's own copy of the program, and MPI cannot leave a container.
+    if (asked or host.runtime) == "auto" and (named or found or workload.nodes_for(params) > 1):
+        return "native", ()
+    return asked, () if named else tuple(program.packages)

@@ -1,0 +1,26 @@
+"""The parameters that the harness applies itself, and the rule for a valid value of any parameter.
+
+The controller loads this file by its path, so it imports nothing from the harness.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+# Per axis, its default and what it accepts: words, `int` or `number`.
+AXES: dict[str, tuple[Any, list[str]]] = {
+    "precision": ("fp32", ["fp64", "fp32", "tf32", "fp16", "bf16"]),
+    "threads": ("auto", ["auto", "all", "int"]),
+    "replicas": (1, ["int"]),
+    "isa": ("native", ["native", "avx2", "avx512"]),
+    "gpus": (1, ["int"]),
+    "seconds": ("auto", ["auto", "number"]),
+    "nodes": (1, ["int"]),
+}
+
+
+def is_valid(value: Any, accepted: Sequence[Any]) -> bool:
+    """`int` stands for any whole number above 0, and `number` for any finite one."""
+    if type(value) in (int, float) and 0 < value < float("inf"):
+        return "number" in accepted or ("int" in accepted and isinstance(value, int))
+    return value in accepted and value not in ("int", "number")
