@@ -11,6 +11,8 @@ import time
 from typing import Any
 
 from ..home import workdir
+from ..protocol.environment import Installed
+from ..protocol.probe import Probe
 
 PULSE_SECONDS = 2
 
@@ -44,7 +46,10 @@ class JobFolder:
 
     def read_job(self) -> dict[str, Any]:
         with open(self.job) as file:
-            return json.load(file)
+            job = json.load(file)
+        for cell in (cell for turn in job["turns"] for cell in turn):
+            cell["environment"] = Installed.parse(cell["environment"])
+        return {**job, "probe": Probe.parse(job["probe"])}
 
     def cancel_reason(self) -> str | None:
         with contextlib.suppress(FileNotFoundError), open(self.cancel) as file:

@@ -43,7 +43,7 @@ class Node:
             from ..hardware.probe import collect
 
             fresh = collect()  # free memory has changed since; in an allocation, so has the machine
-            self.probe = fresh if self._plan["slurm"] else {**self.probe, "memory": fresh["memory"]}
+            self.probe = fresh if self._plan["slurm"] else self.probe.replace(memory=fresh.memory)
         self._sampler = Sampler(self.probe).__enter__()
         if not self._plan["skip_busy"] or self._plan["slurm"]:
             return None
