@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from . import runtimes
+from .files import remove_tree
 from .home import workdir
 from .install import disk, images
 from .install.stores import store_of
 from .job import control, journal
-from .job.folder import JobFolder, remove_tree, runs_folder
+from .job.folder import JobFolder, runs_folder
 from .runtimes.containers import OWNER_LABEL
-from .runtimes.tools import ToolFailed, run
+from .tools import ToolFailed, output_of
 
 # By name, since a `workdir` may hold the user's own venvs/ or images/ too. The agent goes last.
 _OURS = {
@@ -89,7 +90,7 @@ def _containers() -> list[dict[str, Any]]:
     for engine in filter(shutil.which, ("docker", "podman")):
         with contextlib.suppress(ToolFailed):
             ours = ["--filter", f"label={OWNER_LABEL}={workdir()}", "--format", "{{.Names}}"]
-            names = run([engine, "ps", "--all", *ours]).split()
+            names = output_of([engine, "ps", "--all", *ours]).split()
             found += [{"kind": "container", "runtime": engine, "name": name, "bytes": None} for name in names]
     return found
 

@@ -16,13 +16,6 @@ def workdir() -> str:
     return path
 
 
-def write_atomically(path: str, data: bytes) -> None:
-    partial = f"{path}.{os.getpid()}.part"
-    with open(partial, "wb") as file:
-        file.write(data)
-    os.replace(partial, path)
-
-
 def command_for(module: str, *arguments: str, python: str = sys.executable) -> list[str]:
     """Runs main() of one of our modules in a new Python that the account's settings cannot disturb."""
     code = f"import sys;sys.path.insert(0,sys.argv.pop(1));from {__package__}.{module} import main;main()"

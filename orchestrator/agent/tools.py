@@ -1,23 +1,31 @@
-"""Runs a vendor's tool with a deadline. On a hung driver it cannot even be killed, so nobody waits."""
+"""Running another program with a deadline. On a hung driver it cannot even be killed, so nobody waits."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import select
+import selectors
 import signal
 import subprocess
 import threading
 import time
-from typing import NamedTuple
+from typing import Iterable, Mapping, NamedTuple, Sequence
+
+from .errors import AgentError
 
 DEADLINE_S = 15.0  # without persistence mode, nvidia-smi takes about a second a card
 MOST_BYTES = 4 << 20
 
 
+class ToolFailed(AgentError):
+    """The program is missing, hung or failed. The message is the end of what it said."""
+
+
 class Output(NamedTuple):
-    text: str  # stdout and stderr, as far as they came
+    text: str  # as far as it came
     code: int | None  # None if it did not end in time
+    errors: str = ""  # stderr, where that is kept apart from `text`
 
     @property
     def hung(self) -> bool:
@@ -26,6 +34,45 @@ class Output(NamedTuple):
     @property
     def first_line(self) -> str:
         return self.text.strip().split("\n", 1)[0][:200]
+
+
+def run(argv: list[str], timeout: float | None = None) -> Output:
+    """What a vendor's tool says on stdout and stderr, in the C locale, however it ends."""
+    try:
+        process = start(argv)
+    except OSError as error:
+        return Output(f"{argv[0]}: {error.strerror}", 127)
+    return _finish(process, timeout or DEADLINE_S, MOST_BYTES)
+
+
+def output_of(
+    argv: Sequence[str],
+    timeout: float = 30,
+    env: Mapping[str, str] | None = None,
+    feed: Iterable[bytes] | None = None,
+) -> str:
+    """The stdout of a program that must succeed. `feed` is its input; if that raises, it is killed first."""
+    stdin = subprocess.PIPE if feed else subprocess.DEVNULL
+    try:
+        process = subprocess.Popen(argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
+    except OSError as error:
+        raise ToolFailed(f"{argv[0]}: {error.strerror}") from None
+    if feed:
+        from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+        with ThreadPoolExecutor(1) as pool:
+            feeding = pool.submit(_feed, process, feed)
+            output = _finish(process, timeout)
+            feeding.result()
+    else:
+        output = _finish(process, timeout)
+    program = os.path.basename(argv[0])
+    if output.hung:
+        raise ToolFailed(f"{program} gave no answer in {timeout:g} s")
+    if output.code:
+        said = _last_lines(output.errors) or _last_lines(output.text)
+        raise ToolFailed(said or f"{program} exited with {output.code}")
+    return output.text
 
 
 def start(argv: list[str]) -> subprocess.Popen[bytes]:
@@ -46,40 +93,66 @@ def has_spoken(process: subprocess.Popen[bytes], timeout: float) -> bool:
 
 
 def read_some(process: subprocess.Popen[bytes], timeout: float) -> bytes | None:
-    """What it wrote next: b"" at the end, None after silence."""
+    """What the program wrote next: b"" at the end, None after silence."""
     assert process.stdout
     return os.read(process.stdout.fileno(), 65536) if has_spoken(process, timeout) else None
 
 
 def kill(process: subprocess.Popen[bytes]) -> None:
-    if process.returncode is None:
+    """Kills the program, and its process group if it leads one."""
+    for send in (os.killpg, os.kill) if process.returncode is None else ():
         with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+            send(process.pid, signal.SIGKILL)
 
 
 def abandon(process: subprocess.Popen[bytes]) -> None:
     kill(process)
-    assert process.stdout
-    process.stdout.close()
+    for pipe in filter(None, (process.stdout, process.stderr)):
+        pipe.close()
     if process.poll() is None:
         threading.Thread(target=process.wait, daemon=True).start()
 
 
-def run(argv: list[str], timeout: float | None = None) -> Output:
+def _finish(process: subprocess.Popen[bytes], timeout: float, most: float = float("inf")) -> Output:
+    """Reads until the program ends, its time is up, or it has written `most` bytes."""
+    deadline = time.monotonic() + timeout
+    text, errors, code = bytearray(), bytearray(), None
     try:
-        process = start(argv)
-    except OSError as error:
-        return Output(f"{argv[0]}: {error.strerror}", 127)
-    deadline = time.monotonic() + (timeout or DEADLINE_S)
-    data, code = b"", None
-    try:
-        while len(data) < MOST_BYTES and time.monotonic() < deadline:
-            chunk = read_some(process, deadline - time.monotonic())
-            if not chunk:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    code = process.wait(max(deadline - time.monotonic(), 0))
-                break
-            data += chunk
+        with selectors.DefaultSelector() as pipes:
+            for pipe, data in ((process.stdout, text), (process.stderr, errors)):
+                if pipe:
+                    pipes.register(pipe, selectors.EVENT_READ, data)
+            while pipes.get_map() and len(text) < most and time.monotonic() < deadline:
+                ended = process.poll() is not None
+                ready = pipes.select(0 if ended else 0.1)
+                if ended and not ready:  # a child of it lingers, and holds the pipes open
+                    break
+                for key, _ in ready:
+                    chunk = os.read(key.fd, 65536)
+                    key.data.extend(chunk)
+                    if not chunk:
+                        pipes.unregister(key.fd)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            code = process.wait(max(deadline - time.monotonic(), 0)) if len(text) < most else None
     finally:
         abandon(process)
-    return Output(data.decode("utf-8", "replace"), code)
+    return Output(text.decode(errors="replace"), code, errors.decode(errors="replace"))
+
+
+def _feed(process: subprocess.Popen[bytes], chunks: Iterable[bytes]) -> None:
+    assert process.stdin
+    try:
+        process.stdin.writelines(chunks)
+    except BrokenPipeError:  # the program's own message says more
+        pass
+    except BaseException:
+        kill(process)  # before its input ends, so that it cannot take a part for the whole
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            process.stdin.close()
+
+
+def _last_lines(text: str) -> str:
+    lines = [line.strip() for line in text[-1500:].splitlines()]
+    return " / ".join([line for line in lines if line][-3:]).rstrip(".")

@@ -20,9 +20,9 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show.")] = False,
 ) -> None:
     """Show, then remove, what orch put on the hosts. Runs that are going on or not collected stay."""
-    from ..agent.install.disk import size_text
     from ..environments.prefetch import standing_hosts
     from ..remote.pool import visit
+    from ..text import size_text
 
     workspace: Workspace = ctx.obj
     selected = standing_hosts(workspace.inventory(), hosts)

@@ -74,8 +74,8 @@ def ship(
     ctx: typer.Context, hosts: Hosts = None, workloads: Workloads = None, runtime: Runtime = None
 ) -> None:
     """Get each host's environments ready there, as a run would."""
-    from ..agent.install.disk import size_text
     from ..environments import prefetch
+    from ..text import size_text
 
     def send(provisioner: "Provisioner", agent: "Agent", host: "Host", chosen: "list[Workload]") -> "Lines":
         lines: Lines = []

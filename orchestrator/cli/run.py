@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from ..agent import runtimes
 from ..errors import BadInput
 from ..records import Run, Status
 from ..text import clean, count, duration
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from ..rentals.renting import Quote
 
 app = typer.Typer()
-_RUNTIMES = ("auto", "docker", "podman", "apptainer", "native")
 
 
 class WithCommand(TyperCommand):
@@ -63,7 +63,7 @@ def run(
     trials: Annotated[
         int | None, _option("By default 3 to 10, until precise.", "N", min=1, max=100_000)
     ] = None,
-    runtime: Annotated[str | None, _option(", ".join(_RUNTIMES) + ".", "R")] = None,
+    runtime: Annotated[str | None, _option(", ".join(runtimes.CHOICES) + ".", "R")] = None,
     files: Annotated[list[str] | None, _option("Send this along with COMMAND.", "PATH", "--file")] = None,
     timeout: Annotated[str | None, _option("Per trial; by default 30m.", "TIME")] = None,
     max_time: Annotated[str | None, _option("For all of a host's trials.", "TIME")] = None,
@@ -157,8 +157,10 @@ def _check(given: dict[str, Any], suite: str | None, retry: str | None) -> None:
         raise BadInput(
             f"--device {given['device']} is not valid. Use auto, cpu, gpu, gpuN, each or together."
         )
-    if given.get("runtime", "auto") not in _RUNTIMES:
-        raise BadInput(f"--runtime {given['runtime']} is not valid. Use one of {', '.join(_RUNTIMES)}.")
+    if given.get("runtime", "auto") not in runtimes.CHOICES:
+        raise BadInput(
+            f"--runtime {given['runtime']} is not valid. Use one of {', '.join(runtimes.CHOICES)}."
+        )
 
 
 def _plan(

@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import astuple, replace
 
-from ..agent.install import disk, unpack
+from ..agent.files import file_chunks
+from ..agent.install import unpack
 from ..agent.install.stores import short_hash
 from ..agent.install.tarstream import Entry, tar_chunks
 from ..errors import HostError
@@ -67,7 +68,7 @@ def users_context(workload: Workload) -> Context:
     for name_inside, path in sorted(files.items()):
         try:
             digest.update(f"{name_inside}\0{path.stat().st_size}\0{os.access(path, os.X_OK)}\0".encode())
-            for chunk in disk.file_chunks(path):
+            for chunk in file_chunks(path):
                 digest.update(chunk)
         except OSError as error:
             raise HostError(f"cannot read {path}: {error.strerror}. Check `dockerfile` and `files`") from None
@@ -76,6 +77,6 @@ def users_context(workload: Workload) -> Context:
 
 def archive(context: Context) -> Iterator[bytes]:
     return tar_chunks(
-        Entry(name, path.stat().st_size, disk.file_chunks(path), os.access(path, os.X_OK))
+        Entry(name, path.stat().st_size, file_chunks(path), os.access(path, os.X_OK))
         for name, path in context.files
     )

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ..agent.install.disk import size_text
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
 from ..remote.client import Agent
+from ..text import size_text
 from . import contexts, flavours
 from .engine import Engine
 from .environment import Environment, Route

@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple, cast
 
 import zstandard
 
-from ..agent.install import disk
+from ..agent.files import CHUNK, chunks, whole_or_nothing, write_atomically
 from ..errors import HostError
 from ..records import Json
 from .engine import Engine
@@ -102,7 +102,7 @@ class LayerCache:
     def _read_archive(self, image: Json) -> None:
         """Layers are known by their content, so the layout of the archive does not matter."""
         documents = {}
-        stream = io.BufferedReader(_ChunkReader(self._engine.save(image["id"])), disk.CHUNK)
+        stream = io.BufferedReader(_ChunkReader(self._engine.save(image["id"])), CHUNK)
         with tarfile.open(fileobj=stream, mode="r:") as archive:
             for member in filter(tarfile.TarInfo.isfile, archive):
                 file = cast(io.BufferedReader, archive.extractfile(member))
@@ -111,15 +111,15 @@ class LayerCache:
                     documents[member.name] = file.read()
                 elif member.size > 32 and not self.cached(os.path.basename(member.name)):
                     self._store(_decompressed(file, start), image["layers"])
-        with disk.whole_or_nothing(self._config_path(image)) as partial:
-            partial.write_bytes(documents[json.loads(documents["manifest.json"])[0]["Config"]])
+        config = documents[json.loads(documents["manifest.json"])[0]["Config"]]
+        write_atomically(self._config_path(image), config)
 
     def _store(self, content: IO[bytes], digests: list[str]) -> None:
         digest, size = hashlib.sha256(), 0
         partial = self._folder / f"{uuid.uuid4().hex}.part"
         try:
             with zstandard.ZstdCompressor(compression_params=ZSTD).stream_writer(partial.open("wb")) as out:
-                for chunk in disk.chunks(content):
+                for chunk in chunks(content):
                     digest.update(chunk)
                     size += out.write(chunk)
             if f"sha256:{digest.hexdigest()}" in digests:
@@ -134,7 +134,7 @@ class LayerCache:
 
         def convert() -> None:
             with (
-                disk.whole_or_nothing(path) as partial,
+                whole_or_nothing(path) as partial,
                 gzip.open(partial, "wb", 3) as out,
                 layer.path.open("rb") as file,
             ):
@@ -170,8 +170,8 @@ def _decompressed(file: IO[bytes], start: bytes) -> IO[bytes]:
 class _ChunkReader(io.RawIOBase):
     """A file that seeks only forwards: tarfile's own stream mode copies every byte several times."""
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
+    def __init__(self, source: Iterator[bytes]) -> None:
+        self._chunks = source
         self._rest = memoryview(b"")
         self._position = 0
 

@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from ..agent.errors import AgentError
-from ..agent.install.disk import size_text
 from ..errors import HostError
+from ..text import size_text
 from .environment import Progress
 
 T = TypeVar("T")

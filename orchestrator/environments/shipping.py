@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..agent.install import disk
-from ..agent.install.disk import size_text
+from ..agent.files import file_chunks
 from ..agent.install.loading import part_header
 from ..errors import HostError
 from ..records import Json
 from ..remote.client import Agent
+from ..text import size_text
 from .environment import Progress
 from .layers import LayerCache
 from .sharing import Meter, Shared
@@ -62,7 +62,7 @@ class Shipper:
             try:
                 for layer in self._cache.layers(image, wanted["layers"], wanted["codec"]):
                     yield part_header(layer=layer.digest, size=layer.size, stored=layer.path.stat().st_size)
-                    yield from disk.file_chunks(layer.path)
+                    yield from file_chunks(layer.path)
                 config = self._cache.config(image)
                 yield part_header(stored=len(config)) + config
             except HostError as error:  # raised from here, it would cost the link

@@ -1,11 +1,11 @@
 """The native runtime: planning and building a virtualenv on a host."""
 
-from ..agent.install.disk import size_text
 from ..agent.install.stores import short_hash
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
 from ..remote.client import Agent
+from ..text import size_text
 from . import flavours
 from .environment import Environment, Progress, Route
 from .recipe import Recipe, torch_problem

@@ -5,7 +5,8 @@ import sys
 import threading
 from pathlib import Path
 
-from ..agent.install import disk, wheels
+from ..agent.files import file_chunks
+from ..agent.install import wheels
 from ..errors import HostError
 from ..inventory import Host
 from ..records import Json
@@ -59,7 +60,7 @@ class Wheelhouse:
         meter = Meter("wheels", sum(sizes[name] for name in lacking), progress)
         with self._shared.uplink:
             for name in lacking:
-                body = meter.count(disk.file_chunks(self.folder / name))
+                body = meter.count(file_chunks(self.folder / name))
                 agent.send_wheel(body, name=name, size=sizes[name])
         return layers, meter.sent
 

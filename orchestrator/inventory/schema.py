@@ -1,10 +1,11 @@
 """What an inventory may hold. Every model round-trips through JSON."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, GetPydanticSchema, field_validator, model_validator
 
+from ..agent import runtimes
 from ..errors import BadInput
 from ..text import suggest
 from . import patterns
@@ -32,7 +33,7 @@ from .fields import (
 from .providers import PROVIDERS
 from .workload import Workload
 
-Runtime = Literal["auto", "docker", "podman", "apptainer", "native"]
+Runtime = Annotated[str, GetPydanticSchema(lambda _, schema_of: schema_of(Literal[runtimes.CHOICES]))]
 
 
 class Expect(Model):

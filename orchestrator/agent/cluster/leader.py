@@ -14,6 +14,7 @@ from typing import Any, Callable
 
 from .. import home
 from ..errors import AgentError
+from ..files import write_atomically
 from ..job.folder import JobFolder
 from ..job.journal import Journal
 from ..job.node import Node, ShouldStop
@@ -89,7 +90,7 @@ def gather(
             "token": os.urandom(16).hex(),
         }
         step = _start_in_allocation(folder, wanted, meeting) if plan["slurm"] else None
-        home.write_atomically(folder.meeting, json.dumps(meeting).encode())
+        write_atomically(folder.meeting, json.dumps(meeting).encode())
         journal.append("state", text="meeting the other hosts")
         listener.settimeout(0.2)
         deadline = time.monotonic() + _GATHER_SECONDS

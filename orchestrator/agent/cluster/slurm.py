@@ -13,10 +13,11 @@ from typing import Any
 
 from .. import home
 from ..errors import AgentError
+from ..files import remove_tree, write_atomically
 from ..job import control, journal
-from ..job.folder import JobFolder, remove_tree
+from ..job.folder import JobFolder
 from ..protocol.probe import Probe
-from ..runtimes.tools import ToolFailed
+from ..tools import ToolFailed
 from . import slurm_queue
 from .slurm_queue import State
 
@@ -97,7 +98,7 @@ def start(name: str, job: dict[str, Any]) -> None:
     folder, settings = control.existing(name), job["slurm"]
     if not os.path.exists(folder.job):
         cache = _probe_cache(job["name"], settings)
-        home.write_atomically(folder.job, json.dumps({**job, "probe_cache": cache}).encode())
+        write_atomically(folder.job, json.dumps({**job, "probe_cache": cache}).encode())
     if not folder.cancel_reason():
         try:
             slurm_queue.submit_once(folder, "job.runner", settings, job["nodes"])
@@ -193,4 +194,4 @@ def main() -> None:
     """The job that await_probe sends."""
     from ..hardware.probe import collect
 
-    home.write_atomically(JobFolder(sys.argv[1]).at("probe.json"), json.dumps(collect()).encode())
+    write_atomically(JobFolder(sys.argv[1]).at("probe.json"), json.dumps(collect()).encode())

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 
 from .. import home
 from ..errors import AgentError
+from ..files import write_atomically
 from ..job.folder import JobFolder
-from ..runtimes.tools import ToolFailed, run
+from ..tools import ToolFailed, output_of
 
 POLL_SECONDS = 10
 _EAGER_SECONDS = 2  # just after a job was submitted or cancelled, when its state is about to change
@@ -47,7 +48,7 @@ def ask(*argv: str, timeout: float = 60) -> str:
     unwanted = "SQUEUE_|SCANCEL_|SINFO_|SACCT_|SBATCH_(ARRAY_INX|WAIT)$"
     if "SLURM_JOB_ID" in os.environ:  # orch is in a job itself, whose shape ours must not inherit
         unwanted += "|SLURM_(?!CONF|CLUSTERS|JWT)"
-    return run(argv, timeout, {k: v for k, v in os.environ.items() if not re.match(unwanted, k)})
+    return output_of(argv, timeout, {k: v for k, v in os.environ.items() if not re.match(unwanted, k)})
 
 
 def job_name(folder: JobFolder) -> str:
@@ -62,7 +63,7 @@ def submit_once(folder: JobFolder, module: str, settings: dict[str, Any], nodes:
     except FileExistsError:
         return
     try:
-        home.write_atomically(folder.at("batch.sh"), _script(folder, module, settings["setup"]).encode())
+        write_atomically(folder.at("batch.sh"), _script(folder, module, settings["setup"]).encode())
         number = ask("sbatch", *options, folder.at("batch.sh"), timeout=120)
     except ToolFailed as error:
         if any(sign in str(error).lower() for sign in _NO_REPLY):
@@ -72,7 +73,7 @@ def submit_once(folder: JobFolder, module: str, settings: dict[str, Any], nodes:
         if not shutil.which("sbatch"):
             raise
         raise AgentError(f"Slurm rejected the job: {error}. Check the host's `slurm:` settings") from None
-    home.write_atomically(folder.at("submitted"), number.encode())
+    write_atomically(folder.at("submitted"), number.encode())
 
 
 def cancel(folder: JobFolder) -> None:
@@ -165,5 +166,5 @@ def _listing(stirred: float) -> dict[str, Any]:
             listing["jobs"] = {row[0]: row[1:] for row in fields if len(row) == 4}
         except ToolFailed as error:
             listing["error"] = str(error)
-        home.write_atomically(path, json.dumps(listing).encode())
+        write_atomically(path, json.dumps(listing).encode())
     return listing

@@ -8,7 +8,7 @@ import zlib
 from typing import Iterable, Iterator
 
 from ..errors import AgentError
-from .disk import CHUNK
+from ..files import CHUNK
 
 
 class _Buffer(ctypes.Structure):

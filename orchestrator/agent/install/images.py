@@ -10,8 +10,8 @@ from typing import IO, Any, Iterable
 
 from .. import runtimes
 from ..errors import AgentError
-from ..home import write_atomically
-from ..runtimes.tools import ToolFailed, run
+from ..files import chunks, file_chunks, write_atomically
+from ..tools import ToolFailed, output_of
 from . import disk, pythons, unpack
 from .stores import short_hash, store_of
 
@@ -28,7 +28,7 @@ def look(runtime: str, references: list[str], vendor: str | None = None) -> dict
 
 def can_pull(runtime: str, reference: str) -> bool:
     try:
-        run([runtime, "manifest", "inspect", reference], timeout=15)
+        output_of([runtime, "manifest", "inspect", reference], timeout=15)
     except ToolFailed:
         return False
     return True
@@ -50,7 +50,7 @@ def pull(runtime: str, reference: str) -> None:
 
 def build(body: IO[bytes], runtime: str, reference: str) -> None:
     """From a build context that the controller sends."""
-    _build(runtime, reference, disk.chunks(body))
+    _build(runtime, reference, chunks(body))
 
 
 def build_from_wheels(
@@ -81,7 +81,7 @@ def python_in(runtime: str, reference: str) -> dict[str, Any]:
             runtimes.Launch(name, [python, "-c", pythons.DESCRIBE], environment=environment)
         )
         try:
-            return pythons.parse(run(argv, timeout=600, env=env))
+            return pythons.parse(output_of(argv, timeout=600, env=env))
         except ToolFailed as error:
             said = str(error)
         finally:
@@ -152,6 +152,6 @@ def _file_digest(path: str) -> str | None:
     if not Path(path).is_file():  # an unpacked image
         return None
     digest = hashlib.sha256()
-    for chunk in disk.file_chunks(path):
+    for chunk in file_chunks(path):
         digest.update(chunk)
     return "sha256:" + digest.hexdigest()

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import IO, Any, Iterable, Iterator
 
 from ..errors import AgentError
-from ..runtimes.tools import ToolFailed
+from ..files import chunks, remove_tree, whole_or_nothing
+from ..tools import ToolFailed
 from . import disk, images
 from .decompress import Damaged, best_codec, decompress
 from .stores import store_of
@@ -49,7 +50,7 @@ def load(
         store_of(runtime).load(reference, tar_chunks(_entries(reference, image, codec, keep, body)), image)
     except (ToolFailed, Damaged) as error:
         for layer in image["layers"] if isinstance(error, Damaged) else ():
-            disk.remove(_kept(layer, codec))
+            remove_tree(_kept(layer, codec))
         return str(error)
     images.note_ours(runtime, reference)
     return None
@@ -61,11 +62,11 @@ def _entries(
     absent = set(image["layers"])
     while "layer" in (part := _read_header(body)):
         absent.discard(part["layer"])
-        stored = disk.chunks(body, part["stored"])
+        stored = chunks(body, part["stored"])
         if keep:
             stored = _keeping(stored, part["size"], _kept(part["layer"], codec))
         yield Entry(_name(part["layer"]), part["size"], decompress(codec, stored))
-    config = b"".join(disk.chunks(body, part["stored"]))
+    config = b"".join(chunks(body, part["stored"]))
 
     for layer in sorted(absent):
         if not keep:
@@ -73,7 +74,7 @@ def _entries(
             continue
         with _kept(layer, codec).open("rb") as file:
             (size,) = _SIZE.unpack(file.read(_SIZE.size))
-            yield Entry(_name(layer), size, decompress(codec, disk.chunks(file)))
+            yield Entry(_name(layer), size, decompress(codec, chunks(file)))
 
     # Last, so that an interrupted archive can never be loaded.
     config_name = hashlib.sha256(config).hexdigest() + ".json"
@@ -92,10 +93,11 @@ def _read_header(body: IO[bytes]) -> dict[str, Any]:
     return dict(json.loads(line))
 
 
-def _keeping(chunks: Iterable[bytes], size: int, path: Path) -> Iterator[bytes]:
-    with disk.whole_or_nothing(path) as partial, partial.open("wb") as file:
+def _keeping(content: Iterable[bytes], size: int, path: Path) -> Iterator[bytes]:
+    path.parent.mkdir(exist_ok=True)
+    with whole_or_nothing(path) as partial, open(partial, "wb") as file:
         file.write(_SIZE.pack(size))
-        for chunk in chunks:
+        for chunk in content:
             file.write(chunk)
             yield chunk
 

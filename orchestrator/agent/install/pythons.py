@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from ..errors import AgentError
-from ..runtimes.tools import ToolFailed, run
+from ..tools import ToolFailed, output_of
 
 # Prints what decides which wheels fit. It also runs inside images.
 DESCRIBE = """
@@ -36,7 +36,7 @@ def parse(output: str) -> dict[str, Any]:
 def describe(python: str) -> dict[str, Any]:
     """The inventory's `python:`, which may be a name on PATH or start with ~."""
     try:
-        return parse(run([os.path.expanduser(python), "-c", DESCRIBE]))
+        return parse(output_of([os.path.expanduser(python), "-c", DESCRIBE]))
     except ToolFailed as error:
         raise AgentError(f"`python: {python}` does not run ({error}). Give an interpreter's path") from None
 

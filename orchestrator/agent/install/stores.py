@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Iterable
 
 from .. import runtimes
-from ..home import write_atomically
+from ..files import remove_tree, write_atomically
 from ..runtimes.containers import ContainerEngine, Docker
-from ..runtimes.tools import ToolFailed, run
+from ..tools import ToolFailed, output_of
 from . import disk
 
 LONGEST_S = 4 * 3600
@@ -42,7 +42,9 @@ class EngineStore:
 
     def inspect(self, reference: str) -> dict[str, Any] | None:
         try:
-            return summarise(json.loads(run([*self._image, "inspect", "--", reference], timeout=120))[0])
+            return summarise(
+                json.loads(output_of([*self._image, "inspect", "--", reference], timeout=120))[0]
+            )
         except ToolFailed:
             return None
 
@@ -53,9 +55,9 @@ class EngineStore:
         """How many of the lowest layers an archive may leave out; None if it must always be whole."""
         if isinstance(self._engine, Docker) and "containerd" in str(self._engine.info().get("DriverStatus")):
             return None
-        ids = sorted(set(run([*self._image, "ls", "--quiet", "--no-trunc"], timeout=120).split()))
+        ids = sorted(set(output_of([*self._image, "ls", "--quiet", "--no-trunc"], timeout=120).split()))
         try:
-            images = json.loads(run([*self._image, "inspect", *ids], timeout=300)) if ids else []
+            images = json.loads(output_of([*self._image, "inspect", *ids], timeout=300)) if ids else []
         except ToolFailed:  # one was removed meanwhile
             return 0
         stacks = (summarise(image)["layers"] for image in images)
@@ -63,16 +65,18 @@ class EngineStore:
         return max(alike, default=0)
 
     def load(self, reference: str, archive: Iterable[bytes], image: dict[str, Any]) -> None:
-        run([*self._image, "load", "--quiet"], LONGEST_S, feed=archive)
+        output_of([*self._image, "load", "--quiet"], LONGEST_S, feed=archive)
 
     def pull(self, reference: str) -> None:
-        run([*self._image, "pull", "--quiet", "--", reference], LONGEST_S)
+        output_of([*self._image, "pull", "--quiet", "--", reference], LONGEST_S)
 
     def build(self, reference: str, context: Iterable[bytes]) -> None:
-        run([self._engine.name, "build", "--force-rm", "--tag", reference, "-"], LONGEST_S, feed=context)
+        output_of(
+            [self._engine.name, "build", "--force-rm", "--tag", reference, "-"], LONGEST_S, feed=context
+        )
 
     def remove(self, reference: str) -> None:
-        run([*self._image, "rm", "--", reference], timeout=600)
+        output_of([*self._image, "rm", "--", reference], timeout=600)
 
 
 class SifStore:
@@ -115,7 +119,7 @@ class SifStore:
 
     def remove(self, reference: str) -> None:
         for suffix in (".description", ".sif"):
-            disk.remove(self._path(reference).with_suffix(suffix))
+            remove_tree(self._path(reference).with_suffix(suffix))
 
     def _path(self, reference: str) -> Path:
         return disk.folder("images", short_hash(reference) + ".sif")
@@ -129,7 +133,7 @@ class SifStore:
         env = {"APPTAINER_TMPDIR": scratch, **os.environ, "APPTAINER_CACHEDIR": scratch}
         # An ordinary user mounts a SIF file through FUSE. Without that, the image is kept unpacked.
         unpacked = [] if os.access("/dev/fuse", os.W_OK) else ["--sandbox", "--fix-perms"]
-        run(["apptainer", "--quiet", "build", *unpacked, built, source], LONGEST_S, env=env)
+        output_of(["apptainer", "--quiet", "build", *unpacked, built, source], LONGEST_S, env=env)
         self.remove(reference)
         os.replace(built, self._path(reference))
 

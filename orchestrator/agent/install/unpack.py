@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from ..errors import AgentError
-from .disk import chunks
+from ..files import chunks
 from .tarstream import Entry, tar_chunks
 
 # The environment's bin folder leads PATH, so scripts need not know where it lies.

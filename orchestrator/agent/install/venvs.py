@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Iterator
 
 from ..errors import AgentError
-from ..runtimes.tools import ToolFailed, run
+from ..files import remove_tree, whole_or_nothing
+from ..tools import ToolFailed, output_of
 from . import disk, unpack
 
 
@@ -30,26 +31,26 @@ def create(name: str, python: str, version: str, wheels: list[str], imports: lis
     paths = [disk.folder("wheels", wheel) for wheel in wheels]
     with _one_builder(home):
         if not find(name):
-            disk.remove(home)  # its base interpreter is gone
+            remove_tree(home)  # its base interpreter is gone
             disk.require_space(home, int(1.2 * sum(map(unpack.unpacked_size, paths))))
-            with disk.whole_or_nothing(home) as partial:
-                _fill(partial, python, unpack.site_packages(version), paths, imports)
+            with whole_or_nothing(home) as partial:
+                _fill(Path(partial), python, unpack.site_packages(version), paths, imports)
     return str(home / "bin" / "python")
 
 
 def _fill(root: Path, python: str, site: str, wheels: list[Path], imports: list[str]) -> None:
     # Without pip, this needs no python3-venv package.
     try:
-        run([python, "-m", "venv", "--without-pip", str(root)], timeout=300)
+        output_of([python, "-m", "venv", "--without-pip", str(root)], timeout=300)
     except ToolFailed as error:
         raise AgentError(f"{python} cannot make a virtualenv ({error}). Install python3-venv") from None
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda wheel: unpack.install(wheel, root, site), wheels))
     inside = str(root / "bin" / "python")
     with contextlib.suppress(ToolFailed):  # some packages hold files for newer Pythons
-        run([inside, *unpack.COMPILE, str(root / site)], timeout=3600)
+        output_of([inside, *unpack.COMPILE, str(root / site)], timeout=3600)
     try:
-        run([inside, "-c", "import " + ", ".join(imports)], timeout=900)
+        output_of([inside, "-c", "import " + ", ".join(imports)], timeout=900)
     except ToolFailed as error:
         raise AgentError(
             f"the new virtualenv does not work ({error}). Check that `workdir` is not on a noexec mount, "
@@ -65,5 +66,5 @@ def _one_builder(home: Path) -> Iterator[None]:
         with contextlib.suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)
             for abandoned in home.parent.glob(f"{home.name}.*.part"):
-                disk.remove(abandoned)
+                remove_tree(abandoned)
         yield

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import IO, Any, Sequence
 
 from ..errors import AgentError
-from ..runtimes.tools import ToolFailed, run
+from ..files import chunks, remove_tree, whole_or_nothing
+from ..tools import ToolFailed, output_of
 from . import disk
 
 DOWNLOAD = ("-m", "pip", "download", "--quiet", "--no-input", "--retries", "2", "--only-binary", ":all:")
@@ -60,8 +61,9 @@ def _fetch_requirements(order: dict[str, Any], pinned: Path, pips: list[list[str
     complete = folder / "complete"
     if complete.exists():
         return folder
-    disk.remove(folder)  # such as some of the controller's choice, from an interrupted transfer
-    with disk.whole_or_nothing(folder) as partial, tempfile.TemporaryDirectory() as scratch:
+    remove_tree(folder)  # such as some of the controller's choice, from an interrupted transfer
+    with whole_or_nothing(folder) as name, tempfile.TemporaryDirectory() as scratch:
+        partial = Path(name)
         partial.mkdir()
         (partial / complete.name).touch()
         attempts = []
@@ -84,7 +86,9 @@ def _download(attempts: Sequence[list[str]], folder: Path) -> None:
         # pip's own scratch files go here too: /tmp is often too small for a CUDA build.
         with tempfile.TemporaryDirectory(suffix=".part", dir=folder) as scratch:
             try:
-                run([*argv, "--dest", scratch], LONGEST_DOWNLOAD_S, env={**os.environ, "TMPDIR": scratch})
+                output_of(
+                    [*argv, "--dest", scratch], LONGEST_DOWNLOAD_S, env={**os.environ, "TMPDIR": scratch}
+                )
             except ToolFailed as error:
                 said.append(str(error))
                 continue
@@ -129,7 +133,7 @@ def download(order: dict[str, Any], python: str | None, source: str | None) -> l
 
 def has_pip(python: str | None) -> bool:
     try:
-        run([python or sys.executable, "-c", "import pip"])
+        output_of([python or sys.executable, "-c", "import pip"])
     except ToolFailed:
         return False
     return True
@@ -146,5 +150,7 @@ def lacking(sizes: dict[str, int]) -> list[str]:
 
 
 def receive(body: IO[bytes], name: str, size: int) -> None:
-    with disk.whole_or_nothing(disk.folder("wheels", name)) as partial, partial.open("wb") as file:
-        file.writelines(disk.chunks(body, size))
+    path = disk.folder("wheels", name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with whole_or_nothing(path) as partial, open(partial, "wb") as file:
+        file.writelines(chunks(body, size))

@@ -13,9 +13,10 @@ from typing import IO, Any
 
 from .. import home
 from ..errors import AgentError
+from ..files import remove_tree, write_atomically
 from ..lock import boot_id
 from . import journal, processes
-from .folder import PULSE_SECONDS, JobFolder, remove_tree, runs_folder
+from .folder import PULSE_SECONDS, JobFolder, runs_folder
 
 
 def stage(name: str) -> None:
@@ -45,7 +46,7 @@ def start(name: str, job: dict[str, Any]) -> None:
         time.sleep(0.02)  # somebody else is starting it, or looking
     try:
         if not os.path.exists(folder.job):
-            home.write_atomically(folder.job, json.dumps(job).encode())
+            write_atomically(folder.job, json.dumps(job).encode())
             with open(folder.log, "ab") as log:
                 command = home.command_for(
                     "cluster.follower" if job["rank"] else "job.runner", name, str(alive)
@@ -89,7 +90,7 @@ def cancel(name: str, reason: str) -> None:
     folder = JobFolder(name)
     if os.path.isdir(folder.path):
         try:
-            home.write_atomically(folder.cancel, reason.encode())
+            write_atomically(folder.cancel, reason.encode())
         except OSError:  # on a full disk an empty file may still fit
             open(folder.cancel, "wb").close()
 

@@ -6,7 +6,6 @@ import contextlib
 import fcntl
 import json
 import os
-import shutil
 import time
 from typing import Any
 
@@ -85,14 +84,3 @@ class JobFolder:
         if descriptor is not None:
             os.close(descriptor)
         return descriptor is None
-
-
-def remove_tree(path: str) -> None:
-    """Read-only folders that a trial made included."""
-    shutil.rmtree(path, ignore_errors=True)
-    for parent, folders, _ in os.walk(path):
-        for folder in (os.path.join(parent, name) for name in folders):
-            if not os.path.islink(folder):
-                with contextlib.suppress(OSError):
-                    os.chmod(folder, 0o700)
-    shutil.rmtree(path, ignore_errors=True)

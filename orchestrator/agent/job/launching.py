@@ -9,8 +9,9 @@ from typing import Any
 
 from .. import home
 from ..errors import disk_full
+from ..files import remove_tree
 from ..runtimes import Launch
-from .folder import JobFolder, remove_tree
+from .folder import JobFolder
 
 _LEAST_FREE_BYTES = 1 << 20
 _BINARY_FORMATS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")

@@ -7,11 +7,12 @@ import time
 from typing import Any, Callable, Iterable
 
 from ..errors import AgentError, describe
+from ..files import remove_tree
 from ..hardware.sensors import Sampler
 from ..lock import MachineLock, boot_identity
 from . import launching, outcome, processes
 from .execution import Execution, execute
-from .folder import JobFolder, remove_tree
+from .folder import JobFolder
 
 ShouldStop = Callable[[], object]
 

@@ -11,8 +11,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .. import home, stats
+from .. import stats
 from ..errors import AgentError, describe
+from ..files import write_atomically
 from ..lock import boot_id
 from .folder import JobFolder
 from .journal import Journal
@@ -91,7 +92,7 @@ class Job:
                 raise Stop("busy", f"{node.name} is in use: {use}")
         if self._plan["slurm"]:
             self._journal.append("probe", probe=self._node.probe)
-            home.write_atomically(self._plan["probe_cache"], json.dumps(self._node.probe).encode())
+            write_atomically(self._plan["probe_cache"], json.dumps(self._node.probe).encode())
 
     def _lock(self, node: Any) -> None:
         us = {"run": self._plan["run"], "user": os.environ.get("USER"), "pid": os.getpid()}

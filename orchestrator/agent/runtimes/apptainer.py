@@ -6,10 +6,10 @@ import os
 import shutil
 import tempfile
 
+from ..tools import ToolFailed, output_of
 from . import devices
 from .base import Launch, Runtime
 from .containers import csv_fields
-from .tools import ToolFailed, run
 
 # Without --no-eval, Apptainer passes variables and arguments through a shell.
 EXEC = ("apptainer", "--quiet", "exec", "--cleanenv", "--no-eval", "--no-home")
@@ -45,4 +45,4 @@ def _start_a_container() -> None:
         programs = [path for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.isdir(path)]
         for path in programs:
             os.mkdir(image + path)
-        run([*EXEC, "--pwd", "/", "--bind", ",".join(programs), image, "/bin/true"], timeout=15)
+        output_of([*EXEC, "--pwd", "/", "--bind", ",".join(programs), image, "/bin/true"], timeout=15)

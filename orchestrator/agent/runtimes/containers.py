@@ -14,9 +14,9 @@ from abc import abstractmethod
 from typing import Any, Sequence
 
 from ..home import workdir
+from ..tools import ToolFailed, output_of
 from . import devices
 from .base import Launch, Runtime
-from .tools import ToolFailed, run
 
 OWNER_LABEL = "orch.workdir"  # on every container of ours; `orch clean` goes by it
 # The client itself obeys these, so they cannot reach the container through its environment.
@@ -99,11 +99,11 @@ class ContainerEngine(Runtime):
 
     def remove(self, name: str) -> None:
         with contextlib.suppress(ToolFailed):
-            run([self.name, "rm", "--force", "--volumes", name])
+            output_of([self.name, "rm", "--force", "--volumes", name])
 
     def _state(self, name: str, field: str) -> str:
         try:
-            return run(
+            return output_of(
                 [self.name, "container", "inspect", "--format", f"{{{{.State.{field}}}}}", name]
             ).strip()
         except ToolFailed:
@@ -119,7 +119,7 @@ class Docker(ContainerEngine):
     def info(self) -> dict[str, Any]:
         if not self._info:
             try:
-                answer = dict(json.loads(run(["docker", "info", "--format", "{{json .}}"], timeout=15)))
+                answer = dict(json.loads(output_of(["docker", "info", "--format", "{{json .}}"], timeout=15)))
             except (ValueError, TypeError):
                 raise ToolFailed("`docker info` did not answer in JSON") from None
             if answer.get("ServerErrors"):
@@ -183,7 +183,7 @@ class Podman(ContainerEngine):
         if not shutil.which("podman"):
             return "not installed. Install Podman 4.1 or newer, or put it on PATH with `env:`"
         try:
-            remote = run(["podman", "info", "--format", "{{.Host.ServiceIsRemote}}"], timeout=15)
+            remote = output_of(["podman", "info", "--format", "{{.Host.ServiceIsRemote}}"], timeout=15)
         except ToolFailed as error:
             return f"not working ({error}). Try `podman info` on the host"
         if remote.strip() == "true":
@@ -200,7 +200,7 @@ class Podman(ContainerEngine):
         return "no CDI file names the cards. Run: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
 
     def storage_folder(self) -> str:
-        return run(["podman", "info", "--format", "{{.Store.GraphRoot}}"]).strip()
+        return output_of(["podman", "info", "--format", "{{.Store.GraphRoot}}"]).strip()
 
     def user_options(self) -> list[str]:
         # Rootless, the container's root is the SSH user; --userns=keep-id would copy the whole image.
@@ -211,7 +211,7 @@ class Podman(ContainerEngine):
 
     def remove(self, name: str) -> None:
         with contextlib.suppress(ToolFailed):
-            run(["podman", "rm", "--force", "--time", "0", "--volumes", name])
+            output_of(["podman", "rm", "--force", "--time", "0", "--volumes", name])
 
 
 def _group_options() -> list[str]:

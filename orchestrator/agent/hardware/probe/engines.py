@@ -10,6 +10,7 @@ import shutil
 import time
 
 from ... import home, lock
+from ...files import write_atomically
 
 KEPT_SECONDS = 600
 _STEERING = ("PATH", "HOME", "DOCKER", "CONTAINER", "APPTAINER", "XDG_RUNTIME", "XDG_CONFIG", "XDG_DATA")
@@ -28,7 +29,7 @@ def survey(reuse: bool) -> tuple[list[str], dict[str, str]]:
     working, problems = runtimes.survey()
     if reuse or os.path.exists(path):
         with contextlib.suppress(OSError):
-            home.write_atomically(path, json.dumps([time.time(), circumstances, working, problems]).encode())
+            write_atomically(path, json.dumps([time.time(), circumstances, working, problems]).encode())
     return working, problems
 
 
