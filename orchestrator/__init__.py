@@ -15,6 +15,7 @@ def load_results(store: "str | os.PathLike[str] | None" = None) -> "pandas.DataF
 
     from .exchange.flat_export import as_frame
     from .exchange.json_export import judged
+    from .redact import Secrets
     from .store import Store
     from .store.database import FILE_NAME
 
@@ -24,6 +25,6 @@ def load_results(store: "str | os.PathLike[str] | None" = None) -> "pandas.DataF
         raise FileNotFoundError(f"There is no store in {folder}. Pass the folder that holds {FILE_NAME}.")
     opened = Store(folder)
     try:
-        return as_frame(judged(opened, opened.cells()))
+        return as_frame(judged(opened, opened.cells()), Secrets())
     finally:
         opened.close()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..analysis.results import Result
 from ..records import Json, format_params
+from ..redact import Secrets
 from ..text import clean, number
 from .json_export import summary
 
@@ -26,11 +27,11 @@ _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]")
 
 
-def as_csv(results: Iterable[Result]) -> str:
+def as_csv(results: Iterable[Result], secrets: Secrets) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    for row in map(_row, results):
+    for row in _rows(results, secrets):
         row["started"] = datetime.fromtimestamp(row["started"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         row["params"] = format_params(row["params"])
         row["warnings"] = " ".join(sorted({warning["kind"] for warning in row["warnings"]}))
@@ -38,12 +39,12 @@ def as_csv(results: Iterable[Result]) -> str:
     return text.getvalue()
 
 
-def as_markdown(results: Iterable[Result]) -> str:
+def as_markdown(results: Iterable[Result], secrets: Secrets) -> str:
     lines = [
         "| Run | Host | Label | Device | Workload | Parameters | Result | 95 % interval | Notes |",
         "|---|---|---|---|---|---|--:|--:|---|",
     ]
-    for row in map(_row, results):
+    for row in _rows(results, secrets):
         good = row["value"] is not None
         fields = [row[name] or "" for name in ("run", "host", "label", "device", "workload")] + [
             format_params(row["params"]),
@@ -55,17 +56,17 @@ def as_markdown(results: Iterable[Result]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_frame(results: Iterable[Result]) -> "pandas.DataFrame":
+def as_frame(results: Iterable[Result], secrets: Secrets) -> "pandas.DataFrame":
     import pandas
 
-    rows = [_row(result) for result in results]
+    rows = list(_rows(results, secrets))
     frame = pandas.DataFrame(rows, columns=[*COLUMNS, "details"]).astype(dict.fromkeys(_NUMBERS, float))
     frame["started"] = pandas.to_datetime(frame["started"], unit="s", utc=True)
     return frame.join(pandas.DataFrame([row["params"] for row in rows]).add_prefix("param_"))
 
 
-def _row(result: Result) -> Json:
-    return summary(result) | {"trials": len(result.cell.trials)}
+def _rows(results: Iterable[Result], secrets: Secrets) -> Iterable[Json]:
+    return (summary(result, secrets) | {"trials": len(result.cell.trials)} for result in results)
 
 
 def _notes(row: Json) -> list[str]:

@@ -2,18 +2,16 @@
 
 import base64
 import json
-import re
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from typing import Any
 
 from ..analysis.results import Result
 from ..records import Cell, Json, Machine, Run, Trial
+from ..redact import Secrets
 from ..store import Store
 
 _BATCH = 200
-_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+@")
 
 
 def judged(store: Store, cells: list[Cell]) -> Iterator[Result]:
@@ -27,7 +25,7 @@ def judged(store: Store, cells: list[Cell]) -> Iterator[Result]:
                 trial.steps, trial.samples, trial.log = [], {}, ""
 
 
-def summary(result: Result) -> Json:
+def summary(result: Result, secrets: Secrets) -> Json:
     """What every format says about a cell."""
     cell, energy = result.cell, result.energy
     fields = {
@@ -58,31 +56,25 @@ def summary(result: Result) -> Json:
         "source": cell.run.source,
         "details": cell.details,
     }
-    return without_logins(fields)
+    return secrets.data(fields)
 
 
-def document(results: Iterable[Result]) -> Json:
+def document(results: Iterable[Result], secrets: Secrets) -> Json:
     runs: dict[int, Json] = {}
     cells = []
     for result in results:
         cell = result.cell
-        run = runs.setdefault(cell.run.id, _run(cell.run))
-        if cell.host not in run["hosts"]:
-            run["hosts"][cell.host] = without_logins(_machine(cell.machine))
-        own = without_logins({"recorded_warnings": cell.warnings, "reproduce": cell.reproduce})
-        cells.append(summary(result) | own | {"trials": [_trial(trial) for trial in cell.trials]})
+        if cell.run.id not in runs:
+            runs[cell.run.id] = secrets.data(_run(cell.run))
+        run = runs[cell.run.id]
+        host = secrets.data(cell.host, "host")
+        if host not in run["hosts"]:
+            run["hosts"][host] = secrets.data(_machine(cell.machine))
+        own = secrets.data({"recorded_warnings": cell.warnings, "reproduce": cell.reproduce})
+        cells.append(
+            summary(result, secrets) | own | {"trials": [_trial(trial, secrets) for trial in cell.trials]}
+        )
     return {"cells": cells, "runs": list(runs.values())}
-
-
-def without_logins(value: Any) -> Any:
-    """A copy with no user:password in any URL, such as that of a private package index."""
-    if isinstance(value, str):
-        return _URL_LOGIN.sub("", value) if "@" in value else value
-    if isinstance(value, dict):
-        return {key: without_logins(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [without_logins(item) for item in value]
-    return value
 
 
 def _run(run: Run) -> Json:
@@ -104,7 +96,7 @@ def _machine(machine: Machine) -> Json:
     }
 
 
-def _trial(trial: Trial) -> Json:
+def _trial(trial: Trial, secrets: Secrets) -> Json:
     """All but the log, which may hold whatever a workload printed."""
     fields = {
         "number": trial.number,
@@ -116,12 +108,12 @@ def _trial(trial: Trial) -> Json:
         "details": trial.details,
         "warnings": trial.warnings,
     }
-    return without_logins(fields) | {"trace": _pack(trial)}
+    return secrets.data(fields) | {"trace": _pack(trial, secrets)}
 
 
-def _pack(trial: Trial) -> str | None:
+def _pack(trial: Trial, secrets: Secrets) -> str | None:
     # Thinning the samples could change a verdict; as indented JSON they would dwarf everything else.
     if not trial.steps and not trial.samples:
         return None
-    text = json.dumps({"steps": trial.steps, "samples": trial.samples}, separators=(",", ":"))
+    text = json.dumps({"steps": trial.steps, "samples": secrets.data(trial.samples)}, separators=(",", ":"))
     return base64.b64encode(zlib.compress(text.encode())).decode()

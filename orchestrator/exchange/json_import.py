@@ -15,6 +15,7 @@ from ..agent.protocol.record import Malformed
 from ..analysis.results import Result
 from ..errors import BadInput
 from ..records import Cell, Json, Machine, Params, RentedBox, Run, Status, Trial
+from ..redact import Secrets
 from .json_export import summary
 
 _MAX_TRACE_BYTES = 64 << 20
@@ -197,7 +198,7 @@ def _cell(entry: _Cell, run: Run, machine: Machine) -> Cell:
         raise ValueError("it is ok, but no trial has a value")
     try:
         # The store never deletes a result, so one that cannot be judged would break every later report.
-        json.dumps(summary(Result(cell)), allow_nan=False)
+        json.dumps(summary(Result(cell), Secrets()), allow_nan=False)
     except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise ValueError(f"its samples, probe or details are damaged ({error})") from error
     return cell

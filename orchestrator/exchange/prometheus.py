@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..analysis.results import Result, latest
 from ..records import Cell, Status, format_params
-from .json_export import without_logins
+from ..redact import Secrets
 
 # The collector refuses samples that carry a time, so the time is a gauge of its own.
 _GAUGES = {
@@ -28,9 +28,9 @@ def current(cells: list[Cell]) -> list[Cell]:
     return [cell for cell in newest.values() if cell.status is not Status.SKIPPED]
 
 
-def as_text(results: Iterable[Result]) -> str:
+def as_text(results: Iterable[Result], secrets: Secrets) -> str:
     # Keyed by labels, because one repeated series makes the collector drop the whole file.
-    series = {_labels(result.cell): _values(result) for result in results}
+    series = {_labels(result.cell, secrets): _values(result) for result in results}
     lines = []
     for name, meaning in _GAUGES.items():
         samples = [f"{name}{{{k}}} {float(v[name])!r}" for k, v in series.items() if v[name] is not None]
@@ -52,18 +52,20 @@ def _values(result: Result) -> dict:
     }
 
 
-def _labels(cell: Cell) -> str:
+def _labels(cell: Cell, secrets: Secrets) -> str:
     labels = {
         "host": cell.host,
         "label": cell.label or "",
         "device": cell.device or "",
         "workload": cell.workload,
         "version": cell.version,
-        "params": format_params(dict(sorted(cell.params.items()))),
+        "params": dict(sorted(cell.params.items())),
         "quick": str(cell.run.quick).lower(),
         "unit": cell.unit,
     }
-    return ",".join(f'{name}="{_escape(text)}"' for name, text in without_logins(labels).items())
+    shown = secrets.data(labels)
+    shown["params"] = format_params(shown["params"])
+    return ",".join(f'{name}="{_escape(text)}"' for name, text in shown.items())
 
 
 def _escape(text: str) -> str:

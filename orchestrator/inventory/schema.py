@@ -1,5 +1,6 @@
 """What an inventory may hold. Every model round-trips through JSON."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -7,6 +8,7 @@ from pydantic import Field, GetPydanticSchema, field_validator, model_validator
 
 from ..agent import runtimes
 from ..errors import BadInput
+from ..redact import Secrets
 from ..text import suggest
 from . import patterns
 from .builtin import catalog
@@ -166,6 +168,12 @@ class Inventory(Model):
     alerts: Alerts = Field(default_factory=Alerts)
     retention: Retention = Field(default_factory=Retention)
     suite_mistakes: dict[str, str] = {}  # those that stop only the use of their suite, with file and line
+
+    def secrets(self) -> Secrets:
+        """What a report or an export must hide."""
+        alerts = (self.alerts.webhook, self.alerts.email and self.alerts.email.password)
+        envs = (host.env for host in self.hosts.values())
+        return Secrets.for_sharing(envs, (os.path.expandvars(text) for text in alerts if text))
 
     def select(self, pattern: str | None) -> list[str]:
         """Host and group names. No pattern means every host that costs nothing to start."""

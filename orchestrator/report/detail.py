@@ -83,7 +83,7 @@ def _reported(cell: Cell, elsewhere: set[str], scrubber: Scrubber) -> list[list[
             continue
         text = size(value) if name.endswith("_bytes") and is_number(value) else _text(value, scrubber)
         title = scrubber.text(name).removesuffix("_bytes").replace("_", " ")
-        reported.append([title[:100], scrubber.named(name, text)[:300]])
+        reported.append([title[:100], scrubber.detail(name, value, text)[:300]])
     return reported[:MOST_DETAILS]
 
 
@@ -92,7 +92,7 @@ def _text(value: object, scrubber: Scrubber, depth: int = 0) -> str:
         return "…"
     if isinstance(value, dict):
         return ", ".join(
-            f"{name}: {scrubber.named(name, _text(item, scrubber, depth + 1))}"
+            f"{name}: {scrubber.detail(name, item, _text(item, scrubber, depth + 1))}"
             for name, item in value.items()
             if item is not None
         )

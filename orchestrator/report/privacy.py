@@ -2,7 +2,6 @@
 
 import getpass
 import ipaddress
-import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,19 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..agent.protocol.probe import Probe
 from ..records import Machine, RentedBox
+from ..redact import HIDDEN, Secrets, is_secret_detail
 from ..text import clean
 
 if TYPE_CHECKING:
     from ..inventory import Inventory
 
-HIDDEN = "[hidden]"
-SECRET_WORD = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private|secret)[-_]?key|credentials?)"
-SECRET_VARIABLE = re.compile(rf"(?:{SECRET_WORD}|_key|_pass|webhook(?:_url)?)$", re.I)
-SECRET_IN_TEXT = re.compile(
-    rf"""({SECRET_WORD}["']?\s?[=:]\s?["']?|--[\w-]{{0,30}}{SECRET_WORD}\s+["']?|\bBearer\s+|\bAuthorization["']?:\s?["']?(?:Basic|Token)\s+)[^\s"'&]{{4,}}"""
-    r"|(://)[^/\s@]{1,500}(?=@)",
-    re.I,
-)
 IDENTIFYING_NAME = re.compile(
     r"(?:^|[-_ ])(?:(?P<user>user(?:_?name)?|login|e?mail)|(?P<address>host(?:_?name)?|fqdn|address)"
     r"|(?P<serial>serial(?:_?(?:number|no))?|machine_id))$",
@@ -50,7 +42,7 @@ class Scrubber:
         anonymize: bool,
         node_names: Iterable[str] = (),
     ) -> None:
-        self._secrets = sorted({secret for secret in _secrets(inventory) if len(secret) >= 6}, key=len)[::-1]
+        self._secrets = inventory.secrets() if inventory else Secrets.for_sharing()
         self._anonymize = anonymize
         self._known = dict(_identities(list(machines), inventory, node_names)) if anonymize else {}
         self._stand_ins: dict[str, str] = {}
@@ -62,12 +54,12 @@ class Scrubber:
             self._seen.setdefault(scrubbed, scrubbed)
         return self._seen[text]
 
-    def named(self, name: str, text: str) -> str:
-        """A value that is shown apart from its name, where the name tells what it is."""
-        if not re.search(r"[^\W\d]", text) and len(text) < 8:  # such as seconds_per_token
-            return self.text(text)
-        if SECRET_VARIABLE.search(name) and not _is_fraction(text):
+    def detail(self, name: str, value: object, text: str) -> str:
+        """The `text` to show for one of a workload's details, whose name may tell what it is."""
+        if is_secret_detail(name, value):
             return HIDDEN
+        if not re.search(r"[^\W\d]", text) and len(text) < 8:  # such as seconds_per_user
+            return self.text(text)
         found = IDENTIFYING_NAME.search(name) if self._anonymize else None
         return self._stand_in(str(found.lastgroup), text) if found else self.text(text)
 
@@ -82,10 +74,7 @@ class Scrubber:
         return value
 
     def _scrub(self, text: str) -> str:
-        text = clean(text)
-        for secret in self._secrets:
-            text = text.replace(secret, HIDDEN)
-        text = SECRET_IN_TEXT.sub(lambda found: (found[1] or found[2]) + HIDDEN, text)
+        text = self._secrets.text(clean(text))
         if not self._anonymize:
             return text
         text = IDENTIFYING.sub(self._replace_pattern, text)
@@ -119,20 +108,6 @@ class Scrubber:
 
 
 _NOT_TEXT = {int, float, bool, type(None)}
-
-
-def _is_fraction(text: str) -> bool:
-    return bool(re.fullmatch(r"-?\d+\.\d+(?:e[-+]\d+)?", text))
-
-
-def _secrets(inventory: "Inventory | None") -> Iterator[str]:
-    variables = list(os.environ.items())
-    if inventory:
-        variables += [item for host in inventory.hosts.values() for item in (host.env or {}).items()]
-        alerts = inventory.alerts.model_dump(mode="json") if inventory.alerts else {}
-        for text in (alerts.get("webhook"), (alerts.get("email") or {}).get("password")):
-            yield os.path.expandvars(text or "")
-    yield from (str(value) for name, value in variables if SECRET_VARIABLE.search(name))
 
 
 def _identities(

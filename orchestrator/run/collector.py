@@ -1,7 +1,6 @@
 """Takes one host's journal records into the store. The host is not trusted, so each is checked."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
@@ -13,11 +12,11 @@ from ..agent.protocol.probe import Probe
 from ..agent.protocol.record import Malformed
 from ..errors import HostError
 from ..records import FAILURES, Cell, Json, Status, Trial, format_params
+from ..redact import Secrets
 from ..remote import probing
 from ..store.ongoing import Ongoing
 from ..text import number
 
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH", re.IGNORECASE)
 _MAX_RECORD_BYTES = 8 << 20
 _Ending = Literal["ok", "failed", "invalid", "skipped", "timeout", "busy", "cancelled"]
 
@@ -67,7 +66,7 @@ class Collector:
         self._least_trials = job["trials"] or stats.MIN_TRIALS
         ids = [order["id"] for turn in job["turns"] for order in turn]
         self._cells = {cell.id: cell for cell in ongoing.store.cells(ids=ids)}
-        self._secrets = _secrets(env)
+        self._secrets = Secrets.for_storing(env)
 
     def take(self, reply: Any) -> bool:
         """Stores one answer of the agent's `follow`. True once the host is done."""
@@ -96,7 +95,7 @@ class Collector:
 
     def _end_the_rest(self, status: Status, cause: str) -> None:
         """A cell that had its trials before the job died is as good as if the job had stopped it."""
-        cause = self._redact(cause)[:2000]
+        cause = self._secrets.text(cause)[:2000]
         with self._ongoing.store.transaction():
             for cell in self._cells.values():
                 good = sum(trial.status is Status.OK for trial in cell.trials)
@@ -133,7 +132,10 @@ class Collector:
         elif record["kind"] == "cell":
             end = _CellEnd.model_validate(record)
             cell = self._cells[end.cell]
-            cell.status, reason = Status(end.status), self._redact(end.reason or "no reason was given")[:2000]
+            cell.status, reason = (
+                Status(end.status),
+                self._secrets.text(end.reason or "no reason was given")[:2000],
+            )
             if cell.status is Status.OK and len(cell.values) < self._least_trials:
                 cell.status, reason = Status.FAILED, "the host called it good without enough good trials"
             good = cell.status is Status.OK
@@ -142,7 +144,7 @@ class Collector:
             self._say(f"{_title(cell)}: {score}")
 
     def _trial(self, record: Json) -> Trial:
-        given = _Trial.model_validate(self._redact(record) if self._secrets else record)
+        given = _Trial.model_validate(self._secrets.data(record))
         good = given.status == "ok"
         if given.number > self._most_trials or (good and given.value is None):
             raise HostError("the host sent a trial that was not asked for, or a good one without a value")
@@ -152,22 +154,6 @@ class Collector:
         fields["warnings"] = [Notice.parse(warning) for warning in given.warnings]
         value = given.value if good else None
         return Trial(status=Status(given.status), value=value, **fields, **dict(given.trace))
-
-    def _redact(self, value: Any) -> Any:
-        """Without the secrets in the host's `env:`, should a workload print them."""
-        if isinstance(value, str):
-            for secret in self._secrets:
-                value = value.replace(secret, "[secret]")
-        elif isinstance(value, list):
-            return [self._redact(item) for item in value]
-        elif isinstance(value, dict):
-            return {key: self._redact(item) for key, item in value.items()}
-        return value
-
-
-def _secrets(env: Mapping[str, str]) -> list[str]:
-    named = [value for name, value in env.items() if _SECRET_NAME.search(name) and len(value) >= 6]
-    return named + [word for value in env.values() for word in re.findall(r"://[^/:@]*:([^/@]{4,})@", value)]
 
 
 def _title(cell: Cell) -> str:

@@ -13,13 +13,14 @@ from orchestrator.errors import BadInput
 from orchestrator.exchange import json_export, json_import
 from orchestrator.exchange.importer import import_file
 from orchestrator.exchange.scores import Options
+from orchestrator.redact import Secrets
 from orchestrator.store import Store
 from tests.rig.history import History, lab, machine
 from tests.rig.made_cells import cell, keep
 
 
 def export(store):
-    return {"schema": 1, **json_export.document(json_export.judged(store, store.cells()))}
+    return {"schema": 1, **json_export.document(json_export.judged(store, store.cells()), Secrets())}
 
 
 def merge(store, document):

@@ -1,0 +1,130 @@
+"""What counts as a secret, and how it is hidden. docs/faults.md states the rule for users."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .records import Params, Value
+
+HIDDEN = "[secret]"
+_SHORTEST = 6  # a shorter value would also match ordinary words and numbers
+
+
+def _not_after(words: str) -> str:
+    return "".join(rf"(?<!(?<![a-z]){word}[-_])" for word in words.split())
+
+
+# ms_per_token, sort_key and forward_pass are ordinary names in a benchmark.
+_TOKEN = _not_after("per first min max num bos eos pad unk sep cls mask") + "token"
+_KEY = _not_after("sort cache partition") + "(?<=_)key"
+_PASS = _not_after("forward backward") + "(?<=_)pass"
+_WORD = rf"(?:pass(?:word|wd|phrase)|secret|{_TOKEN}|(?:api|access|private|secret)[-_]?key|credentials?)"
+
+_SECRET_NAME = re.compile(rf"(?:{_WORD}|{_KEY}|{_PASS}|webhook(?:_url)?)$", re.I)
+_SUSPECT_NAME = re.compile("token|secret|pass|key|credential|auth|webhook", re.I)
+_SECRET_IN_TEXT = re.compile(
+    rf"""({_WORD}["']?\s?[=:]\s?["']?|--[\w-]{{0,30}}{_WORD}\s+["']?|\bBearer\s+"""
+    r"""|\bAuthorization["']?:\s?["']?(?:Basic|Token)\s+)[^\s"'&]{4,}""",
+    re.I,
+)
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]+@")
+_URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]{4,})@")
+_FIGURE = re.compile(r"[\W\d]{0,6}|-?\d+\.\d+(?:e[-+]\d+)?")
+_PLAIN_NAME = re.compile(r"[\w.-]*")
+# Results are matched by these fields, so a workload called postgres survives POSTGRES_PASSWORD=postgres.
+_NAME_FIELDS = {"run", "uid", "host", "label", "device", "workload", "version", "status", "kind", "runtime"}
+_NOT_TEXT = {int, float, bool, type(None)}
+
+
+class Secrets:
+    """Hides known secrets and, if `guess`, whatever looks like one by its name or its place in a text."""
+
+    def __init__(self, values: Iterable[str] = (), guess: bool = True) -> None:
+        self._values = sorted(set(values), key=len, reverse=True)  # one may contain another
+        self._guess = guess
+        self._hidden_params: dict[tuple[str, str], list[Value]] = {}
+
+    @classmethod
+    def for_sharing(cls, envs: Iterable[Mapping[str, str]] = (), others: Iterable[str] = ()) -> "Secrets":
+        """For reports and exports: the secrets in `envs`, `others` and the controller's environment."""
+        found = [*others]
+        for env in (os.environ, *envs):
+            found += _values(env, _SECRET_NAME) + _url_passwords(env)
+        return cls(value for value in found if len(value) >= _SHORTEST)
+
+    @classmethod
+    def for_storing(cls, host_env: Mapping[str, str]) -> "Secrets":
+        """For what a host sends. It makes no guesses, because the store keeps the only copy."""
+        found = cls.for_sharing()._values + _values(host_env, _SUSPECT_NAME) + _url_passwords(host_env)
+        return cls(found, guess=False)
+
+    def text(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, HIDDEN)
+        return _SECRET_IN_TEXT.sub(rf"\1{HIDDEN}", _URL_LOGIN.sub("", text)) if self._guess else text
+
+    def data(self, value: Any, field: str = "") -> Any:
+        """A copy of one of orch's JSON documents, or of its `field`, without secrets."""
+        if not self._values and not self._guess:
+            return value
+        if isinstance(value, str):
+            return value if field in _NAME_FIELDS and _PLAIN_NAME.fullmatch(value) else self.text(value)
+        if isinstance(value, list):
+            return value if _NOT_TEXT.issuperset(map(type, value)) else [self.data(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if field == "params":
+            return self.params(value)
+        if field == "details":
+            return self.details(value)
+        return {key: self.data(item, key) for key, item in value.items()}
+
+    def details(self, value: Any, name: str = "") -> Any:
+        """A copy of a workload's own JSON without secrets. Here a name can mark its value as one."""
+        if self._guess and is_secret_detail(name, value):
+            return HIDDEN
+        if isinstance(value, dict):
+            return {self.text(key): self.details(item, key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.details(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+    def params(self, params: Params) -> Params:
+        return {name: self._param(name, value) for name, value in params.items()}
+
+    def _param(self, name: str, value: Value) -> Value:
+        shown = self.text(value) if isinstance(value, str) else value
+        guess = self._guess and not isinstance(value, bool | float)
+        found = _SECRET_IN_TEXT.search(f"{name}={value}") if guess else None
+        if found and found.start() < len(name):  # the name marks all of the value as a secret
+            shown = HIDDEN
+        if shown == value:
+            return value
+        # Numbered, so that two cases never become one.
+        alike = self._hidden_params.setdefault((name, str(shown)), [])
+        if value not in alike:
+            alike.append(value)
+        return f"{shown} {alike.index(value) + 1}" if alike.index(value) else shown
+
+
+def is_secret_detail(name: str, value: Any) -> bool:
+    """Whether the name of one of a workload's details marks its value as a secret."""
+    return bool(_SECRET_NAME.search(name)) and not _is_figure(value)
+
+
+def _values(env: Mapping[str, str], names: re.Pattern[str]) -> list[str]:
+    return [value for name, value in env.items() if names.search(name) and len(value) >= _SHORTEST]
+
+
+def _url_passwords(env: Mapping[str, str]) -> list[str]:
+    return [password for value in env.values() for password in _URL_PASSWORD.findall(value)]
+
+
+def _is_figure(value: Any) -> bool:
+    """A measurement or a switch, as opposed to something that could be a key."""
+    if isinstance(value, list):
+        return all(isinstance(item, float) for item in value)
+    if isinstance(value, dict):
+        return False
+    return value is None or isinstance(value, bool | float) or bool(_FIGURE.fullmatch(str(value)))
