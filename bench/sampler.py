@@ -11,6 +11,8 @@ from unittest import mock
 
 from orchestrator.agent.hardware.probe import cpu, gpus
 from orchestrator.agent.hardware.sensors import Sampler
+from orchestrator.agent.protocol.probe import Probe
+from orchestrator.agent.protocol.samples import Samples
 from orchestrator.analysis import energy, fairness, throttle
 from orchestrator.records import Cell, Machine, Run, Status, Trial
 from tests.rig.cli import Orch
@@ -99,8 +101,11 @@ def judge_many(count: int) -> None:
         for name, its in [("gpu0", card), ("cpu", host)]
     }
     samples["t"] = [number / 2 for number in range(61)]
-    trials = [Trial(number, Status.OK, 1.0, span=[2.2, 29.9], samples=samples) for number in (1, 2, 3)]
-    machine = Machine("box", {"gpus": [{"pcie": {"max_width": 16}, "power_limit_w": 350}]})
+    trials = [
+        Trial(number, Status.OK, 1.0, span=[2.2, 29.9], samples=Samples.parse(samples))
+        for number in (1, 2, 3)
+    ]
+    machine = Machine("box", Probe.parse({"gpus": [{"pcie": {"max_width": 16}, "power_limit_w": 350}]}))
     cell = Cell(
         Run(1, "", 0), machine, "gpu0", "bert", "1", {}, "speed", "1/s", True, Status.OK, trials=trials
     )

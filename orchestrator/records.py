@@ -10,6 +10,7 @@ from .agent.protocol.environment import Installed
 from .agent.protocol.notice import Notice
 from .agent.protocol.probe import Probe
 from .agent.protocol.record import is_number
+from .agent.protocol.samples import Samples
 
 Json = dict[str, Any]  # for what belongs to the user or to an outside service, and for JSON on its way out
 Value = str | int | float | bool
@@ -46,7 +47,7 @@ class Trial:
     warnings: list[Notice] = field(default_factory=list)
     # The bulky trace, filled by Store.load_traces.
     steps: list[list[float]] = field(default_factory=list)  # each [end, seconds, items]
-    samples: Json = field(default_factory=dict)  # see docs/telemetry.md
+    samples: Samples = field(default_factory=Samples)
     log: str = ""
 
 

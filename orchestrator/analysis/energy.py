@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..agent.protocol.series import POWER
 from ..records import Cell
 from . import sampled
 from .sampled import Window
@@ -18,9 +19,9 @@ class Energy:
 
 
 def measure(cell: Cell) -> Energy | None:
-    """Of the devices that the cell is named for, so that hosts with other sensors still compare."""
+    """The energy of the cell's own devices only, so that hosts with other sensors still compare."""
     devices = sampled.devices(cell)
-    if not cell.values or any(sampled.part(cell, device).get("parent_uuid") for device in devices):
+    if not cell.values or any(sampled.gpu(cell, name).parent_uuid for name in devices if name != "cpu"):
         return None  # a MIG instance shares its card's one meter
     joules, seconds = [], 0.0
     for window in sampled.windows(cell):
@@ -36,7 +37,7 @@ def measure(cell: Cell) -> Energy | None:
 
 
 def _watts(window: Window, device: str) -> float | None:
-    span, column = window.stop - window.start, window.column(device, "power_w")
+    span, column = window.stop - window.start, window.column(device, POWER)
     if span < SHORTEST_S or not column:
         return None
     # The processor's figure comes from a counter and covers its interval. A card's is of the moment,

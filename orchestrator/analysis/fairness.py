@@ -2,111 +2,105 @@
 
 from collections.abc import Iterator
 
-from ..records import Cell, Json
+from ..agent.protocol import series
+from ..agent.protocol.notice import Notice
+from ..agent.protocol.probe import Probe
+from ..records import Cell
 from ..text import clean
 from . import sampled
-from .sampled import BUSY_GPU_PCT, Window, known, listing, mapping, number
+from .sampled import BUSY_GPU_PCT, Window, known
 
 STEAL_PCT = 3
 SWAP_MIB_PER_S = 1
 SHORTEST_S = 1  # a shorter span is too easily filled by a container starting
 
-Found = Iterator[tuple[str, str]]
 
-
-def warnings(cell: Cell) -> list[Json]:
+def warnings(cell: Cell) -> list[Notice]:
     windows, devices = sampled.windows(cell), sampled.devices(cell)
-    found = [*_from_probe(cell), *_from_sampler(cell, devices), *_company(cell, windows)]
+    found = [*_from_probe(cell), *_from_sampler(cell, devices), *_contention(cell, windows)]
     if cell.gpu_indexes:
         found += _narrow_links(cell, windows, devices)
     elif cell.trials:
-        found += [*settings(mapping(cell.machine.probe)), *_stray_gpu_use(cell, windows)]
-    return [{"kind": kind, "message": clean(message)} for kind, message in dict.fromkeys(found)]
+        found += [*settings(sampled.probe(cell)), *_stray_gpu_use(cell, windows)]
+    return [Notice(notice.kind, clean(notice.message)) for notice in dict.fromkeys(found)]
 
 
-def settings(probe: Json) -> Found:
-    """What slows every CPU result of a host."""
-    cpu, memory = mapping(probe.get("cpu")), mapping(probe.get("memory"))
-    governor, preference = cpu.get("governor"), cpu.get("energy_preference")
+def settings(probe: Probe) -> Iterator[Notice]:
+    """The settings of a host that slow every CPU result."""
+    governor, preference = probe.cpu.governor, probe.cpu.energy_preference
     # With these drivers "powersave" is the ordinary setting and does reach the top clock.
-    adaptive = cpu.get("frequency_driver") in ("intel_pstate", "amd-pstate-epp", "amd_pstate_epp")
+    adaptive = probe.cpu.frequency_driver in ("intel_pstate", "amd-pstate-epp", "amd_pstate_epp")
     thrifty = preference in ("power", "balance_power")
     if governor in ("powersave", "conservative") and (thrifty or not adaptive):
         also = f", with the energy preference {preference}" if thrifty else ""
         fix = "Run `sudo cpupower frequency-set -g performance`."
-        yield "governor", f"The CPU's governor is {governor}{also}, which holds its clock down. {fix}"
-    used, most = number(memory.get("channels")), number(memory.get("max_channels"))
+        yield Notice("governor", f"The CPU's governor is {governor}{also}, which holds its clock down. {fix}")
+    used, most = probe.memory.channels, probe.memory.max_channels
     if used and (used == 1 or (most and used < most)):
         filled = f"{used:g} of {most:g} memory channels" if most and used < most else "one memory channel"
-        yield "memory-channels", f"The host uses only {filled}, which slows memory-bound work."
+        yield Notice("memory-channels", f"The host uses only {filled}, which slows memory-bound work.")
 
 
-def _from_probe(cell: Cell) -> Found:
+def _from_probe(cell: Cell) -> Iterator[Notice]:
     """A broken driver must not pass for a host without cards. Hidden ones explain a cell that never ran."""
-    for said in map(mapping, listing(mapping(cell.machine.probe).get("warnings"))):
-        if said.get("kind") == "gpu-fault" or (said.get("kind") == "gpu-hidden" and not cell.trials):
-            yield said["kind"], str(said.get("message"))[:500]
+    for warning in sampled.probe(cell).warnings:
+        if warning.kind == "gpu-fault" or (warning.kind == "gpu-hidden" and not cell.trials):
+            yield Notice(warning.kind, warning.message[:500])
 
 
-def _from_sampler(cell: Cell, devices: list[str]) -> Found:
-    """One of each kind for each device. A stranger on a card that we did not use is no matter."""
-    first: dict[tuple[str, str], str] = {}
+def _from_sampler(cell: Cell, devices: list[str]) -> list[Notice]:
+    """The sampler's first warning of each kind for each device. Sharing matters only on those in use."""
+    first: dict[tuple[str, str | None], Notice] = {}
     for trial in cell.trials:
-        for said in map(mapping, listing(mapping(trial.samples).get("warnings"))):
-            kind, device, message = said.get("kind"), said.get("device"), said.get("message")
-            if isinstance(kind, str) and isinstance(message, str) and (kind != "shared" or device in devices):
-                first.setdefault((clean(kind[:40]), str(device)), message[:500])
-    return ((kind, message) for (kind, _), message in first.items())
+        for warning in trial.samples.warnings:
+            if warning.kind != "shared" or warning.device in devices:
+                notice = Notice(clean(warning.kind[:40]), warning.message[:500])
+                first.setdefault((notice.kind, warning.device), notice)
+    return list(first.values())
 
 
-def _company(cell: Cell, windows: list[Window]) -> Found:
-    cpu = sampled.part(cell, "cpu")
-    threads = number(cpu.get("usable_threads")) or 1
-    # Work on a card needs few CPUs, so it takes more company to matter.
-    tolerated = max(0.5, (0.5 if cell.gpu_indexes else 0.03) * threads)
-    if (others := _worst_trial(windows, "others_cores", tolerated)) is not None:
-        yield (
-            "shared",
-            f"The machine was not ours alone: other processes used {others:.1f} CPUs during a trial.",
-        )
-    elif (others := max((w.before("cpu", "others_cores") or 0 for w in windows), default=0)) > 2 * tolerated:
-        yield "shared", f"The machine was not ours alone: others used {others:.1f} CPUs just before a trial."
-    if (steal := _worst_trial(windows, "steal_pct", STEAL_PCT)) is not None:
-        yield "steal", f"The hypervisor gave {steal:.0f} % of this guest's CPU time to others during a trial."
-    if (swap := _worst_trial(windows, "swap_mib_per_s", SWAP_MIB_PER_S)) is not None:
-        yield (
-            "swap",
-            f"The host swapped {swap:.0f} MiB a second during a trial. Free memory, or use a smaller size.",
-        )
+def _contention(cell: Cell, windows: list[Window]) -> Iterator[Notice]:
+    # Work on a card needs few CPUs, so other processes have to take more to matter.
+    tolerated = max(0.5, (0.5 if cell.gpu_indexes else 0.03) * (sampled.probe(cell).cpu.usable_threads or 1))
+    shared = "The machine was not ours alone"
+    if others := _worst_trial(windows, series.OTHERS, tolerated):
+        yield Notice("shared", f"{shared}: other processes used {others:.1f} CPUs during a trial.")
+    elif (others := max((w.before("cpu", series.OTHERS) or 0 for w in windows), default=0)) > 2 * tolerated:
+        yield Notice("shared", f"{shared}: others used {others:.1f} CPUs just before a trial.")
+    if steal := _worst_trial(windows, series.STEAL, STEAL_PCT):
+        message = f"The hypervisor gave {steal:.0f} % of this guest's CPU time to others during a trial."
+        yield Notice("steal", message)
+    if swap := _worst_trial(windows, series.SWAP, SWAP_MIB_PER_S):
+        advice = "Free memory, or use a smaller size."
+        yield Notice("swap", f"The host swapped {swap:.0f} MiB a second during a trial. {advice}")
 
 
-def _worst_trial(windows: list[Window], series: str, tolerated: float) -> float | None:
+def _worst_trial(windows: list[Window], name: str, tolerated: float) -> float | None:
+    """The highest mean of a CPU's series in any trial, if that is more than is tolerated."""
     long_enough = (window for window in windows if window.stop - window.start >= SHORTEST_S)
-    means = known(sampled.mean(window, "cpu", series, above=tolerated) for window in long_enough)
+    means = known(sampled.mean(window, "cpu", name, above=tolerated) for window in long_enough)
     return max(means) if means and max(means) > tolerated else None
 
 
-def _narrow_links(cell: Cell, windows: list[Window], devices: list[str]) -> Found:
+def _narrow_links(cell: Cell, windows: list[Window], devices: list[str]) -> Iterator[Notice]:
     for device in devices:
-        most = number(mapping(sampled.part(cell, device).get("pcie")).get("max_width"))
+        most = sampled.gpu(cell, device).pcie.max_width
         # An idle card narrows its link to save power, so only the widest seen under load counts.
         widest = max(
-            (max(filter(None, w.column(device, "pcie_width")), default=0) for w in windows), default=0
+            (max(filter(None, w.column(device, series.PCIE_WIDTH)), default=0) for w in windows), default=0
         )
         if most and 0 < widest < most and _was_busy(windows, device):
             advice = "Check its slot and riser; copies to and from it are slower."
-            yield (
-                "pcie",
-                f"{device} ran on a PCIe link of x{widest:.0f}, though it can do x{most:.0f}. {advice}",
-            )
+            link = f"a PCIe link of x{widest:.0f}, though it can do x{most}"
+            yield Notice("pcie", f"{device} ran on {link}. {advice}")
 
 
 def _was_busy(windows: list[Window], device: str) -> bool:
-    loads = known(load for window in windows for load in window.column(device, "load_pct"))
+    loads = known(load for window in windows for load in window.column(device, series.LOAD))
     return not loads or max(loads) >= BUSY_GPU_PCT
 
 
-def _stray_gpu_use(cell: Cell, windows: list[Window]) -> Found:
+def _stray_gpu_use(cell: Cell, windows: list[Window]) -> Iterator[Notice]:
     for card, load in list(sampled.stray_cards(cell, windows).items())[:1]:
         advice = "If the command uses it, this is not a CPU's result: run it with --device gpu."
-        yield "gpu-used", f"{card} was up to {load:.0f} % busy during this CPU trial. {advice}"
+        yield Notice("gpu-used", f"{card} was up to {load:.0f} % busy during this CPU trial. {advice}")

@@ -1,4 +1,4 @@
-"""A trial's samples over its timed span. They come from a host, so whatever is not a number is a gap."""
+"""The samples that fall in a trial's timed span, and the devices that they are of."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
@@ -6,23 +6,26 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from ..records import Cell, Json, Status, Trial
+from ..agent.protocol.probe import Gpu, Probe
+from ..agent.protocol.samples import Column
+from ..agent.protocol.samples import reading as number
+from ..agent.protocol.series import LOAD
+from ..records import Cell, Json, Status, Trial, cards_of, device_name
 
-Column = list[float | None]
+__all__ = ["number"]
+
 BUSY_GPU_PCT = 20
 GPU_LAG_S = 2  # a card's load figure may still show the trial before
-_ABSURD = 1e15
-
-
-def number(value: Any) -> float | None:
-    return value if type(value) in (int, float) and abs(value) < _ABSURD else None
+_UNSEEN = Probe()
 
 
 def mapping(value: Any) -> Json:
+    """A value from a workload's details, if it is a dict."""
     return value if isinstance(value, dict) else {}
 
 
 def listing(value: Any) -> list[Any]:
+    """A value from a workload's details, if it is a list."""
     return value if isinstance(value, list) else []
 
 
@@ -30,26 +33,19 @@ def known(column: Iterable[float | None]) -> list[float]:
     return [value for value in column if value is not None]
 
 
-def _all_numbers(values: list[Any]) -> bool:
-    try:
-        return bool(abs(sum(values)) < _ABSURD)
-    except (TypeError, OverflowError):
-        return False
+def has_readings(column: Column) -> bool:
+    return any(column) or column.count(None) < len(column)  # the first test is quick, and usually enough
 
 
 class Window:
     """The samples that overlap the timed span. Each stands for the time since the one before it."""
 
     def __init__(self, trial: Trial) -> None:
-        self.trial, self.samples = trial, mapping(trial.samples)
-        times = listing(self.samples.get("t"))
-        self.times: list[float] = times if _all_numbers(times) and times == sorted(times) else []
+        self.trial, self.times = trial, trial.samples.times
         self.start = self.stop = 0.0
         self.first = self.end = 0
         if self.times:
-            span = listing(trial.span)
-            timed = len(span) == 2 and _all_numbers(span)
-            self.start, self.stop = span if timed else (self.times[0], self.times[-1])
+            self.start, self.stop = trial.span or (self.times[0], self.times[-1])
             if max(self.start, self.times[0]) < min(self.stop, self.times[-1]):
                 self.first = max(bisect_right(self.times, self.start), 1)
                 self.end = min(bisect_left(self.times, self.stop) + 1, len(self.times))
@@ -73,34 +69,28 @@ class Window:
 
     @property
     def inside(self) -> int:
-        """How many were taken before the work had stopped: all, or all but the last."""
+        """How many samples were taken before the work had stopped: all, or all but the last."""
         return len(self) - (self.times[self.end - 1] > self.stop)
 
-    def column(self, device: str, name: str) -> Column:
-        """As long as the window; empty if the sensor gave nothing in it."""
-        whole = mapping(self.samples.get(device)).get(name)
-        if not isinstance(whole, list) or len(whole) != len(self.times):
-            return []
-        values = whole[self.first : self.end]
-        if _all_numbers(values):
-            return values
-        values = [number(value) for value in values]
-        return values if values.count(None) < len(values) else []
+    def column(self, device: str, series: str) -> Column:
+        """A series' readings, as many as the window is long; empty if the sensor gave none in it."""
+        values = self.trial.samples.column(device, series)[self.first : self.end]
+        return values if has_readings(values) else []
 
-    def before(self, device: str, name: str) -> float | None:
+    def before(self, device: str, series: str) -> float | None:
         """The reading from just before the trial's process started."""
-        return number(next(iter(listing(mapping(self.samples.get(device)).get(name))), None))
+        return next(iter(self.trial.samples.column(device, series)), None)
 
 
 def windows(cell: Cell) -> list[Window]:
-    """Of the trials that count: the good ones, or all where none is good."""
+    """The windows of the good trials, or of all where none is good. Empty ones are left out."""
     trials = [trial for trial in cell.trials if trial.status is Status.OK] or cell.trials
     return [window for window in map(Window, trials) if window.end > window.first]
 
 
-def mean(window: Window, device: str, name: str, above: float) -> float | None:
-    """Weighted by time; None at once if no sample exceeds `above`."""
-    column = window.column(device, name)
+def mean(window: Window, device: str, series: str, above: float) -> float | None:
+    """A series' mean, weighted by time; None, without the sums, if no sample exceeds `above`."""
+    column = window.column(device, series)
     if max(filter(None, column), default=0) <= above:
         return None
     pairs = [
@@ -110,42 +100,50 @@ def mean(window: Window, device: str, name: str, above: float) -> float | None:
     return sum(value * weight for value, weight in pairs) / seconds if seconds else None
 
 
-def part(cell: Cell, name: str) -> Json:
-    """The probe's entry for "cpu", "memory" or a card such as "gpu0"."""
-    probe = mapping(cell.machine.probe)
-    if not name.startswith("gpu"):
-        return mapping(probe.get(name))
-    return mapping(dict(enumerate(listing(probe.get("gpus")))).get(int(name[3:])))
+def probe(cell: Cell) -> Probe:
+    """The probe of the cell's host, with every field unknown if the host was never seen."""
+    return cell.machine.probe or _UNSEEN
 
 
-def cards(cell: Cell) -> list[str]:
-    """Every card of the host."""
-    return [f"gpu{index}" for index in range(len(listing(mapping(cell.machine.probe).get("gpus"))))]
+def gpu(cell: Cell, device: str) -> Gpu:
+    """The probe's entry for a card such as "gpu0", with every field unknown if it has none."""
+    return next(iter(probe(cell).cards(cards_of(device))), None) or Gpu()
+
+
+def part(cell: Cell, name: str) -> Any:
+    return gpu(cell, name) if name.startswith("gpu") else getattr(probe(cell), name)
+
+
+def cards(cell: Cell) -> dict[str, Gpu]:
+    """Every card of the host, by its name in the samples."""
+    return {device_name([index]): card for index, card in enumerate(probe(cell).gpus)}
+
+
+def assigned(cell: Cell) -> list[str]:
+    """The devices that the cell was asked to use."""
+    return [device_name([index]) for index in cell.gpu_indexes] or ["cpu"]
 
 
 def devices(cell: Cell) -> list[str]:
-    """What did the work. The workload's own word on its cards wins over what it was asked to use."""
-    asked = [f"gpu{index}" for index in cell.gpu_indexes]
-    said = [uuid for uuid in listing(mapping(cell.details).get("gpu_uuids")) if isinstance(uuid, str)]
-    if asked and said:
-        uuids = {uuid.removeprefix("GPU-") for uuid in said}
-        used = [
-            card for card in cards(cell) if str(part(cell, card).get("uuid")).removeprefix("GPU-") in uuids
-        ]
-        if len(used) == len(asked):
-            return used
-    return asked or ["cpu"]
+    """The devices that did the work. The cards that the workload reports win over those assigned."""
+    if not cell.gpu_indexes:
+        return ["cpu"]
+    reported = {str(uuid).removeprefix("GPU-") for uuid in listing(cell.details.get("gpu_uuids"))}
+    used = [
+        name for name, card in cards(cell).items() if card.uuid and card.uuid.removeprefix("GPU-") in reported
+    ]
+    return used if len(used) == len(cell.gpu_indexes) else assigned(cell)
 
 
 def stray_cards(cell: Cell, windows: list[Window]) -> dict[str, float]:
     """The cards that were busy during a CPU cell's trials, each with its highest load."""
     found: dict[str, float] = {}
-    if cell.gpu_indexes or mapping(cell.details).get("device") == "cpu":  # our harness checks where it ran
+    if cell.gpu_indexes or cell.details.get("device") == "cpu":  # our harness checks where it ran
         return found
     for card in cards(cell):
         for window in windows:
-            loads = window.column(card, "load_pct")
-            if (window.before(card, "load_pct") or 0) >= BUSY_GPU_PCT:
+            loads = window.column(card, LOAD)
+            if (window.before(card, LOAD) or 0) >= BUSY_GPU_PCT:
                 times = window.times[window.first : window.end]
                 loads = [
                     load for load, at in zip(loads, times, strict=False) if at > window.times[0] + GPU_LAG_S

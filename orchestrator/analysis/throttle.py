@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from itertools import chain
 from statistics import median
 
+from ..agent.protocol import series
 from ..records import Cell
 from . import sampled
-from .sampled import Window, known, listing, number
-from .slowdowns import Device, Slowdown, best_clock, quota, slowdowns
+from .sampled import Window, known
+from .slowdowns import Card, Device, Processor, Slowdown, best_clock
 
 LEAST_SHARE = 0.05
 LEAST_CHANGE = 0.03  # in the clock or the step rate, to be worth a mention
@@ -24,6 +24,12 @@ class Throttle:
     fault: bool = False  # something to fix: any throttling but an ordinary power cap
     speed_lost: float | None = None  # an estimate, as a fraction of the unthrottled speed
     spans: Spans = field(default_factory=dict)
+    node: str | None = None  # the one that this is about, in a cell that spanned several
+
+    @property
+    def throttled(self) -> bool:
+        """Whether a limit held the result back, be it a fault or an ordinary power cap."""
+        return self.kind not in ("none", "unknown")
 
 
 def judge(cell: Cell) -> Throttle:
@@ -34,18 +40,19 @@ def judge(cell: Cell) -> Throttle:
     names = sampled.devices(cell) + [
         card
         for card in sampled.stray_cards(cell, windows)
-        if any((window.before(card, "load_pct") or 0) < sampled.BUSY_GPU_PCT for window in windows)
+        if any((window.before(card, series.LOAD) or 0) < sampled.BUSY_GPU_PCT for window in windows)
     ]
-    devices = {name: Device(name, sampled.part(cell, name), windows) for name in names}
-    cpu = devices.get("cpu") or Device("cpu", {}, windows)
-    found = [(_share(s, windows), s) for s in chain(*map(slowdowns, devices.values()), quota(cpu))]
+    cpu = Processor(sampled.probe(cell).cpu, windows)
+    devices = {name: cpu if name == "cpu" else Card(name, sampled.gpu(cell, name), windows) for name in names}
+    candidates = [slowdown for device in devices.values() for slowdown in device.slowdowns()]
+    found = [(_share(slowdown, windows), slowdown) for slowdown in (*candidates, *cpu.quota())]
     lasting = [(share, slowdown) for share, slowdown in found if _lasted(slowdown, share)]
     if lasting:
         share, worst = max(lasting, key=lambda pair: (pair[1].hardware, pair[1].fault, pair[0]))
         return _verdict(worst, share, devices.get(worst.device, cpu), name_it=len(devices) > 1)
     if doubts := [doubt for device in devices.values() if (doubt := device.doubt())]:
         return Throttle("unknown", None, "; ".join(doubts))
-    hottest = max(device.peak("temperature_c") for device in devices.values())
+    hottest = max(device.peak(series.TEMPERATURE) for device in devices.values())
     seen = "only passing slowdowns" if any(share for share, _ in found) else "no throttling seen"
     return Throttle("none", 0.0, seen + (f", at up to {hottest:.0f} C" if hottest else ""))
 
@@ -57,7 +64,7 @@ def _share(slowdown: Slowdown, windows: list[Window]) -> float:
 
 
 def _lasted(slowdown: Slowdown, share: float) -> bool:
-    """One sample may have caught a change of clock, unless the span is so short that it is much of it."""
+    """Whether a slowdown counts. A lone sample may just have caught a change of clock."""
     samples = sum(len(marks) - marks.count(0) for marks in slowdown.marks)
     if share >= LEAST_SHARE:
         return samples >= 2 or slowdown.counted or share >= 1 / 3
@@ -65,18 +72,18 @@ def _lasted(slowdown: Slowdown, share: float) -> bool:
 
 
 def _verdict(slowdown: Slowdown, share: float, device: Device, name_it: bool) -> Throttle:
-    def while_slowed(series: str) -> list[float]:
-        rows = zip(device.columns(series), slowdown.marks, strict=True)
+    def while_slowed(name: str) -> list[float]:
+        rows = zip(device.columns(name), slowdown.marks, strict=True)
         return known(value for row in rows for value, mark in zip(*row, strict=False) if mark)
 
     spans = _spans(slowdown, device.windows)
     parts, lost = [slowdown.cause] if slowdown.cause else [], None
     if slowdown.kind != "quota":
-        if temperatures := while_slowed("temperature_c"):
+        if temperatures := while_slowed(series.TEMPERATURE):
             parts.append(f"{median(temperatures):.0f} C")
-        if slowdown.kind == "thermal" and (spots := while_slowed("hotspot_c")):
+        if slowdown.kind == "thermal" and (spots := while_slowed(series.HOTSPOT)):
             parts += [f"hot spot {median(spots):.0f} C"] if median(spots) >= 100 else []
-        if clocks := while_slowed("clock_mhz"):
+        if clocks := while_slowed(series.CLOCK):
             low, full = median(clocks), slowdown.full_clock or best_clock(device.working_clocks())
             if full and full > 0 and low <= full * (1 - LEAST_CHANGE):
                 parts.append(f"clock down {100 * (1 - low / full):.0f} % from {full:.0f} to {low:.0f} MHz")
@@ -84,9 +91,9 @@ def _verdict(slowdown: Slowdown, share: float, device: Device, name_it: bool) ->
             else:
                 parts.append(f"clock at {low:.0f} MHz")
         if slowdown.kind == "thermal":
-            if fans := while_slowed("fan_pct"):
+            if fans := while_slowed(series.FAN):
                 parts.append(f"fan at {median(fans):.0f} %")
-            elif fans := while_slowed("fan_rpm"):
+            elif fans := while_slowed(series.FAN_RPM):
                 parts.append(f"fan at {median(fans):.0f} RPM")
     evidence = (f"{slowdown.device}: " if name_it else "") + ", ".join(parts)
     if lost:
@@ -109,14 +116,8 @@ def _speed_lost(windows: list[Window], spans: Spans) -> float | None:
     free, slowed = [0.0, 0.0], [0.0, 0.0]  # seconds, items
     for window in windows:
         edges = [edge for span in spans.get(window.trial.number, ()) for edge in span]
-        for step in listing(window.trial.steps):
-            values = [number(value) or 0 for value in listing(step)]
-            if (
-                len(values) == 3
-                and min(values) > 0
-                and window.start < values[0] - values[1] / 2 < window.stop
-            ):
-                end, seconds, items = values
+        for end, seconds, items in window.trial.steps:
+            if min(end, seconds, items) > 0 and window.start < end - seconds / 2 < window.stop:
                 sums = slowed if bisect_right(edges, end - seconds / 2) % 2 else free
                 sums[0], sums[1] = sums[0] + seconds, sums[1] + items
     if not slowed[0] or free[0] < LEAST_SHARE * slowed[0] or not free[0]:

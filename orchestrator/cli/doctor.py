@@ -2,6 +2,7 @@
 
 import typer
 
+from ..agent.protocol.probe import Probe
 from ..errors import OrchError, Unreachable
 from .context import out
 from .probe import Hosts, print_line, probe_hosts
@@ -25,7 +26,7 @@ def doctor(ctx: typer.Context, hosts: Hosts = None) -> None:
         elif isinstance(answer, OrchError):
             checks, unreachable = [Check("problem", "login", str(answer))], True
         else:
-            checks = examine(host, answer)
+            checks = examine(host, Probe.parse(answer))
             broken = broken or any(check.state == "problem" for check in checks)
         ready = all(check.state != "problem" for check in checks)
         out.print(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..agent.protocol.probe import Probe
 from ..errors import OrchError, Unreachable
 from ..records import Json
 from ..text import clean
@@ -99,9 +100,7 @@ def _show(host: "Host", answer: Json | OrchError) -> None:
     system = (answer["system"].get(key) for key in ("os", "kernel", "arch", "virtualization"))
     lines = [
         ("system", ", ".join(str(part) for part in system if part)),
-        ("cpu", doctor.describe_cpu(answer["cpu"])),
-        ("memory", doctor.describe_memory(answer["memory"])),
-        *((f"gpu{gpu['index']}", doctor.describe_gpu(gpu)) for gpu in answer["gpus"]),
+        *doctor.describe_hardware(Probe.parse(answer)),
         ("runtimes", ", ".join(answer["runtimes"]) or "none"),
         *(("warning", warning["message"]) for warning in answer["warnings"]),
     ]

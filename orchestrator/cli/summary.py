@@ -83,7 +83,7 @@ def _table(results: Sequence[Result]) -> Table:
 
 
 def _is_throttled(result: Result) -> bool:
-    return result.throttle.kind not in ("none", "unknown")
+    return result.throttle.throttled
 
 
 def _explain_warnings(results: Sequence[Result]) -> None:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
+from ..agent.protocol.samples import Samples
 from ..analysis.results import Result
 from ..records import Cell, Json, Machine, Run, Trial
 from ..redact import Secrets
@@ -22,7 +23,7 @@ def judged(store: Store, cells: list[Cell]) -> Iterator[Result]:
         for cell in batch:
             yield Result(cell)
             for trial in cell.trials:
-                trial.steps, trial.samples, trial.log = [], {}, ""
+                trial.steps, trial.samples, trial.log = [], Samples(), ""
 
 
 def summary(result: Result, secrets: Secrets) -> Json:
@@ -115,5 +116,7 @@ def _pack(trial: Trial, secrets: Secrets) -> str | None:
     # Thinning the samples could change a verdict; as indented JSON they would dwarf everything else.
     if not trial.steps and not trial.samples:
         return None
-    text = json.dumps({"steps": trial.steps, "samples": secrets.data(trial.samples)}, separators=(",", ":"))
+    text = json.dumps(
+        {"steps": trial.steps, "samples": secrets.data(trial.samples.to_json())}, separators=(",", ":")
+    )
     return base64.b64encode(zlib.compress(text.encode())).decode()

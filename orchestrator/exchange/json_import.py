@@ -12,6 +12,7 @@ from ..agent.protocol.environment import Installed
 from ..agent.protocol.notice import Notice
 from ..agent.protocol.probe import Probe
 from ..agent.protocol.record import Malformed
+from ..agent.protocol.samples import Samples, parse_span, parse_steps
 from ..analysis.results import Result
 from ..errors import BadInput
 from ..records import Cell, Json, Machine, Params, RentedBox, Run, Status, Trial
@@ -36,24 +37,9 @@ class _Warning(_Checked):
     message: str
 
 
-class _Samples(_Checked):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, dict[str, list[float | None]]]  # each device's series
-
-    t: list[float] = []
-    warnings: list[_Warning] = []
-    nodes: dict[str, "_OtherNode"] = {}
-
-
-class _OtherNode(_Checked):
-    probe: Json
-    span: Annotated[list[float], Field(min_length=2, max_length=2)] | None
-    samples: _Samples
-
-
 class _Trace(_Checked):
-    steps: list[Annotated[list[float | None], Field(min_length=3, max_length=3)]]
-    samples: _Samples
+    steps: list[Any]
+    samples: Json
 
 
 class _Trial(_Checked):
@@ -207,12 +193,15 @@ def _cell(entry: _Cell, run: Run, machine: Machine) -> Cell:
 def _trial(entry: _Trial) -> Trial:
     trial = Trial(**entry.model_dump(exclude={"trace"}))
     trial.warnings = [Notice(warning.kind, warning.message) for warning in entry.warnings]
+    trial.span = parse_span(entry.span, lenient=True)
     if entry.trace is not None:
         inflater = zlib.decompressobj()
         text = inflater.decompress(base64.b64decode(entry.trace, validate=True), _MAX_TRACE_BYTES)
         if not inflater.eof:
             raise ValueError("a trace is cut short or too large")
-        trace = _parse(text)
-        _Trace.model_validate(trace)
-        trial.steps, trial.samples = trace["steps"], trace["samples"]
+        trace = _Trace.model_validate(_parse(text))
+        try:
+            trial.steps, trial.samples = parse_steps(trace.steps), Samples.parse(trace.samples)
+        except Malformed as error:
+            raise ValueError(f"a trace's steps or samples are wrong at {error}") from None
     return trial

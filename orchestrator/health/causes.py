@@ -62,9 +62,7 @@ def _facts(cell: Cell) -> dict[str, object]:
 
 def _typical(cell: Cell, series: str) -> float | None:
     device = f"gpu{cell.gpu_indexes[0]}" if cell.gpu_indexes else "cpu"
-    readings = [
-        v for trial in cell.trials for v in _get(trial.samples, device, series) or [] if v is not None
-    ]
+    readings = [v for trial in cell.trials for v in trial.samples.column(device, series) if v is not None]
     return median(readings) if readings else None
 
 

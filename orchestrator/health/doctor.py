@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..agent.protocol.probe import Cpu, Gpu, Memory, Probe
 from ..analysis import fairness
-from ..analysis.sampled import mapping, number
 from ..inventory import Host
-from ..records import Json
 
 GIB = 1 << 30
 LEAST_DISK_GIB = 2  # the CPU environment
 GPU_DISK_GIB = 15  # a CUDA or ROCm one
+_WIDEST_FIRST = ("avx512f", "avx2", "avx", "sse4_2", "sve2", "sve", "asimd")
+_THERMOMETER_MODULES = {"AMD": "k10temp", "Intel": "coretemp"}
 
 
 class Check(NamedTuple):
@@ -19,75 +20,70 @@ class Check(NamedTuple):
     message: str
 
 
-def examine(host: Host, probe: Json) -> list[Check]:
-    python = mapping(probe["system"].get("python")).get("version")
+def examine(host: Host, probe: Probe) -> list[Check]:
     return [
-        Check("ok", "login", f"{probe['system'].get('os')}, Python {python}"),
+        Check("ok", "login", f"{probe.system.os}, Python {probe.system.python.version}"),
         *_runtimes(host, probe),
         _disk(probe),
-        Check("ok", "cpu", describe_cpu(probe["cpu"])),
-        Check("ok", "memory", describe_memory(probe["memory"])),
-        *(Check("ok", f"gpu{gpu['index']}", describe_gpu(gpu)) for gpu in probe["gpus"]),
-        *(
-            Check("problem" if w["kind"] == "gpu-fault" else "note", "gpu", w["message"])
-            for w in probe["warnings"]
-        ),
+        *(Check("ok", part, description) for part, description in describe_hardware(probe)),
+        *(Check("problem" if w.kind == "gpu-fault" else "note", "gpu", w.message) for w in probe.warnings),
         *_sensors(probe),
-        *(Check("note", kind, message) for kind, message in fairness.settings(probe)),
+        *(Check("note", notice.kind, notice.message) for notice in fairness.settings(probe)),
     ]
 
 
-def describe_cpu(cpu: Json) -> str:
-    isa = cpu.get("isa") or []
-    widest = next(
-        (flag for flag in ("avx512f", "avx2", "avx", "sse4_2", "sve2", "sve", "asimd") if flag in isa), None
-    )
-    small, limited = number(cpu.get("efficiency_cores")), cpu.get("usable_threads") != cpu.get("threads")
+def describe_hardware(probe: Probe) -> list[tuple[str, str]]:
+    """A name and a line of text for the processor, the memory and each card."""
+    cards = [(f"gpu{gpu.index}", describe_gpu(gpu)) for gpu in probe.gpus]
+    return [("cpu", describe_cpu(probe.cpu)), ("memory", describe_memory(probe.memory)), *cards]
+
+
+def describe_cpu(cpu: Cpu) -> str:
+    model, small = cpu.model or "unknown model", cpu.efficiency_cores
+    limited = cpu.usable_threads != cpu.threads
     return _join(
-        (cpu.get("model") or "unknown model")
-        + (f" ({design})" if (design := cpu.get("microarchitecture")) else ""),
-        _amount(cpu.get("sockets"), "sockets") if cpu.get("sockets") != 1 else None,
-        _amount(cpu.get("cores"), f"cores ({small:g} efficiency)" if small else "cores"),
-        _amount(cpu.get("threads"), "threads"),
-        limited and _amount(cpu.get("usable_threads"), f"usable ({cpu.get('limited_by') or 'limited'})"),
-        widest,
-        _amount(cpu.get("peak_gflops"), "GFLOPS peak"),
-        _amount(cpu.get("temperature_c"), "C"),
+        f"{model} ({cpu.microarchitecture})" if cpu.microarchitecture else model,
+        _amount(cpu.sockets, "sockets") if cpu.sockets != 1 else None,
+        _amount(cpu.cores, f"cores ({small} efficiency)" if small else "cores"),
+        _amount(cpu.threads, "threads"),
+        _amount(cpu.usable_threads, f"usable ({cpu.limited_by or 'limited'})") if limited else None,
+        next((flag for flag in _WIDEST_FIRST if flag in cpu.isa), None),
+        _amount(cpu.peak_gflops, "GFLOPS peak"),
+        _amount(cpu.temperature_c, "C"),
     )
 
 
-def describe_memory(memory: Json) -> str:
+def describe_memory(memory: Memory) -> str:
     return _join(
-        _gib(memory.get("total_bytes")) or "unknown size",
-        memory.get("usable_bytes") != memory.get("total_bytes")
-        and _gib(memory.get("usable_bytes"), " usable"),
-        memory.get("type"),
-        _amount(memory.get("speed_mts"), "MT/s"),
-        _amount(memory.get("channels"), "channel" if memory.get("channels") == 1 else "channels"),
+        _gib(memory.total_bytes) or "unknown size",
+        _gib(memory.usable_bytes, " usable") if memory.usable_bytes != memory.total_bytes else None,
+        memory.type,
+        _amount(memory.speed_mts, "MT/s"),
+        _amount(memory.channels, "channel" if memory.channels == 1 else "channels"),
     )
 
 
-def describe_gpu(gpu: Json) -> str:
-    link = mapping(gpu.get("pcie"))
-    width, most = number(link.get("width")), number(link.get("max_width"))
+def describe_gpu(gpu: Gpu) -> str:
+    width, most = gpu.pcie.width, gpu.pcie.max_width
+    link = f"PCIe x{width} of x{most}" if most and most != width else f"PCIe x{width}"
     return _join(
-        gpu.get("name") or "unknown model",
-        _gib(gpu.get("memory_bytes")),
-        gpu.get("gfx_target") or (gpu.get("compute_capability") and f"compute {gpu['compute_capability']}"),
-        gpu.get("driver") and f"driver {gpu['driver']}",
-        width and f"PCIe x{width:g}" + (f" of x{most:g}" if most and most != width else ""),
-        _amount(gpu.get("temperature_c"), "C"),
-        _amount(gpu.get("clock_mhz"), "MHz"),
-        _amount(gpu.get("power_w"), "W"),
-        _amount(gpu.get("power_limit_w"), "W limit"),
+        gpu.name or "unknown model",
+        _gib(gpu.memory_bytes),
+        gpu.gfx_target or (gpu.compute_capability and f"compute {gpu.compute_capability}"),
+        gpu.driver and f"driver {gpu.driver}",
+        link if width else None,
+        _amount(gpu.temperature_c, "C"),
+        _amount(gpu.clock_mhz, "MHz"),
+        _amount(gpu.power_w, "W"),
+        _amount(gpu.power_limit_w, "W limit"),
     )
 
 
-def _runtimes(host: Host, probe: Json) -> Iterator[Check]:
-    working, problems = probe["runtimes"], probe["runtime_problems"]
+def _runtimes(host: Host, probe: Probe) -> Iterator[Check]:
+    working = probe.runtimes
     if working:
         yield Check("ok", "runtimes", ", ".join(working))
-    for name, problem in problems.items():
+    for name, problem in probe.runtime_problems.items():
         if name == host.runtime or not working:
             yield Check("problem", name, problem)
         # With one container runtime there is no need to hear that the others are absent.
@@ -95,11 +91,11 @@ def _runtimes(host: Host, probe: Json) -> Iterator[Check]:
             yield Check("note", name, problem)
 
 
-def _disk(probe: Json) -> Check:
-    free = number(probe["system"].get("free_disk_bytes"))
+def _disk(probe: Probe) -> Check:
+    free = probe.system.free_disk_bytes
     if free is None:
         return Check("note", "disk", "Its free space is unknown.")
-    wanted = GPU_DISK_GIB if probe["gpus"] else LEAST_DISK_GIB
+    wanted = GPU_DISK_GIB if probe.gpus else LEAST_DISK_GIB
     if free >= wanted * GIB:
         return Check("ok", "disk", f"{_gib(free)} free")
     fix = "Run `orch clean`, or set `workdir` to a folder on a larger disk."
@@ -107,28 +103,25 @@ def _disk(probe: Json) -> Check:
     return Check("problem" if free < GIB / 4 else "note", "disk", message)
 
 
-def _sensors(probe: Json) -> Iterator[Check]:
-    cpu = probe["cpu"]
-    if cpu.get("temperature_c") is None:
-        module = "k10temp" if cpu.get("vendor") == "AMD" else "coretemp"
-        fixable = cpu.get("vendor") in ("AMD", "Intel") and not probe["system"].get("virtualization")
-        fix = f" Run `sudo modprobe {module}`." if fixable and probe["system"].get("os") != "macOS" else ""
-        yield Check(
-            "note", "sensors", f"No CPU temperature, so CPU results may have throttle `unknown`.{fix}"
-        )
-    if cpu.get("energy_readable") is False:
+def _sensors(probe: Probe) -> Iterator[Check]:
+    if probe.cpu.temperature_c is None:
+        message = "No CPU temperature, so CPU results may have throttle `unknown`."
+        module = _THERMOMETER_MODULES.get(probe.cpu.vendor or "")
+        if module and not probe.system.virtualization and probe.system.os != "macOS":
+            message += f" Run `sudo modprobe {module}`."
+        yield Check("note", "sensors", message)
+    if probe.cpu.energy_readable is False:
         fix = "`sudo chmod a+r /sys/class/powercap/intel-rapl:*/energy_uj` opens it until a reboot."
         yield Check("note", "sensors", f"Only root may read the CPU's energy, as it is a side channel. {fix}")
 
 
-def _amount(value: object, unit: str) -> str | None:
-    return None if number(value) is None else f"{value:.0f} {unit}"
+def _amount(value: float | None, unit: str) -> str | None:
+    return None if value is None else f"{value:.0f} {unit}"
 
 
-def _gib(value: object, suffix: str = "") -> str | None:
-    size = number(value)
+def _gib(size: int | None, suffix: str = "") -> str | None:
     return None if size is None else f"{size / GIB:.1f} GiB{suffix}"
 
 
-def _join(*parts: object) -> str:
-    return ", ".join(part for part in parts if part and isinstance(part, str))
+def _join(*parts: str | None) -> str:
+    return ", ".join(filter(None, parts))

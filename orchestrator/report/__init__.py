@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import health
+from ..analysis.nodes import names as nodes_of
 from ..errors import BadInput, OrchError
 from ..records import Run
 from ..store import Store
-from . import layout, nodes, page, wording
+from . import layout, page, wording
 from .matrix import is_dated
 from .privacy import Scrubber
 
@@ -63,7 +64,7 @@ def write(
         if checked is not None and row.host not in checked and is_dated(row.newest)
     ]
     machines = {id(cell.machine): cell.machine for cell in cells}.values()
-    node_names = {name for cell in cells for name in nodes.names(cell)} if anonymize else set()
+    node_names = {name for cell in cells for name in nodes_of(cell)} if anonymize else set()
     scrubber = Scrubber(machines, inventory, anonymize, node_names)
     _replace(out, page.render(matrix, cells, findings, unchecked, baseline, scope, scrubber))
     return len(matrix.entries)

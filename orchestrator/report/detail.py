@@ -42,7 +42,7 @@ def of(entry: Entry, scrubber: Scrubber) -> Json:
 
 def _notes(entry: Entry) -> list[list[str]]:
     throttle, notes = entry.result.throttle, []
-    if throttle.kind not in ("none", "unknown"):
+    if throttle.throttled:
         share = f" for {percent(throttle.share)} of the timed span" if throttle.share else ""
         notes.append([f"{throttle.kind} throttle{share}", throttle.evidence or ""])
     return notes + [

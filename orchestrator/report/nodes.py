@@ -1,46 +1,29 @@
-"""The other machines of a cell that spanned several. See analysis/nodes.py for how they are stored."""
+"""The machines of a cell that spanned several, as the report lists and draws them."""
 
-from ..analysis.sampled import listing, mapping, number
-from ..records import Cell, Json, Trial
+from ..analysis import nodes
+from ..analysis.sampled import mapping, number
+from ..analysis.throttle import Throttle
+from ..records import Cell
 from .wording import duration
 
 MOST_LISTED, MOST_DRAWN = 64, 3
 
 
-def names(cell: Cell) -> list[str]:
-    if cell.params.get("nodes", 1) == 1:
-        return []
-    return [name for name in listing(cell.details.get("node_names")) if isinstance(name, str)]
-
-
-def record(trial: Trial, name: str) -> Json:
-    return mapping(mapping(trial.samples.get("nodes")).get(name))
-
-
-def drawn(cell: Cell, evidence: str | None) -> list[str]:
+def drawn(cell: Cell, throttle: Throttle) -> list[str]:
     """Of the nodes after the first, the few for the timeline: the throttled, the slowest, then any."""
     slowest = cell.details.get("slowest_node")
-    others = names(cell)[1:]
-    others.sort(key=lambda name: (not (evidence or "").startswith(f"{name}: "), name != slowest))
+    others = sorted(nodes.names(cell)[1:], key=lambda name: (name != throttle.node, name != slowest))
     return others[:MOST_DRAWN]
 
 
 def table(cell: Cell) -> list[list[str]]:
-    """Name, hardware and time for a step; slowest first."""
-    known, steps = names(cell), mapping(cell.details.get("node_step_seconds"))
+    """A row for each node, slowest first: its name, its hardware and its time for a step."""
+    steps = mapping(cell.details.get("node_step_seconds"))
     rows = []
-    for name in sorted(known, key=lambda name: -(number(steps.get(name)) or 0))[:MOST_LISTED]:
-        probes = (
-            [cell.machine.probe] if name == known[0] else [record(t, name).get("probe") for t in cell.trials]
-        )
-        probe = mapping(next(filter(None, probes), None))
-        cards = [
-            mapping(card).get("name")
-            for i, card in enumerate(listing(probe.get("gpus")))
-            if i in cell.gpu_indexes
-        ]
-        parts = [part for part in (mapping(probe.get("cpu")).get("model"), *cards) if isinstance(part, str)]
-        seconds = number(steps.get(name))
+    for name in sorted(nodes.names(cell), key=lambda name: -(number(steps.get(name)) or 0))[:MOST_LISTED]:
+        probe, seconds = nodes.probe(cell, name), number(steps.get(name))
+        models = [probe.cpu.model, *(card.name for card in probe.cards(cell.gpu_indexes))] if probe else []
+        hardware = ", ".join(dict.fromkeys(filter(None, models)))
         slowest = " (slowest)" if name == cell.details.get("slowest_node") else ""
-        rows.append([name, ", ".join(dict.fromkeys(parts)), duration(seconds) + slowest if seconds else ""])
+        rows.append([name, hardware, duration(seconds) + slowest if seconds else ""])
     return rows

@@ -68,6 +68,7 @@ def render(
     content = scrubber.data(_data(view, scrubber))
     # Nearly all numbers, so it scrubs its few names itself.
     content["timeline"] = [timeline.of(entry, len(matrix.entries), scrubber.text) for entry in matrix.entries]
+    content["panels"] = timeline.panels()
     data = json.dumps(content, separators=(",", ":"), allow_nan=False)
     packed = {"data": _pack(data.encode()), "library": _pack(_chart_library()), "scripts": _files(SCRIPTS)}
     return _environment(scrubber).get_template("index.html").render(view | packed)

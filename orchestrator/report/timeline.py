@@ -1,17 +1,18 @@
 """A cell's steps and sensor readings, thinned to fit the page without losing their extremes."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
+from ..agent.protocol.samples import Samples, reading
+from ..agent.protocol.series import LOAD, SERIES
 from ..analysis import sampled
+from ..analysis.nodes import clock_offset
 from ..records import Cell, Json, Status, Trial
 from . import nodes
 from .matrix import Entry
 from .wording import rounded
 
-SENSORS = ("temperature_c", "clock_mhz", "power_w", "fan_pct", "load_pct")
-ABSURD = 1e15
+RATE = "rate"  # the panel of the workload's steps; the others are series
 POINTS_IN_ALL = 360_000
 MOST_PER_LINE, ENOUGH_PER_LINE, LEAST_PER_LINE = 300, 30, 6
 
@@ -34,14 +35,21 @@ def extremes(values: Sequence[float | None], most: int) -> list[int]:
     return sorted(kept)
 
 
+def panels() -> list[Json]:
+    """Every panel that a timeline may have, from top to bottom."""
+    drawn = [(name, series.label, series.unit) for name, series in SERIES.items() if series.drawn]
+    rows = [(RATE, "Step rate", "items/s"), *drawn]
+    return [{"name": name, "title": title, "unit": unit} for name, title, unit in rows]
+
+
 def of(entry: Entry, entries_in_all: int, scrub: Callable[[str], str]) -> list[Json]:
-    """Every trial if the page has room, else the one that tells most."""
+    """The traces of an entry's trials: all if the page has room, else that of the most telling trial."""
     cell, spans = entry.cell, entry.result.throttle.spans
     trials = [trial for trial in cell.trials if trial.steps or trial.samples]
     if not trials:
         return []
     telling = max(trials, key=lambda trial: _interest(trial, spans.get(trial.number, [])))
-    others = {name: scrub(name) for name in nodes.drawn(cell, entry.result.throttle.evidence)}
+    others = {name: scrub(name) for name in nodes.drawn(cell, entry.result.throttle)}
     traced = [(telling, _lines(cell, telling, others))]
     room = POINTS_IN_ALL // entries_in_all // max(1, len(traced[0][1]))  # for one line of all trials
     if room >= ENOUGH_PER_LINE * len(trials):
@@ -56,57 +64,41 @@ def _interest(trial: Trial, throttled: Sequence[Sequence[float]]) -> tuple[bool,
 
 def _lines(cell: Cell, trial: Trial, other_nodes: dict[str, str]) -> list[Line]:
     lines: list[Line] = []
-    if steps := [step for step in trial.steps if step[1] > 0 and abs(step[0]) < ABSURD]:
-        rates = [items / seconds for _, seconds, items in steps]
-        lines.append(("rate", "", [step[0] for step in steps], _numbers(rates)))
-    lines += _sensor_lines(trial.samples, sampled.devices(cell))
-    asked = [f"gpu{index}" for index in cell.gpu_indexes] or ["cpu"]
+    if steps := [step for step in trial.steps if step[1] > 0]:
+        rates = [reading(items / seconds) for _, seconds, items in steps]
+        lines.append((RATE, "", [step[0] for step in steps], rates))
+    working = sampled.devices(cell)
+    lines += _sensor_lines(trial.samples, working)
+    if "cpu" not in working:
+        lines += [line for line in _sensor_lines(trial.samples, ["cpu"]) if line[0] == LOAD]
     for name, shown in other_nodes.items():
-        node = nodes.record(trial, name)
-        ours, theirs = (_numbers(span)[:1] for span in (trial.span, node.get("span")))
-        if ours and theirs and ours[0] is not None and theirs[0] is not None:
-            shift = ours[0] - theirs[0]  # each node has a clock of its own
+        if (offset := clock_offset(trial, name)) is not None:
+            theirs = _sensor_lines(trial.samples.nodes[name].samples, sampled.assigned(cell))
             lines += [
-                (sensor, f"{shown} {device}", [at + shift for at in times], readings)
-                for sensor, device, times, readings in _sensor_lines(
-                    sampled.mapping(node.get("samples")), asked
-                )
-                if device in asked
+                (series, f"{shown} {device}", [at + offset for at in times], readings)
+                for series, device, times, readings in theirs
             ]
     return lines
 
 
-def _sensor_lines(samples: Json, working: list[str]) -> list[Line]:
-    lines: list[Line] = []
-    times = _numbers(samples.get("t"))
-    if None in times:
-        return lines
-    for device in dict.fromkeys([*working, "cpu"]):
-        series = sampled.mapping(samples.get(device))
-        for sensor in SENSORS if device in working else ("load_pct",):
-            readings = _numbers(series.get(sensor))
-            if readings.count(None) < len(readings) == len(times):
-                lines.append((sensor, device, times, readings))
-    return lines
-
-
-def _numbers(values: object) -> list[Any]:
-    """Samples come from a host, so whatever is not a number is a gap."""
-    listed = sampled.listing(values)
-    with suppress(TypeError, OverflowError):
-        if sum(map(abs, listed)) < ABSURD:  # the usual case, and much quicker
-            return listed
-    return [sampled.number(value) for value in listed]
+def _sensor_lines(samples: Samples, devices: list[str]) -> list[Line]:
+    drawn = [name for name, series in SERIES.items() if series.drawn]
+    columns = ((name, device, samples.column(device, name)) for device in devices for name in drawn)
+    return [
+        (name, device, samples.times, column)
+        for name, device, column in columns
+        if sampled.has_readings(column)
+    ]
 
 
 def _trace(trial: Trial, lines: list[Line], throttled: Sequence[Sequence[float]], most: int) -> Json:
-    """Times are whole milliseconds from the trial's start, which are short and quick to write."""
+    """One trial's lines, thinned. Times are whole milliseconds from its start, which keeps the page small."""
     start = min(times[0] for _, _, times, _ in lines)
     thinned: list[list[Any]] = []
     for panel, device, times, readings in lines:
         kept = extremes(readings, most)
         values = [readings[i] for i in kept]
-        if panel == "rate":  # sensors come rounded
+        if panel == RATE:  # sensors come rounded
             values = [rounded(value, 4) for value in values]
         thinned.append([panel, device, [int((times[i] - start) * 1000) for i in kept], values])
     return {

@@ -10,6 +10,7 @@ from ..agent import stats
 from ..agent.protocol.notice import Notice
 from ..agent.protocol.probe import Probe
 from ..agent.protocol.record import Malformed
+from ..agent.protocol.samples import Samples, parse_span, parse_steps
 from ..errors import HostError
 from ..records import FAILURES, Cell, Json, Status, Trial, format_params
 from ..redact import Secrets
@@ -152,8 +153,11 @@ class Collector:
             raise HostError("the host sent a trial of more than 8 MB")
         fields = given.model_dump(exclude={"cell", "status", "value", "trace"})
         fields["warnings"] = [Notice.parse(warning) for warning in given.warnings]
+        fields["span"] = parse_span(given.span, lenient=True)
+        fields["steps"] = parse_steps(given.trace.steps, lenient=True)
+        fields["samples"] = Samples.parse(given.trace.samples, lenient=True)
         value = given.value if good else None
-        return Trial(status=Status(given.status), value=value, **fields, **dict(given.trace))
+        return Trial(status=Status(given.status), value=value, log=given.trace.log, **fields)
 
 
 def _title(cell: Cell) -> str:

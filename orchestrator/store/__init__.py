@@ -78,8 +78,7 @@ class Store(Database):
         with self.reading() as db:
             for row in db.execute(f"SELECT * FROM traces WHERE cell {_AMONG}", (ids,)):
                 if trial := trials.get((row["cell"], row["number"])):
-                    trial.steps, trial.samples = json.loads(row["steps"]), json.loads(row["samples"])
-                    trial.log = row["log"]
+                    rows.read_trace(row, trial)
 
     def add_run(self, run: Run, cells: Iterable[Cell]) -> bool:
         """Writes a finished run whole, and gives it and its cells ids. False if it is there already."""

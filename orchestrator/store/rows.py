@@ -10,6 +10,7 @@ from typing import Any
 from ..agent.protocol.environment import Installed
 from ..agent.protocol.notice import Notice
 from ..agent.protocol.probe import Probe
+from ..agent.protocol.samples import Samples, parse_span, parse_steps
 from ..records import Cell, Machine, RentedBox, Run, Status, Trial
 
 RUN_COLUMNS = "id, uid, started, finished, label, quick, suite, source, bill_usd"
@@ -108,10 +109,16 @@ def read_trial(row: sqlite3.Row) -> Trial:
         value=row["value"],
         seconds=row["seconds"],
         reason=row["reason"],
-        span=row["span"] and json.loads(row["span"]),
+        span=row["span"] and parse_span(json.loads(row["span"]), lenient=True),
         details=json.loads(row["details"]),
         warnings=_read_notices(row["warnings"]),
     )
+
+
+def read_trace(row: sqlite3.Row, trial: Trial) -> None:
+    trial.steps = parse_steps(json.loads(row["steps"]), lenient=True)
+    trial.samples = Samples.parse(json.loads(row["samples"]), lenient=True)
+    trial.log = row["log"]
 
 
 @lru_cache(maxsize=1024)

@@ -1,14 +1,5 @@
 // One entry's charts: its trials end to end with a panel per sensor, and where a step's time goes.
 
-const PANELS = {
-  rate: "Step rate, items/s",
-  temperature_c: "Temperature, °C",
-  clock_mhz: "Clock, MHz",
-  power_w: "Power, W",
-  fan_pct: "Fan, %",
-  load_pct: "Load, %",
-};
-
 function timelineChart(box, timeline) {
   const lines = new Map();
   const [shapes, annotations] = [[], []];
@@ -30,26 +21,26 @@ function timelineChart(box, timeline) {
     heading(`${start ? "" : "trial "}${trial.trial}`, { x: start, yref: "paper", y: 1 });
     start += trial.ms / 1000 || 1;
   }
-  const panels = Object.keys(PANELS).filter((panel) => [...lines.values()].some((line) => line.panel === panel));
+  const panels = data.panels.filter(({ name }) => [...lines.values()].some((line) => line.panel === name));
   const devices = [...new Set([...lines.values()].map((line) => line.device))].filter(Boolean);
-  const yAxis = (panel) => (panels.indexOf(panel) ? panels.indexOf(panel) + 1 : "");
+  const yAxes = new Map(panels.map(({ name }, i) => [name, i ? i + 1 : ""]));
   const layout = {
     height: 90 + 105 * panels.length, shapes, annotations, hovermode: "x", margin: { l: 4, r: 4, t: 22, b: 4 },
     showlegend: devices.length > 1, legend: { orientation: "h", x: 1, xanchor: "right", y: 1.04, yanchor: "bottom" },
-    xaxis: axis("seconds", { anchor: `y${yAxis(panels.at(-1))}`, range: [0, start], showgrid: false, zeroline: false }),
+    xaxis: axis("seconds", { anchor: `y${yAxes.get(panels.at(-1).name)}`, range: [0, start], showgrid: false, zeroline: false }),
   };
-  panels.forEach((panel, i) => {
+  panels.forEach(({ name, title, unit }, i) => {
     const top = 1 - (i + 0.24) / panels.length;
-    const rangemode = panel === "temperature_c" ? "normal" : "tozero";
-    layout[`yaxis${yAxis(panel)}`] = axis("", { domain: [Math.max(0, 1 - (i + 0.96) / panels.length), top], nticks: 4, rangemode, ...(panel.endsWith("_pct") && { range: [0, 105] }) });
-    heading(`<b>${PANELS[panel]}</b>`, { xref: "paper", x: 0, yref: "paper", y: top, font: { color: colour("ink") } });
+    const rangemode = unit === "°C" ? "normal" : "tozero";
+    layout[`yaxis${yAxes.get(name)}`] = axis("", { domain: [Math.max(0, 1 - (i + 0.96) / panels.length), top], nticks: 4, rangemode, ...(unit === "%" && { range: [0, 105] }) });
+    heading(`<b>${title}, ${unit}</b>`, { xref: "paper", x: 0, yref: "paper", y: top, font: { color: colour("ink") } });
   });
   const inLegend = new Set([""]);
   plot(box, [...lines.values()].map(({ panel, device, x, y }) => {
     const showlegend = !inLegend.has(device);
     inLegend.add(device);
     return {
-      x, y, name: label(device), legendgroup: device, showlegend, yaxis: `y${yAxis(panel)}`,
+      x, y, name: label(device), legendgroup: device, showlegend, yaxis: `y${yAxes.get(panel)}`,
       mode: x.length < 12 * timeline.length ? "lines+markers" : "lines", marker: { size: 4 },
       line: { width: 1.5, color: device ? seriesColour(devices.indexOf(device)) : colour("ink") },
     };

@@ -1,5 +1,6 @@
 """Why one is slower: measured before suspected, and nothing that points the other way."""
 
+from orchestrator.agent.protocol.samples import Samples
 from orchestrator.analysis.explain import causes
 from orchestrator.analysis.results import Result
 from tests.rig.history import History, machine
@@ -107,7 +108,7 @@ def test_the_sensors_are_those_of_the_card_that_was_used_while_it_worked():
         made = cell(device="gpu0", probe={"gpus": cards}, details={"gpu_uuids": ["GPU-b"]})
         busy = {name: [value] * 9 for name, value in readings.items()}
         made.trials[0].span = [0, 8]
-        made.trials[0].samples = {"t": list(range(9)), "gpu0": {"load_pct": [0] * 9}, "gpu1": busy}
+        made.trials[0].samples = Samples(list(range(9)), {"gpu0": {"load_pct": [0] * 9}, "gpu1": busy})
         return made
 
     dozing, awake = (run(idle_width=width, pcie_width=16, load_pct=99) for width in (1, 16))

@@ -3,6 +3,8 @@
 import pytest
 
 from orchestrator.agent.cluster import merged_record
+from orchestrator.agent.protocol.notice import Notice
+from orchestrator.agent.protocol.samples import Samples
 from orchestrator.analysis import peak
 from orchestrator.analysis.results import Result
 
@@ -29,12 +31,13 @@ def result(*parts):
         values=[150], probe=PROBE, details=record["details"], params=params, workload="linpack"
     )
     trial = cell.trials[0]
-    trial.span, trial.samples, trial.warnings = record["span"], record["trace"]["samples"], record["warnings"]
+    trial.span, trial.samples = record["span"], Samples.parse(record["trace"]["samples"], lenient=True)
+    trial.warnings = [Notice.parse(warning) for warning in record["warnings"]]
     return Result(cell)
 
 
 def said(judged):
-    return {warning["kind"]: warning["message"] for warning in judged.warnings}
+    return {warning.kind: warning.message for warning in judged.warnings}
 
 
 def test_energy_prices_and_peak_count_every_node():
@@ -52,6 +55,7 @@ def test_a_slow_shared_or_throttled_follower_is_named():
     judged = result(part("a"), part("b"), troubled)
     assert said(judged)["shared"].startswith("c: ") and said(judged)["slow-node"].startswith("c takes 1.50")
     assert judged.throttle.kind == "quota" and judged.throttle.evidence.startswith("c: ")
+    assert judged.throttle.node == "c" and judged.throttle.throttled
     assert judged.throttle.spans == {1: [(0, 10)]}  # on the first node's clock
 
 

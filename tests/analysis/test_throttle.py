@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator.agent.protocol.probe import Probe
+from orchestrator.agent.protocol.record import to_json
+from orchestrator.agent.protocol.samples import Samples, parse_steps
 from orchestrator.analysis import energy, fairness, peak
 from orchestrator.analysis.throttle import judge
 from orchestrator.records import Cell, Machine, Run, Status, Trial
@@ -25,11 +28,11 @@ def cell(device="gpu0", *, span=(0, 20), steps=(), facts=None, details=None, **s
         for name, series in series_by_device.items()
     }
     trial = Trial(1, Status.OK, 100.0, 20, span=list(span), details=details or {}, steps=list(steps))
-    trial.samples = {"t": list(range(21)), **samples}
+    trial.samples = Samples(list(range(21)), samples)
     probe = {"cpu": {"usable_threads": 8}, "gpus": [VEGA, {"uuid": "GPU-b"}], **(facts or {})}
     return Cell(
         Run(1, "u", 0),
-        Machine("box", probe),
+        Machine("box", Probe.parse(probe, lenient=True)),
         device,
         "linpack",
         "1",
@@ -43,7 +46,7 @@ def cell(device="gpu0", *, span=(0, 20), steps=(), facts=None, details=None, **s
 
 
 def kinds(made):
-    return [warning["kind"] for warning in fairness.warnings(made)]
+    return [warning.kind for warning in fairness.warnings(made)]
 
 
 def test_the_vega_story():
@@ -276,13 +279,16 @@ def test_nothing_that_a_host_sends_breaks_a_verdict(series, facts, times, odd):
             facts={"cpu": facts, "memory": facts, "gpus": [facts]},
             details={"gpu_uuids": odd},
         )
-        made.trials[0].steps = [odd, [1, odd, odd]]
-        made.trials[0].samples = {
+        made.trials[0].steps = parse_steps([odd, [1, odd, odd]], lenient=True)
+        sent = {
             "t": times,
             "cpu": series,
             "gpu0": series if odd else odd,
             "warnings": [odd, {"kind": odd}],
         }
+        made.trials[0].samples = Samples.parse(sent, lenient=True)
         verdict, used = judge(made), energy.measure(made)
         assert verdict.share is None or 0 <= verdict.share <= 1
-        assert json.dumps([fairness.warnings(made), used and used.joules, peak.share(made)], allow_nan=False)
+        assert json.dumps(
+            to_json([fairness.warnings(made), used and used.joules, peak.share(made)]), allow_nan=False
+        )

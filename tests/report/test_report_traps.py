@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from orchestrator.agent.protocol.samples import NodeSamples
 from orchestrator.records import Status
 from orchestrator.report import ranking, value
 
@@ -167,9 +168,9 @@ def two_nodes(history):
     }
     cell = history.add(machine("hpc", "A100"), "bert", 100, params={"nodes": 2}, details=details, seconds=20)
     for trial in cell.trials:
-        samples = trial.samples | {"t": [at + 500 for at in trial.samples["t"]]}
-        node = {"probe": machine("x", "V100").probe, "span": [at + 500 for at in trial.span]}
-        trial.samples["nodes"] = {"rack1n2": node | {"samples": samples}}
+        samples = trial.samples.replace(times=[at + 500 for at in trial.samples.times], nodes={})
+        span = [at + 500 for at in trial.span]
+        trial.samples.nodes["rack1n2"] = NodeSamples(machine("x", "V100").probe, span, samples)
     history.save()
 
 

@@ -5,6 +5,8 @@ import time
 import uuid
 from dataclasses import replace
 
+from orchestrator.agent.protocol.probe import Probe
+from orchestrator.agent.protocol.samples import Samples
 from orchestrator.records import Cell, Machine, Run, Status, Trial
 
 DAY = 86400
@@ -31,7 +33,7 @@ def machine(name, gpu=None, cards=1, cpu="Intel Core i9-7900X", driver="550.54",
         ],
         "warnings": [],
     }
-    return Machine(name, probe, **facts)
+    return Machine(name, Probe.parse(probe), **facts)
 
 
 class History:
@@ -105,11 +107,9 @@ class History:
             "power_w": [wobble(watts * (0.8 if slow else 1), 3) for slow in slowed],
             "fan_pct": [40 for _ in moments],
         }
-        trial.samples = {
-            "t": [start + i for i in moments],
-            "cpu": {"load_pct": [wobble(6, 0.5) for _ in moments]},
-        }
-        trial.samples.update({f"gpu{i}": series for i in cell.gpu_indexes} or {"cpu": series})
+        devices = {"cpu": {"load_pct": [wobble(6, 0.5) for _ in moments]}}
+        devices.update({f"gpu{i}": series for i in cell.gpu_indexes} or {"cpu": series})
+        trial.samples = Samples([start + i for i in moments], devices)
         rates = [abs(trial.value) * wobble(75 if slow else 100, 1) / 100 for slow in slowed]
         trial.steps = [[start + i, 1.0, round(rates[i], 2)] for i in moments[1:]]
 

@@ -3,6 +3,7 @@
 import itertools
 import uuid
 
+from orchestrator.agent.protocol.probe import Probe
 from orchestrator.records import Cell, Machine, Run, Status, Trial
 
 _clock = itertools.count(1_700_000_000, 100)
@@ -17,7 +18,13 @@ def cell(
     trials = [Trial(n, Status.OK, value, 12.0, details=details or {}) for n, value in enumerate(values, 1)]
     defaults = {"device": "cpu", "workload": "bert", "version": "1", "params": {}, "unit": "tokens/s"}
     fields = {**defaults, "metric": "throughput", "status": Status.OK, **fields}
-    return Cell(run, Machine(host, probe), higher_is_better=fields["unit"] != "s", trials=trials, **fields)
+    return Cell(
+        run,
+        Machine(host, probe and Probe.parse(probe)),
+        higher_is_better=fields["unit"] != "s",
+        trials=trials,
+        **fields,
+    )
 
 
 def keep(orch, *cells):

@@ -3,6 +3,8 @@
 import time
 import uuid
 
+from orchestrator.agent.protocol.probe import Probe
+from orchestrator.agent.protocol.samples import Samples
 from orchestrator.records import Cell, Machine, Run, Status, Trial
 
 DAY = 86400
@@ -36,14 +38,17 @@ def cell(host, value, device="gpu0", workload="linpack", machine=None, samples=N
     fields = {"version": "1", "params": {"n": "auto"}, "higher_is_better": True, "unit": "GFLOPS", **fields}
     return Cell(
         run=None,
-        machine=Machine(host, None if unseen else machine or probe(), rental=fields.pop("rental", None)),
+        machine=Machine(
+            host, None if unseen else Probe.parse(machine or probe()), rental=fields.pop("rental", None)
+        ),
         device=None if unseen else device,
         workload=workload,
         metric="speed",
         status=status,
         reason=None if status is Status.OK else fields.pop("reason", f"it was {status}"),
         trials=[
-            Trial(n, Status.OK, v, 30, span=[0, 30], samples=samples or {}) for n, v in enumerate(values)
+            Trial(n, Status.OK, v, 30, span=[0, 30], samples=Samples.parse(samples or {}))
+            for n, v in enumerate(values)
         ],
         **fields,
     )

@@ -133,7 +133,7 @@ def test_events_give_the_timed_span_and_the_steps(orch):
     (trial,) = stored(orch)[0].trials
     assert 0 < trial.value < trial.seconds - 0.6
     assert [step[1:] for step in trial.steps] == [[0.3, 6]]
-    assert trial.samples["t"][0] <= trial.span[0] < trial.span[1] <= trial.samples["t"][-1]
+    assert trial.samples.times[0] <= trial.span[0] < trial.span[1] <= trial.samples.times[-1]
 
 
 def test_trials_go_in_rounds_until_they_are_precise(orch):

@@ -37,7 +37,7 @@ def read(store):
 
 
 def size(made):
-    return len(json.dumps([(trial.samples, trial.steps) for trial in made.trials]))
+    return len(json.dumps([(trial.samples.to_json(), trial.steps) for trial in made.trials]))
 
 
 def test_old_traces_shrink_and_every_verdict_stands(orch):

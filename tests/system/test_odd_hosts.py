@@ -90,7 +90,7 @@ def test_a_clock_that_is_years_off(orch, sshd):
     (cell,) = stored(orch)
     (trial,) = cell.trials
     assert 0.3 <= trial.value < 60
-    assert trial.samples["t"][0] <= trial.span[0] < cell.run.started - 2 * 365 * 86400
+    assert trial.samples.times[0] <= trial.span[0] < cell.run.started - 2 * 365 * 86400
 
 
 def test_files_are_private_and_secrets_stay_out_of_sight(orch, sshd):

@@ -75,10 +75,10 @@ def test_hpl_and_torchrun_span_two_nodes(orch, slurm):
     store = orch.store()
     store.load_traces(cells := store.cells())
     for cell in cells[1:]:
-        second = cell.trials[0].samples["nodes"]["n2"]
-        assert second["samples"]["t"][0] < second["span"][0] < second["span"][1] <= second["samples"]["t"][-1]
+        second = cell.trials[0].samples.nodes["n2"]
+        assert second.samples.times[0] < second.span[0] < second.span[1] <= second.samples.times[-1]
     # Slurm, not our agent, started the rank on n2. Its work is no stranger's.
-    cpu = cells[1].trials[0].samples["nodes"]["n2"]["samples"]["cpu"]
+    cpu = cells[1].trials[0].samples.nodes["n2"].samples.devices["cpu"]
     pairs = [pair for pair in zip(cpu["load_pct"], cpu["others_cores"], strict=True) if None not in pair]
     assert max(load / 100 - others for load, others in pairs) > 0.08
     orch("report", "--out", "report.html")

@@ -1,0 +1,175 @@
+"""What the hardware did during a trial. docs/telemetry.md lists the series.
+
+Format 1 stored samples unchecked. So a lenient parse takes any JSON, and what is not a number is a gap.
+"""
+
+from __future__ import annotations
+
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from .probe import Probe
+from .record import Json, Malformed, Record
+
+if TYPE_CHECKING:
+    from typing import Callable, Self, TypeAlias, TypeVar
+
+    T = TypeVar("T")
+
+Column: TypeAlias = "list[float | None]"
+
+ABSURD = 1e15  # no reading or time is this large, and products of smaller ones stay finite
+_NUMBERS = frozenset({int, float})
+_READINGS = _NUMBERS | {type(None)}
+
+
+class SamplerWarning(Record):
+    kind: str
+    message: str
+    device: str | None = None
+
+
+class Samples(Record):
+    """Each sample stands for the time since the one before it. The first is from just before the trial."""
+
+    times: list[float] = []  # in order
+    devices: dict[str, dict[str, Column]] = {}  # "cpu", "gpu0"...; every series is as long as `times`
+    warnings: list[SamplerWarning] = []
+    nodes: dict[str, NodeSamples] = {}  # the other machines of a trial that spanned several
+
+    def __bool__(self) -> bool:
+        return bool(self.times or self.warnings or self.nodes)
+
+    def column(self, device: str, series: str) -> Column:
+        """Empty if the device has no such series."""
+        return self.devices.get(device, {}).get(series, [])
+
+    def to_json(self) -> Json:
+        if not self:
+            return {}
+        data = {"t": self.times, **self.devices, "warnings": [warning.to_json() for warning in self.warnings]}
+        nodes = {name: node.to_json() for name, node in self.nodes.items()}
+        return {**data, "nodes": nodes} if nodes else data
+
+    @classmethod
+    def parse(cls, data: object, lenient: bool = False) -> Self:
+        fields = dict(_container(dict, data, lenient))
+        times = _within("t", _parse_times, fields.pop("t", []), lenient)
+        warnings = _within("warnings", _parse_warnings, fields.pop("warnings", []), lenient)
+        nodes = _values(NodeSamples.parse, fields.pop("nodes", {}), lenient)
+        devices = {}
+        for device, series in fields.items():
+            columns = _within(device, _parse_columns, series, lenient)
+            devices[device] = {name: column for name, column in columns.items() if len(column) == len(times)}
+        return cls(times, devices, warnings, nodes)
+
+
+class NodeSamples(Record):
+    """What a trial keeps of each node but the first. Its times are on that node's clock."""
+
+    probe: Probe | None = None
+    span: list[float] | None = None
+    samples: Samples = Samples()
+
+    def to_json(self) -> Json:
+        return {**super().to_json(), "probe": self.probe.to_json() if self.probe else {}}
+
+    @classmethod
+    def parse(cls, data: object, lenient: bool = False) -> Self:
+        fields = _container(dict, data, lenient)
+        probe = _container(dict, fields.get("probe"), lenient, "probe")
+        return cls(
+            Probe.parse(probe, lenient=True) if probe else None,
+            _within("span", parse_span, fields.get("span"), lenient),
+            _within("samples", Samples.parse, fields.get("samples"), lenient),
+        )
+
+
+def parse_span(data: object, lenient: bool = False) -> list[float] | None:
+    """The start and stop of a trial's timed part."""
+    if data is None:
+        return None
+    span: list[Any] = _parse_column(data, lenient)
+    if len(span) == 2 and None not in span:
+        return span
+    if lenient:
+        return None
+    raise Malformed
+
+
+def parse_steps(data: object, lenient: bool = False) -> list[list[float]]:
+    """A workload's steps, each [end, seconds, items]. A step with a gap in it is left out."""
+    steps = _container(list, data, lenient)
+    triples = {*map(type, steps)} <= {list} and {*map(len, steps)} <= {3}
+    if triples and _all_sound(list(chain.from_iterable(steps)), _NUMBERS):
+        return steps
+    if not triples and not lenient:
+        raise Malformed
+    rows: list[Any] = [_parse_column(step, lenient) for step in steps]
+    return [row for row in rows if len(row) == 3 and None not in row]
+
+
+def reading(value: Any) -> float | None:
+    """`value` if it is a number that a sensor could have given."""
+    return value if type(value) in _NUMBERS and abs(value) < ABSURD else None
+
+
+def _all_sound(values: list[Any], types: frozenset[type]) -> bool:
+    """The fast path: a report parses thousands of traces, and this runs no Python for each value."""
+    try:
+        return types.issuperset(map(type, values)) and sum(map(abs, filter(None, values))) < ABSURD
+    except OverflowError:
+        return False
+
+
+def _parse_column(data: object, lenient: bool) -> Column:
+    values = _container(list, data, lenient)
+    if _all_sound(values, _READINGS):
+        return values
+    if not lenient and not _READINGS.issuperset(map(type, values)):
+        raise Malformed
+    return [reading(value) for value in values]
+
+
+def _parse_columns(data: object, lenient: bool) -> dict[str, Column]:
+    return _values(_parse_column, data, lenient)
+
+
+def _parse_times(data: object, lenient: bool) -> list[float]:
+    """Empty unless all are known and in order: no reading could be placed."""
+    times: list[Any] = _parse_column(data, lenient)
+    if None in times and not lenient:
+        raise Malformed
+    return times if None not in times and times == sorted(times) else []
+
+
+def _parse_warnings(data: object, lenient: bool) -> list[SamplerWarning]:
+    warnings = []
+    for warning in _container(list, data, lenient):
+        try:
+            warnings.append(SamplerWarning.parse(warning, lenient=True))
+        except Malformed:
+            if not lenient:
+                raise
+    return warnings
+
+
+def _values(parse: Callable[[Any, bool], T], data: object, lenient: bool) -> dict[str, T]:
+    items = _container(dict, data, lenient).items()
+    return {key: _within(key, parse, item, lenient) for key, item in items}
+
+
+def _container(kind: type, data: object, lenient: bool, *path: str) -> Any:
+    """`data` if it is that kind of container. Leniently, anything else is an empty one."""
+    if isinstance(data, kind):
+        return data
+    if lenient:
+        return kind()
+    raise Malformed(*path)
+
+
+def _within(key: str, parse: Callable[[Any, bool], T], data: object, lenient: bool) -> T:
+    try:
+        return parse(data, lenient)
+    except Malformed as error:
+        raise Malformed(key, *error.path) from None
