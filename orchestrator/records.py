@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from .agent import stats
 from .agent.protocol.environment import Installed
@@ -85,10 +85,38 @@ class Run:
     suite: str | None = None
     source: str | None = None  # the file it was imported from
     bill_usd: float | None = None  # estimate for everything rented, failed boxes included
+    corrected: float | None = field(default=None, compare=False)  # from the store, if a clock jumped
+
+    @property
+    def time(self) -> float:
+        """When it started, corrected so that a later run never has an earlier time. See store/order.py."""
+        return self.started if self.corrected is None else self.corrected
+
+    @property
+    def recency(self) -> tuple[float, int]:
+        """Of two runs, the later has the greater. Never compare `started`: clocks jump."""
+        return self.time, self.id
 
     @property
     def name(self) -> str:
         return f"{self.id:04d}"
+
+
+class Case(NamedTuple):
+    """What was measured. Cells are ranked together only if it is equal."""
+
+    workload: str
+    version: str
+    params: tuple[tuple[str, str], ...]  # names and values as text, sorted
+    quick: bool
+
+    @classmethod
+    def of(cls, workload: str, version: str, params: Params, quick: bool) -> "Case":
+        return cls(workload, version, tuple(sorted((k, format_value(v)) for k, v in params.items())), quick)
+
+    @property
+    def in_any_version(self) -> "Case":
+        return Case(self.workload, "", self.params, self.quick)
 
 
 @dataclass(slots=True)
@@ -152,10 +180,13 @@ class Cell:
         return cards_of(self.device)
 
     @property
-    def case(self) -> tuple[str, str, tuple[tuple[str, str], ...], bool]:
-        """Cells are ranked together only if this is equal."""
-        params = tuple(sorted((name, format_value(value)) for name, value in self.params.items()))
-        return self.workload, self.version, params, self.run.quick
+    def case(self) -> Case:
+        return Case.of(self.workload, self.version, self.params, self.run.quick)
+
+    @property
+    def never_saw_host(self) -> bool:
+        """It ended before its host was probed. A table's figure has no device either, but is no such cell."""
+        return self.device is None and not self.trials and self.status is not Status.SKIPPED
 
 
 def _mean_time(own: Any, of_trials: list[Any]) -> Any:

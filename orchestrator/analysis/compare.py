@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ..agent import stats
-from ..records import Cell, format_value
+from ..records import Case, Cell, format_value
 from . import targets
 from .results import Result
-from .targets import Case
 
 TIE_MARGIN = 0.03  # a tie is a speed-up whose whole interval lies this close to 1
 
@@ -81,10 +80,8 @@ def _no_score(cell: Cell) -> str | None:
 
 def _nearest(cell: Cell, baselines: Iterable[Result]) -> Result | None:
     same_workload = (b for b in baselines if b.cell.workload == cell.workload)
-    return min(
-        same_workload,
-        key=lambda b: (len(_changed_params(cell, b.cell)), -b.cell.run.started),
-        default=None,
+    return max(
+        same_workload, key=lambda b: (-len(_changed_params(cell, b.cell)), b.cell.run.recency), default=None
     )
 
 

@@ -1,11 +1,10 @@
 """A cell together with everything that is judged of it."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..agent import stats
-from ..records import Cell, Json, Status
+from ..records import Cell, Json
 
 if TYPE_CHECKING:
     from .energy import Energy
@@ -81,18 +80,3 @@ class Result:
         price = self.prices[1]
         seconds = [trial.seconds for trial in self.cell.trials if trial.seconds is not None]
         return price * sum(seconds) / 3600 if price is not None and seconds else None
-
-
-def latest(cells: Iterable[Cell]) -> list[Cell]:
-    """The newest attempt per host, label, device and case, from cells given oldest first.
-
-    An attempt on a host that was never seen has no device, and is newer than those on any device.
-    """
-    newest: dict[tuple[object, ...], dict[str | None, Cell]] = {}
-    for cell in cells:
-        by_device = newest.setdefault((cell.host, cell.label, cell.case), {})
-        if cell.device is None and cell.status is not Status.OK:
-            by_device.clear()
-        by_device.pop(None, None)
-        by_device[cell.device] = cell
-    return [cell for by_device in newest.values() for cell in by_device.values()]

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from ..errors import BadInput
-from ..records import Cell, format_params
+from ..records import Case, Cell, format_params
 from .results import Result
-
-Case = tuple[str, str, tuple[tuple[str, str], ...], bool]  # see Cell.case
 
 
 def spell(host: str, device: str | None = None, label: str | None = None) -> str:
@@ -48,6 +46,7 @@ def resolve(target: str, results: Iterable[Result]) -> dict[Case, Result]:
         by_workload[result.cell.workload].append(result)
     chosen: dict[Case, Result] = {}
     for candidates in by_workload.values():
+        candidates.sort(key=lambda result: result.cell.run.recency, reverse=True)
         candidates.sort(key=_preference)
         on_gpu = bool(candidates[0].cell.gpu_indexes)
         for result in candidates:
@@ -61,9 +60,10 @@ def _spelling(cell: Cell, with_device: bool, with_label: bool) -> str:
     return spell(cell.host, cell.device if with_device else None, cell.label if with_label else None)
 
 
-def _preference(result: Result) -> tuple[bool, bool, int, list[int], float]:
-    cards = result.cell.gpu_indexes
-    return not result.cell.values, not cards, len(cards), cards, -result.cell.run.started
+def _preference(result: Result) -> tuple[bool, bool, bool, int, list[int]]:
+    """A table's figure names no device and has only the date of its import, so what was measured wins."""
+    cell, cards = result.cell, result.cell.gpu_indexes
+    return not cell.values, not cards, not cell.device, len(cards), cards
 
 
 def _no_match(target: str, results: list[Result]) -> str:

@@ -7,8 +7,9 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from ..analysis import targets
+from ..analysis.attempts import latest
 from ..analysis.compare import TIE_MARGIN, Comparison, against
-from ..analysis.results import Result, latest
+from ..analysis.results import Result
 from ..records import Json
 from ..text import clean, number
 from .context import Workspace, out, print_json

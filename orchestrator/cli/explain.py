@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from ..analysis import targets
+from ..analysis.attempts import latest
 from ..analysis.compare import TIE_MARGIN, Verdict, against, compare
 from ..analysis.explain import SAME_WORK, causes
-from ..analysis.results import Result, latest
+from ..analysis.results import Result
 from ..errors import BadInput
 from ..text import clean, number
 from .context import Workspace, out

@@ -80,7 +80,7 @@ def document(results: Iterable[Result], secrets: Secrets) -> Json:
 
 def _run(run: Run) -> Json:
     fields = asdict(run)
-    del fields["id"]
+    del fields["id"], fields["corrected"]
     return {"run": run.name, **fields, "hosts": {}}
 
 

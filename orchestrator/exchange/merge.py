@@ -7,25 +7,29 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..agent.protocol.probe import Probe
-from ..analysis.results import latest
-from ..analysis.targets import Case
 from ..errors import BadInput
-from ..records import Cell, Machine, Run, Status, Trial
-from ..store import Store
+from ..records import Case, Cell, Machine, Run, Status, Trial
+from ..store import Store, order
 from .scores import Row, Score
+
+_TABLE = "import-"  # starts the uid of a run that holds a table's figures
 
 
 def add_runs(store: Store, runs: list[tuple[Run, list[Cell]]], remarks: list[str]) -> list[Cell]:
     """Another store's runs. Returns the cells that were new."""
     added: list[Cell] = []
-    with store.transaction():
-        known = {run.uid for run in store.runs()}
+    with store.transaction() as db:
+        known = {run.uid: run for run in store.runs()}
         new = [(run, cells) for run, cells in runs if run.uid not in known]
         # A run is taken once, so taking it unfinished would shut out its later results.
         ended = [(run, cells) for run, cells in new if run.finished is not None]
         if len(ended) < len(new):
             remarks.append(f"Left out {len(new) - len(ended)} unfinished run(s). Export again once they end.")
         _keep_machines_apart(store, [cell for _, cells in ended for cell in cells], runs, remarks)
+        # An export lists its runs in their store's order.
+        order.keep(
+            db, [run for run, _ in runs if known.get(run.uid, run).source and run.finished is not None]
+        )
         for run, cells in ended:
             store.add_run(run, cells)
             added += cells
@@ -66,12 +70,12 @@ def add_rows(store: Store, rows: list[Row], source: str, remarks: list[str]) -> 
     """A table's figures, as one run. Returns the cells that were new."""
     now = time.time()
     run = Run(id=0, uid="", started=now, finished=now, source=source)
-    with store.transaction():
-        earlier = [cell for cell in store.cells() if cell.run.source and cell.machine.probe is None]
+    with store.transaction() as db:
+        earlier = [cell for cell in store.cells() if cell.run.uid.startswith(_TABLE)]
         by_row = [_cells(row, run) for row in rows]
         _name_rows(by_row, earlier, remarks)
         seen = {(cell.host, _figure(cell)) for cell in earlier}
-        shown = {(cell.host, cell.case): cell for cell in latest(earlier)}
+        shown = {(cell.host, cell.case): cell for cell in earlier}
         cells = [cell for row in by_row for cell in row]
         added = [
             cell
@@ -81,8 +85,12 @@ def add_rows(store: Store, rows: list[Row], source: str, remarks: list[str]) -> 
         _refuse_mixed_units(added, shown)
         _remark_on_changes(cells, added, shown, remarks)
         # From the content, so that two stores that took one table merge without doubles.
-        run.uid = "import-" + _digest(repr(sorted(repr((c.host, _figure(c))) for c in added)))[:24]
-        return added if added and store.add_run(run, added) else []
+        run.uid = _TABLE + _digest(repr(sorted(repr((c.host, _figure(c))) for c in added)))[:24]
+        if not added:
+            return []
+        # A table has only the date of its import, so it follows the earlier ones even if the clock went back.
+        order.keep(db, [*(each for each in store.runs() if each.uid.startswith(_TABLE)), run])
+        return added if store.add_run(run, added) else []
 
 
 def _cells(row: Row, run: Run) -> list[Cell]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..analysis.results import Result, latest
+from ..analysis import attempts
+from ..analysis.results import Result
 from ..records import Cell, Status, format_params
 from ..redact import Secrets
 
@@ -19,13 +20,9 @@ _GAUGES = {
 
 
 def current(cells: list[Cell]) -> list[Cell]:
-    """The newest finished attempt at each thing; an older workload version's series would never change."""
-    ended = latest([cell for cell in cells if cell.status is not Status.PENDING])
-    newest = {}
-    for cell in sorted(ended, key=lambda cell: (cell.run.started, cell.id)):
-        _, _, params, quick = cell.case
-        newest[cell.host, cell.label or "", cell.device, cell.workload, params, quick] = cell
-    return [cell for cell in newest.values() if cell.status is not Status.SKIPPED]
+    """The latest attempts that ended. An older workload version is left out: its series would not change."""
+    ended = attempts.current(cell for cell in cells if cell.status is not Status.PENDING)
+    return [cell for cell in ended if cell.status is not Status.SKIPPED]
 
 
 def as_text(results: Iterable[Result], secrets: Secrets) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
-from ..analysis import targets
+from ..analysis import attempts, targets
 from ..errors import BadInput
 from ..inventory.cron_expression import Expression
 from ..records import Cell
@@ -29,7 +29,7 @@ def findings(
     with store.reading():
         history = stored_history.read(store)
         accepted = [Acceptance(*note) for note in store.notes(_ACCEPTED).values()]
-        fleet = _current(history)
+        fleet = _current(store, history)
         for series in fleet:
             series.accepted_run = accepted_run(accepted, series.host, series.device, series.label)
         cell = _cell_reader(store, fleet)
@@ -75,21 +75,19 @@ def accept(store: Store, target: str) -> None:
     store.set_note(_ACCEPTED, target, [*known[target], max(visit.run for visit in history.visits[host])])
 
 
-def _current(history: History) -> list[Series]:
+def _current(store: Store, history: History) -> list[Series]:
     """Leaves out series that ended: an edited workload, a card that is gone, a failure before the probe."""
     hardware = {
         (host, v.label): v.hardware for host, visits in history.visits.items() for v in visits if v.hardware
     }
-    newest: dict[object, dict[str | None, Series]] = defaultdict(dict)
-    for series in sorted(history.series, key=lambda series: series.points[-1].time):
-        workload, _, params, quick = series.case
-        by_device = newest[series.host, series.label, workload, params, quick]
-        by_device.pop(None, None)
-        by_device[series.device] = series
+    last = store.cells(ids=[series.points[-1].cell for series in history.series])
+    # A failure before the probe is a finding of its own, and must not close those about the host's devices.
+    probed = [cell for cell in last if not cell.never_saw_host]
+    live = {cell.id for cell in attempts.current(last) + attempts.current(probed)}
     return [
         series
-        for by_device in newest.values()
-        for series in by_device.values()
+        for series in history.series
+        if series.points[-1].cell in live
         if not (now := hardware.get((series.host, series.label))) or now.model(series.device) == series.model
     ]
 

@@ -45,7 +45,7 @@ def find(
         )
         yield finding("isa", message, streak)
     for workload, least in expect.at_least.items():
-        for series in _judged([s for s in own if s.case[0] == workload and s.scored()]):
+        for series in _judged([s for s in own if s.case.workload == workload and s.scored()]):
             if found := _below(series, least, cell):
                 yield found
 
@@ -56,8 +56,8 @@ def _judged(candidates: list[Series]) -> list[Series]:
     The bound is for full results on GPUs. CPU results and quick ones count only where there are no others.
     """
     candidates = [s for s in candidates if s.device != "cpu"] or candidates
-    candidates = [s for s in candidates if not s.case[3]] or candidates
-    candidates.sort(key=lambda series: (series.scored()[-1].time, series.scored()[-1].score))
+    candidates = [s for s in candidates if not s.case.quick] or candidates
+    candidates.sort(key=lambda series: (series.scored()[-1].run, series.scored()[-1].score))
     return list({(series.label, series.device): series for series in candidates}.values())
 
 

@@ -11,12 +11,10 @@ _THROTTLE_LOOKBACK = 30  # each step back reads a cell's samples
 
 
 def unreachable(
-    host: str, visits: list[Visit], probed: float, accepted_run: int, cell: CellById
+    host: str, visits: list[Visit], probed_run: int, accepted_run: int, cell: CellById
 ) -> Finding | None:
     streak = list(takewhile(lambda visit: not visit.reached, reversed(visits)))
-    if streak and probed > streak[0].time:
-        return None
-    if not streak or streak[0].run <= accepted_run:
+    if not streak or streak[0].run <= accepted_run or streak[0].run < probed_run:
         return None
     message = _sentence(cell(streak[0].cell).reason or "No answer") + _repeats(len(streak))
     return Finding(host, None, None, None, "unreachable", message, streak[-1].time, cell=streak[0].cell)

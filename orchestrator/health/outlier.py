@@ -55,13 +55,13 @@ class _Twins:
         excused = 0.0
         if accepted:
             last_accepted = max(
-                p.time for own in self._points.values() for p in own if p.run <= series.accepted_run
+                p.run for own in self._points.values() for p in own if p.run <= series.accepted_run
             )
             excused = max(0.0, self._gap(series, accepted[0], last_accepted) or 0.0)
         # Once over the limit, it stays an outlier until it has made up half of that.
         first = None
         for point in reversed(points):
-            then = gap if point is points[-1] else self._gap(series, point, point.time)
+            then = gap if point is points[-1] else self._gap(series, point, point.run)
             deviation = max(noise, point.error, self._error) * math.sqrt(1 + 1 / (len(self._points) - 1))
             limit = max(self._limit, SIGNIFICANT * deviation)
             if then is None or then - excused < self._limit / 2:
@@ -70,16 +70,16 @@ class _Twins:
                 first = point
         return self._describe(series, gap, first, cell) if first else None
 
-    def _as_of(self, time: float) -> tuple[dict[Series, Point], float]:
-        """Each twin's newest point at that time, and their median."""
-        if time not in self._past:
-            counts = {s: bisect_right(own, time, key=lambda p: p.time) for s, own in self._points.items()}
+    def _as_of(self, run: float) -> tuple[dict[Series, Point], float]:
+        """Each twin's newest point as of that run, and their median."""
+        if run not in self._past:
+            counts = {s: bisect_right(own, run, key=lambda p: p.run) for s, own in self._points.items()}
             newest = {series: self._points[series][count - 1] for series, count in counts.items() if count}
-            self._past[time] = newest, median(map(_score, newest.values()))
-        return self._past[time]
+            self._past[run] = newest, median(map(_score, newest.values()))
+        return self._past[run]
 
-    def _gap(self, series: Series, point: Point, time: float) -> float | None:
-        newest, middle = self._as_of(time)
+    def _gap(self, series: Series, point: Point, run: float) -> float | None:
+        newest, middle = self._as_of(run)
         if len(newest) < 2:
             return None
         if len(newest) < _LARGE_GROUP:

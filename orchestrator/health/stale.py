@@ -21,11 +21,8 @@ def find(
     now: float,
 ) -> Iterator[Finding]:
     """`due_after(time, count)` gives the next times of the suite's schedule."""
-    ends = [run.finished or min(now, run.started + _LONGEST_RUN_SECONDS) for run in runs]
-    if not runs and installed is None:
-        return
-    due = due_after(max([*ends, installed or 0]), MISSED_PASSES)
-    if due[-1] <= now:
+    due = _missed(runs, installed, due_after, now)
+    if len(due) == MISSED_PASSES:
         last = f"last ran on {format_time(runs[-1].started)}" if runs else "has never run"
         message = (
             f"The suite {suite} {last}, though it was due on {format_time(due[0])} and since. "
@@ -35,13 +32,24 @@ def find(
         return
     for host in hosts:
         visits = history.visits.get(host)
-        seen = visits[-1].time if visits else 0
-        missed = [
-            run for run in runs if run.finished and run.started > seen and run.id in history.runs_of[host]
-        ]
+        seen = visits[-1].run if visits else 0
+        missed = [run for run in runs if run.finished and run.id > seen and run.id in history.runs_of[host]]
         if len(missed) >= MISSED_BY_ONE_HOST:
             message = (
                 f"No result in the last {len(missed)} runs of the suite {suite}: it was in use, or cut off "
                 f"by a cap. See `orch logs {missed[-1].name} --hosts {host}`, or choose another time."
             )
             yield Finding(host, None, None, None, "stale", message, missed[0].started, topic=suite)
+
+
+def _missed(
+    runs: list[Run], installed: float | None, due_after: Callable[[float, int], list[float]], now: float
+) -> list[float]:
+    """The first few times at which the suite was due since it last ran or was installed."""
+    ends = [run.finished or min(now, run.started + _LONGEST_RUN_SECONDS) for run in runs]
+    newest = max((moment for moment in [*ends, installed] if moment and moment <= now), default=None)
+    if newest is None:
+        return []
+    # The runs since then were misdated by a clock that jumped. Each is taken to have been on time.
+    misdated = ends[::-1].index(newest) if newest in ends else sum(end > now for end in ends)
+    return [due for due in due_after(newest, misdated + MISSED_PASSES)[misdated:] if due <= now]

@@ -45,7 +45,7 @@ def compare(matrix: Matrix) -> Specs:
 
 
 def _describe(rows: list[Row]) -> dict[str, str]:
-    seen = max(rows, key=lambda row: (row.machine.probe is not None, row.newest.run.started))
+    seen = max(rows, key=lambda row: (row.machine.probe is not None, row.newest.run.recency))
     used = defaultdict(set)
     for row in rows:
         for entry in row.entries.values():

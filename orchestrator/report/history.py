@@ -33,7 +33,7 @@ def changes(matrix: Matrix) -> list[Change]:
             states[entry.row.host, entry.row.device, column].append(entry)
     found = []
     for entries in states.values():
-        entries.sort(key=lambda entry: (entry.attempts[0].run.started, entry.attempts[0].id))
+        entries.sort(key=lambda entry: (entry.attempts[0].run.recency, entry.attempts[0].id))
         found += [Change(a, b, compare(b.result, a.result)) for a, b in pairwise(entries)]
     return sorted(found, key=lambda change: (change.after.row.id, change.after.column.id))
 
@@ -63,7 +63,7 @@ class Past:
             lines[entry.row.host].append(
                 {
                     "entry": entry.id,
-                    "t": [round(entry.attempts[i].run.started) for i in kept],
+                    "t": [round(entry.attempts[i].run.time) for i in kept],
                     "y": [rounded(values[i], 4) for i in kept],
                     "usual": rounded(self.usual(entry), 4),
                 }
@@ -77,7 +77,7 @@ class Past:
         for entry, values in self.values.items():
             host, usual = entry.row.host, self.usual(entry)
             for cell, value in zip(entry.attempts, values, strict=True):
-                when = day(cell.run.started)
+                when = day(cell.run.time)
                 if cell.status in FAILURES or cell.status is Status.UNREACHABLE:
                     trouble[host][when] = cell.status.value
                 elif value and usual and (speed := entry.column.speedup(value, usual)):

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from operator import attrgetter
 
-from ..analysis.targets import Case
+from ..analysis.attempts import by_version
 from ..inventory import Workload, catalog
-from ..records import Cell, Status, format_value
+from ..records import Case, Cell, Status, format_value
 from . import outdated
 from .matrix import DAY, Column, Entry, Matrix, Place, Row, Table, device_name, is_dated
 from .wording import natural
@@ -41,32 +41,17 @@ def _measure(cell: Cell) -> tuple[str, bool]:
 
 
 def _attempts(cells: list[Cell]) -> dict[tuple[Place, Case], list[Cell]]:
-    """Every attempt at each spot. Not reaching a host is an attempt on each device it was measured on."""
-    by_case: dict[tuple[str, str | None, Case], dict[str | None, list[Cell]]] = defaultdict(dict)
-    in_any_version: dict[tuple[object, ...], dict[str | None, None]] = defaultdict(dict)
-    for cell in cells:
-        case = cell.case
-        by_device = by_case[cell.host, cell.label, case]
-        devices = in_any_version[cell.host, cell.label, case[0], case[2:]]
-        if _never_seen(cell) and devices:
-            for device in devices:
-                by_device.setdefault(device, []).append(cell)
-            continue
-        if not _never_seen(cell):
-            devices[cell.device] = None
-        if cell.device and None in by_device and all(map(_never_seen, by_device[None])):
-            by_device[cell.device] = by_device.pop(None)
-        by_device.setdefault(cell.device, []).append(cell)
+    """Every attempt at each place and case."""
+    spots = by_version(cells)
     known: dict[tuple[str, str | None], set[str]] = defaultdict(set)
-    for (host, label, _), by_device in by_case.items():
-        known[host, label].update(filter(None, by_device))
+    for spot in spots:
+        known[spot.host, spot.label].update(filter(None, [spot.device]))
     attempts = {}
-    for (host, label, case), by_device in by_case.items():
-        for device, tried in by_device.items():
-            if _never_seen(tried[-1]) and not device and len(known[host, label]) == 1:
-                (device,) = known[host, label]  # the host's only row, rather than a second one
-            attempts[(host, label, device), case] = tried
-    return _without_replaced_versions(_without_absent_cards(attempts))
+    for (host, label, device, case), tried in spots.items():
+        if tried[-1].never_saw_host and not device and len(known[host, label]) == 1:
+            (device,) = known[host, label]  # the host's only row, rather than a second one
+        attempts[(host, label, device), case] = tried
+    return _without_absent_cards(attempts)
 
 
 def _without_absent_cards(
@@ -86,21 +71,6 @@ def _without_absent_cards(
         free = cpu in real and spot not in attempts and spot not in moved
         moved[spot if absent and free else (place, case)] = tried
     return moved
-
-
-def _never_seen(cell: Cell) -> bool:
-    return cell.device is None and not cell.trials and cell.status is not Status.SKIPPED
-
-
-def _without_replaced_versions(
-    attempts: dict[tuple[Place, Case], list[Cell]],
-) -> dict[tuple[Place, Case], list[Cell]]:
-    """An old version of a workload keeps its column only while some row has tried no newer one."""
-    newest: dict[tuple[object, ...], Case] = {}
-    for (place, case), tried in sorted(attempts.items(), key=lambda item: item[1][-1].run.started):
-        newest[place, case[0], case[2:], tried[-1].run.source] = case
-    current = set(newest.values())
-    return {spot: tried for spot, tried in attempts.items() if spot[1] in current}
 
 
 def _order_and_name(columns: list[Column], cells: list[Cell]) -> list[Column]:
@@ -141,9 +111,9 @@ def _name_rows(rows: list[Row], cells: list[Cell]) -> None:
     devices = defaultdict(set)
     for row in rows:
         devices[row.host, row.label].add(row.device)
-    newest = max((row.newest.run.started for row in rows if is_dated(row.newest)), default=0)
+    newest = max((row.newest.run.time for row in rows if is_dated(row.newest)), default=0)
     for row in rows:
-        row.is_older = is_dated(row.newest) and newest - row.newest.run.started > DAY
+        row.is_older = is_dated(row.newest) and newest - row.newest.run.time > DAY
         device = f":{row.device}" if row.device and len(devices[row.host, row.label]) > 1 else ""
         row.name = row.host + device + (f" ({row.label})" if row.label else "")
         row.down = last_status[row.host] is Status.UNREACHABLE

@@ -9,8 +9,7 @@ from pathlib import PurePath
 
 from ..agent.protocol.probe import Probe
 from ..analysis.results import Result
-from ..analysis.targets import Case
-from ..records import Cell, Json, Machine
+from ..records import Case, Cell, Json, Machine
 from . import wording
 
 Place = tuple[str, str | None, str | None]  # host, label, device
@@ -31,7 +30,7 @@ class Row:
 
     @cached_property
     def newest(self) -> Cell:
-        return max((entry.cell for entry in self.entries.values()), key=lambda cell: cell.run.started)
+        return max((entry.cell for entry in self.entries.values()), key=lambda cell: cell.run.recency)
 
     @cached_property
     def is_imported(self) -> bool:
@@ -41,7 +40,7 @@ class Row:
     def machine(self) -> Machine:
         """The host when it was last seen."""
         known = (cell for entry in self.entries.values() for cell in entry.attempts if cell.machine.probe)
-        return max(known, key=lambda cell: cell.run.started, default=self.newest).machine
+        return max(known, key=lambda cell: cell.run.recency, default=self.newest).machine
 
     @cached_property
     def hardware(self) -> str:
@@ -150,7 +149,7 @@ class Entry:
     @property
     def is_older(self) -> bool:
         """Measured well before the rest of its row."""
-        return is_dated(self.cell) and self.row.newest.run.started - self.cell.run.started > DAY
+        return is_dated(self.cell) and self.row.newest.run.time - self.cell.run.time > DAY
 
     @cached_property
     def badges(self) -> list[tuple[str, str]]:

@@ -32,5 +32,5 @@ def _in_any_version(entry: Entry) -> tuple[object, ...]:
     return entry.row.host, entry.row.label, workload, params, quick, entry.cell.run.source
 
 
-def _age(entry: Entry) -> tuple[float, int]:
-    return entry.cell.run.started, entry.cell.id
+def _age(entry: Entry) -> tuple[float, int, int]:
+    return *entry.cell.run.recency, entry.cell.id

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import health, report
-from ..analysis.results import latest
+from ..analysis.attempts import latest
 from ..errors import BadInput, OrchError
 from ..health.check import Finding
 from ..inventory import Inventory

@@ -16,7 +16,12 @@ def thin(store: Store, samples_days: int | None, logs_days: int | None, now: flo
     for run in store.runs():
         for what, days, work in (("samples", samples_days, _thin_samples), ("logs", logs_days, _remove_logs)):
             key = f"{run.id} {what}"
-            if days is not None and run.finished and run.finished < now - days * _DAY and key not in done:
+            if (
+                days is not None
+                and run.finished
+                and max(run.finished, run.time) < now - days * _DAY
+                and key not in done
+            ):
                 work(store, run)
                 store.set_note(_TOPIC, key, True)
 

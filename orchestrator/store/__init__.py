@@ -5,18 +5,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..errors import BadInput
-from ..records import Cell, Machine, Run
-from . import rows
+from ..records import Cell, Run
+from . import order, rows
 from .database import Database
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 class Store(Database):
+    _times_as_of: tuple[str, dict[int, float]] = ("", {})  # the uid of the last run added, and order.times
+
     def runs(self) -> list[Run]:
-        with self.reading() as db:
-            found = db.execute(f"SELECT {rows.RUN_COLUMNS} FROM runs ORDER BY started, id")
-            return [rows.read_run(row) for row in found]
+        """Oldest first."""
+        return sorted(self._runs("1").values(), key=lambda run: run.recency)
 
     def find_run(self, name: str) -> Run:
         """By number, or `last`: the newest one that was run here, else the newest import."""
@@ -24,7 +25,7 @@ class Store(Database):
         if not runs:
             raise BadInput(f"The store {self.folder} has no runs yet. Start one with `orch run --quick`.")
         if name == "last":
-            return max(runs, key=lambda run: (run.source is None, run.id))
+            return max(runs, key=lambda run: (run.source is None, run.recency))
         for run in runs:
             if name.lstrip("0") == str(run.id):
                 return run
@@ -37,39 +38,41 @@ class Store(Database):
         since: float | None = None,
         ids: Iterable[int] | None = None,
     ) -> list[Cell]:
-        """Oldest first, with their trials but not their traces."""
-        filters = {
-            "runs.id = ?": run.id if isinstance(run, Run) else run,
-            f"machines.name {_AMONG}": None if hosts is None else rows.dump(list(hosts)),
-            "runs.started >= ?": since,
-            f"cells.id {_AMONG}": None if ids is None else rows.dump(list(ids)),
-        }
-        used = {test: value for test, value in filters.items() if value is not None}
-        runs: dict[int, Run] = {}
-        machines: dict[int, Machine] = {}
-        cells: dict[int, Cell] = {}
+        """Oldest first, with their trials but not their traces. `since` is compared with `Run.time`."""
         with self.reading() as db:
-            for row in db.execute(
-                "SELECT cells.*, machines.run FROM cells JOIN machines ON machines.id = cells.machine "
-                f"JOIN runs ON runs.id = machines.run WHERE {' AND '.join(used) or 1} "
-                "ORDER BY runs.started, runs.id, machines.id, cells.id",
+            recent = None if since is None else [run.id for run in self.runs() if run.time >= since]
+            filters = {
+                "run = ?": run.id if isinstance(run, Run) else run,
+                f"run {_AMONG}": None if recent is None else rows.dump(recent),
+                f"name {_AMONG}": None if hosts is None else rows.dump(list(hosts)),
+                f"cells.id {_AMONG}": None if ids is None else rows.dump(list(ids)),
+            }
+            used = {test: value for test, value in filters.items() if value is not None}
+            found = db.execute(
+                "SELECT cells.*, run FROM cells JOIN machines ON machines.id = machine "
+                f"WHERE {' AND '.join(used) or 1} ORDER BY machine, cells.id",
                 list(used.values()),
-            ):
-                if row["run"] not in runs:
-                    found = db.execute(f"SELECT {rows.RUN_COLUMNS} FROM runs WHERE id = ?", (row["run"],))
-                    runs[row["run"]] = rows.read_run(found.fetchone())
-                if row["machine"] not in machines:
-                    found = db.execute(
-                        "SELECT name, facts, probes.probe FROM machines "
-                        "LEFT JOIN probes ON probes.id = machines.probe WHERE machines.id = ?",
-                        (row["machine"],),
-                    )
-                    machines[row["machine"]] = rows.read_machine(found.fetchone())
-                cells[row["id"]] = rows.read_cell(row, runs[row["run"]], machines[row["machine"]])
+            ).fetchall()
+            runs = self._runs(f"id {_AMONG}", rows.dump(list({row["run"] for row in found})))
+            query = (
+                "SELECT machines.id, name, facts, probes.probe FROM machines "
+                f"LEFT JOIN probes ON probes.id = machines.probe WHERE machines.id {_AMONG}"
+            )
+            wanted = rows.dump(list({row["machine"] for row in found}))
+            machines = {row["id"]: rows.read_machine(row) for row in db.execute(query, (wanted,))}
+            cells = {r["id"]: rows.read_cell(r, runs[r["run"]], machines[r["machine"]]) for r in found}
             query = f"SELECT * FROM trials WHERE cell {_AMONG} ORDER BY cell, number"
             for row in db.execute(query, (rows.dump(list(cells)),)):
                 cells[row["cell"]].trials.append(rows.read_trial(row))
-        return list(cells.values())
+        return sorted(cells.values(), key=lambda cell: cell.run.recency)
+
+    def _runs(self, condition: str, *values: object) -> dict[int, Run]:
+        with self.reading() as db:
+            last = db.execute("SELECT uid FROM runs ORDER BY id DESC LIMIT 1").fetchone()
+            if last and last["uid"] != self._times_as_of[0]:
+                self._times_as_of = last["uid"], order.times(db)
+            found = db.execute(f"SELECT {rows.RUN_COLUMNS} FROM runs WHERE {condition}", values)
+            return {row["id"]: rows.read_run(row, self._times_as_of[1][row["id"]]) for row in found}
 
     def load_traces(self, cells: Iterable[Cell]) -> None:
         """Fills in the steps, samples and log of these cells' trials."""

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from ..agent import stats
-from ..records import Run, Status, format_value
+from ..records import Case, Run, Status
 from . import Store
 from .trends import Card, Hardware, History, Point, Series, Visit
 
@@ -60,7 +60,7 @@ def read(store: Store) -> History:
     cells: dict[int, list[tuple]] = defaultdict(list)
     with store.reading() as db:
         replaces = {int(second): first for second, first in store.notes(_MEASURED_AGAIN).items()}
-        machines = sorted(_rows(db, _MACHINES), key=lambda row: (row[3], row[2]))
+        machines = sorted(_rows(db, _MACHINES), key=lambda row: row[2])
         for machine, rows in groupby(_rows(db, _CELLS), key=lambda row: row[0]):
             cells[machine].extend(rows)
 
@@ -70,14 +70,14 @@ def read(store: Store) -> History:
         hardware = _hardware(facts, cards) if facts else None
         history.runs_of[host].add(run)
         if hardware:
-            history.probed[host] = time
+            history.probed[host] = run
         visit = None
         for _, cell, device, workload, version, params, higher, status, values, spread in cells[machine]:
             if status == Status.UNREACHABLE:
                 visit = Visit(cell, run, time, label, hardware, False, bool(rented))
                 continue
             visit = visit or Visit(cell, run, time, label, hardware, True, bool(rented))
-            model, case = _model(hardware, device), (workload, version, _canonical(params), quick)
+            model, case = _model(hardware, device), _case(workload, version, params, quick)
             key = (host, label, device, model, case, rented)
             series = by_key.get(key)
             if series is None:
@@ -122,6 +122,5 @@ def _model(hardware: Hardware | None, device: str | None) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def _canonical(params: str) -> str:
-    """Equal where Cell.case is equal."""
-    return json.dumps(sorted((name, format_value(value)) for name, value in json.loads(params).items()))
+def _case(workload: str, version: str, params: str, quick: int) -> Case:
+    return Case.of(workload, version, json.loads(params), bool(quick))

@@ -69,8 +69,9 @@ def insert_trial(db: sqlite3.Connection, cell_id: int, trial: Trial) -> None:
         )
 
 
-def read_run(row: sqlite3.Row) -> Run:
-    return Run(**{**dict(row), "quick": bool(row["quick"])})
+def read_run(row: sqlite3.Row, time: float) -> Run:
+    corrected = None if time == row["started"] else time
+    return Run(**{**dict(row), "quick": bool(row["quick"])}, corrected=corrected)
 
 
 def read_machine(row: sqlite3.Row) -> Machine:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..records import Cell
+from ..records import Case, Cell, cards_of
 
 CellById = Callable[[int], Cell]  # with traces; the rules ask only for the few that they explain
 
@@ -35,9 +35,8 @@ class Hardware(NamedTuple):
 
     def model(self, device: str | None) -> str | None:
         """None if it is unknown, or if there is no such device."""
-        if device is None or not device.startswith("gpu"):
+        if not (indexes := cards_of(device)):
             return self.cpu if device else None
-        indexes = [int(index) for index in device.removeprefix("gpu").split("+")]
         if max(indexes) >= len(self.cards):
             return None
         return " + ".join(self.cards[index].name or "GPU" for index in indexes)
@@ -63,7 +62,7 @@ class Series:
     label: str | None
     device: str | None
     model: str | None
-    case: tuple[str, str, str, bool]  # workload, version, parameters, quick
+    case: Case
     rented: bool
     points: list[Point] = field(default_factory=list)
     accepted_run: int = 0  # what the user accepted: everything up to this run
@@ -74,11 +73,14 @@ class Series:
 
 @dataclass(slots=True)
 class History:
-    """Only what was measured here: imported, pending, busy and cancelled cells are left out."""
+    """Only what was measured here: imported, pending, busy and cancelled cells are left out.
+
+    So a later run has a higher id. Times are only for showing, as the clock may have jumped.
+    """
 
     series: list[Series]
     visits: dict[str, list[Visit]]
-    probed: dict[str, float]  # when a host last answered, even if it was then found busy
+    probed: dict[str, int]  # the run in which a host last answered, even if it was then found busy
     runs_of: dict[str, set[int]]  # the runs that included a host, whatever came of them
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.analysis.results import latest
+from orchestrator.analysis.attempts import latest
 from orchestrator.errors import BadInput
 from orchestrator.exchange import grid, table
 from orchestrator.exchange.importer import import_file
