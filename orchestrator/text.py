@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import time
 from collections.abc import Iterable
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -16,17 +17,34 @@ def clean(text: str) -> str:
 
 
 def number(value: float) -> str:
-    """Four significant digits, with thousands separators."""
+    """Always four significant digits and never a suffix, for columns of scores: 4.200, 1,234,567."""
     if value == 0 or not 1e-4 <= abs(value) < 1e15:
         return f"{value:.4g}"
     rounded = float(f"{value:.4g}")
     return f"{value:,.{max(0, 3 - math.floor(math.log10(abs(rounded))))}f}"
 
 
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+def short_number(value: float, digits: int = 4) -> str:
+    """For sentences and the report: 4.2, 12,345, 1.235 M. templates/report/text.js has a twin."""
+    if value and not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.{digits}g}"
+    for scale, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
+        if abs(value) >= scale:
+            return f"{short_number(value / scale, digits)} {suffix}"
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.{digits}g}"
+
+
+def amount(value: float, unit: str) -> str:
+    return f"{short_number(value)} {unit}".rstrip()
+
+
+def ratio(value: float) -> str:
+    """A speed-up: 0.0512, 1.80, 12.3. templates/report/text.js has a twin."""
+    return f"{value:.2f}" if 0.1 <= value < 10 else short_number(value, 3)
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.{1 if abs(share) < 0.1 else 0}f}\N{NO-BREAK SPACE}%"
 
 
 def size_text(size: float) -> str:
@@ -37,8 +55,60 @@ def size_text(size: float) -> str:
     return f"{size:.0f} bytes"
 
 
-def count(amount: int, noun: str) -> str:
-    return f"{amount} {noun}{'' if amount == 1 else 's'}"
+def memory_size(in_bytes: float) -> str:
+    """Bytes, in the binary units that memory is sold in."""
+    if in_bytes < 2**20:
+        return f"{short_number(in_bytes)} B"
+    return f"{in_bytes / 2**30:.1f} GiB" if in_bytes >= 2**30 else f"{in_bytes / 2**20:.0f} MiB"
+
+
+def dollars(usd: float) -> str:
+    """With fractions of a cent where they matter: $0.00312, $0.125, $1.20, $12.35, $2,000."""
+    if usd >= 10:
+        return f"${usd:,.2f}".removesuffix(".00") if usd >= 100 else f"${usd:.2f}"
+    whole, _, fraction = f"{usd:.{5 if usd < 0.01 else 3}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
+
+
+def duration(seconds: float) -> str:
+    """In one unit, for estimates and waits: 45 s, 12 min, 1.5 h."""
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def exact_duration(seconds: float) -> str:
+    """For measured times, which people compare: 31.2 ms, 4.25 s, 12 min 3 s."""
+    if seconds < 59.95:
+        return f"{short_number(seconds * 1000, 3)} ms" if seconds < 0.1 else f"{short_number(seconds, 3)} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def day(epoch: float) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(epoch))
+
+
+def moment(epoch: float) -> str:
+    """In local time, for people."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(epoch))
+
+
+def timestamp(epoch: float) -> str:
+    """ISO 8601 in UTC, for programs."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
+
+
+def listing(names: Iterable[str], most: int = 3) -> str:
+    """Each name once, and only the first few of many: a and b; a, b, c and 4 more."""
+    shown = list(dict.fromkeys(names))
+    if len(shown) > most + 1:
+        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many} {noun}{'' if how_many == 1 else 's'}"
 
 
 def suggest(word: str, choices: Iterable[str], noun: str = "Valid") -> str:

@@ -5,6 +5,7 @@ import typer
 from ..errors import Unreachable
 from ..records import Status
 from ..store.ongoing import PLANNED, Ongoing
+from ..text import listing
 from .attach import RunName
 from .context import Workspace, err
 
@@ -40,7 +41,7 @@ def cancel(
     if not (left := list(ongoing.unfinished())):
         err.print(f"Run {name} is cancelled. What was finished is kept.")
         return
-    problem = f"Could not stop {', '.join(left[:20])}: the work may be going on there."
+    problem = f"Could not stop {listing(left, 20)}: the work may be going on there."
     if not forget:
         raise Unreachable(f"{problem} Run `orch cancel {name}` again later, or add --forget to give up.")
     for host in left:

@@ -11,7 +11,7 @@ from ..analysis.attempts import latest
 from ..analysis.compare import TIE_MARGIN, Comparison, against
 from ..analysis.results import Result
 from ..records import Json
-from ..text import clean, number
+from ..text import clean, number, ratio
 from .context import Workspace, out, print_json
 
 app = typer.Typer()
@@ -96,12 +96,8 @@ def _words(result: Result, baseline: Result | None, comparison: Comparison) -> l
     words = [
         targets.name(result.cell),
         result.cell.status if result.value is None else f"{number(result.value)} {result.cell.unit}",
-        "" if speedup is None else f"{_times(speedup)}x",
-        "" if low is None or high is None or is_baseline else f"({_times(low)} to {_times(high)})",
+        "" if speedup is None else f"{ratio(speedup)}x",
+        "" if low is None or high is None or is_baseline else f"({ratio(low)} to {ratio(high)})",
         ("baseline" if is_baseline else verdict) + (f" [{', '.join(caveats)}]" if caveats else ""),
     ]
     return [" ".join(clean(word).split()) for word in words]
-
-
-def _times(ratio: float) -> str:
-    return f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:.2g}"

@@ -8,7 +8,8 @@ import typer
 
 from ..errors import BadInput, OrchError
 from ..rentals import ledger
-from ..rentals.ledger import LedgerEntry, usd
+from ..rentals.ledger import LedgerEntry
+from ..text import dollars
 from .context import Workspace, err, out
 
 app = typer.Typer()
@@ -35,13 +36,13 @@ def rentals(ctx: typer.Context) -> None:
     for status in statuses:
         entry = status.entry
         if entry.ended:
-            err.print(f"{entry.title} is gone. It cost about {usd(entry.cost_usd)}.")
+            err.print(f"{entry.title} is gone. It cost about {dollars(entry.cost_usd)}.")
             continue
         if status.doubt:
             err.print(f"Cannot tell whether {entry.title} is alive: {status.doubt}.")
         run = f"{entry.run:04d}" + (" (running)" if entry.in_use else "")
         age = f"{(time.time() - entry.created) / 60:.0f} min"
-        money = [usd(entry.usd_per_hour), usd(entry.cost_usd)]
+        money = [dollars(entry.usd_per_hour), dollars(entry.cost_usd)]
         rows.append([entry.name, entry.provider, entry.host, run, status.state, age, *money])
     if rows:
         _print_table(["instance", "provider", "host", "run", "state", "age", "an hour", "so far"], rows)
@@ -79,8 +80,8 @@ def offers(
         rows = [
             [
                 offer.id,
-                usd(offer.usd_per_hour),
-                usd(offer.traffic_usd),
+                dollars(offer.usd_per_hour),
+                dollars(offer.traffic_usd),
                 offer.hardware,
                 offer.cpu,
                 f"{offer.ram_gb:.0f} GB" if offer.ram_gb else None,
@@ -131,7 +132,7 @@ def destroy(
             err.print(str(error) if known else f"NOT DESTROYED: {entry.title}: {error}")
             leaked = True
         else:
-            out.print(f"{entry.title} is gone. It cost about {usd(entry.cost_usd)}.")
+            out.print(f"{entry.title} is gone. It cost about {dollars(entry.cost_usd)}.")
     if leaked:
         raise typer.Exit(1)
 

@@ -1,9 +1,8 @@
-import time
 from collections import Counter
 
 import typer
 
-from ..text import clean
+from ..text import clean, moment
 from .context import Workspace, err, out
 from .summary import plain_table
 
@@ -31,7 +30,7 @@ def runs(ctx: typer.Context) -> None:
         notes = [run.label, run.suite and f"suite {run.suite}", run.quick and "quick", run.source]
         table.add_row(
             run.name,
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started)),
+            moment(run.started),
             state,
             str(hosts),
             ", ".join(f"{amount} {status}" for status, amount in Counter(statuses).most_common()),

@@ -10,11 +10,10 @@ from typing import Annotated
 import typer
 
 from ..errors import BadInput, OrchError
-from ..health.finding import format_time
 from ..inventory.cron_expression import Expression
 from ..schedule import alerts, cron, entry, systemd
 from ..store import schedules
-from ..text import clean, count, suggest
+from ..text import clean, count, moment, suggest
 from .context import Workspace, err, out
 
 app = typer.Typer(no_args_is_help=True)
@@ -91,7 +90,7 @@ def install(
             for other in _holders().get(each.name, []):
                 if other is not scheduler:
                     other.remove(each.name)
-        times = ", ".join(map(format_time, each.expression.times_after(time.time(), 3)))
+        times = ", ".join(map(moment, each.expression.times_after(time.time(), 3)))
         done = "would be installed" if dry_run else "is installed"
         (err if dry_run else out).print(f"{clean(each.suite)} {done} with {scheduler.NAME}. Next: {times}.")
     for warning in dict.fromkeys([*warnings, *scheduler.warnings()]):
@@ -116,18 +115,14 @@ def list_(ctx: typer.Context) -> None:
         if unit not in holders:
             state = "not installed; run `orch schedule install`"
         else:
-            due = format_time(expression.times_after(time.time(), 1)[0])
+            due = moment(expression.times_after(time.time(), 1)[0])
             output = (
                 entry.log_path(store.folder, name)
                 if cron in holders[unit]
                 else f"journalctl --user -u {unit}"
             )
             state = f"installed with {holders[unit][0].NAME}; next {due}; log: {output}"
-        ran = (
-            f"last run {last[name].name} on {format_time(last[name].started)}"
-            if name in last
-            else "never run"
-        )
+        ran = f"last run {last[name].name} on {moment(last[name].started)}" if name in last else "never run"
         shown = expression.text if record or name in wanted else "no schedule"
         out.print(clean(f"{name}  [{shown}]  {ran}; {state}"))
         if name not in wanted:
@@ -193,7 +188,7 @@ def run(
     def log(message: alerts.Message) -> None:
         out.print("\n".join([message.subject, *message.lines]))
 
-    err.print(f"{format_time(time.time())} pass of {clean(suite)}")
+    err.print(f"{moment(time.time())} pass of {clean(suite)}")
     report = report or workspace.inventory_path.parent / "reports" / "index.html"
     outcome = one_pass.run_pass(
         workspace.inventory(), workspace.store(), suite, workspace.ssh_config, report, log

@@ -10,7 +10,7 @@ from rich.text import Text
 from ..analysis.results import Result
 from ..records import FAILURES, MISSING, Cell, Run, Status, format_params
 from ..store import Store
-from ..text import clean, number
+from ..text import clean, dollars, number
 from .context import err, out
 
 INTERRUPTED = 130
@@ -27,7 +27,7 @@ def close(store: Store, run: Run, interrupted: bool, leaks: Sequence[str]) -> No
         _explain_warnings(results)
         _explain_missing(run, cells)
         if run.bill_usd is not None:
-            err.print(f"The rentals cost about ${run.bill_usd:.2f}, by our estimate.")
+            err.print(f"The rentals cost about {dollars(run.bill_usd)}, by our estimate.")
         if any(cell.status is Status.OK for cell in cells):
             err.print(f"Run {run.name} is stored. `orch report` draws the comparison.")
     finally:

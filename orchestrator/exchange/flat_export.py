@@ -4,13 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.results import Result
 from ..records import Json, format_params
 from ..redact import Secrets
-from ..text import clean, number
+from ..text import clean, number, timestamp
 from .json_export import summary
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ def as_csv(results: Iterable[Result], secrets: Secrets) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for row in _rows(results, secrets):
-        row["started"] = datetime.fromtimestamp(row["started"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        row["started"] = timestamp(row["started"])
         row["params"] = format_params(row["params"])
         row["warnings"] = " ".join(sorted({warning["kind"] for warning in row["warnings"]}))
         writer.writerow(_csv_field(row[column]) for column in COLUMNS)

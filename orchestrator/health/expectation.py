@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from ..agent.protocol.probe import Probe
 from ..analysis.results import Result
 from ..store.trends import CellById, Series, Visit
-from .finding import Finding, format_number
+from ..text import short_number
+from .finding import Finding
 
 if TYPE_CHECKING:
     from ..inventory import Expect
@@ -70,7 +71,7 @@ def _below(series: Series, least: float, cell: CellById) -> Finding | None:
     bound = sign * math.log(least)
     streak = list(takewhile(lambda point: (point.score or 0) < bound, reversed(points))) or points[-1:]
     message = (
-        f"{format_number(value)} {now.unit}, but the inventory expects at {'least' if sign > 0 else 'most'} "
-        f"{format_number(least)}.{' Quick runs score worse than full ones.' * now.run.quick}"
+        f"{short_number(value)} {now.unit}, but the inventory expects at {'least' if sign > 0 else 'most'} "
+        f"{short_number(least)}.{' Quick runs score worse than full ones.' * now.run.quick}"
     )
     return Finding.about(now, "expectation", message, streak[-1].time)

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from ..records import Cell, Json, Params, format_params
-from ..text import number
+from ..text import amount, moment, timestamp
 
 KINDS = ("unreachable", "failed", "changed", "regression", "outlier", "throttled", "expectation", "stale")
 
@@ -40,24 +39,15 @@ class Finding:
 
     def to_json(self) -> Json:
         names = ("host", "device", "label", "workload", "params", "kind", "message")
-        since = datetime.fromtimestamp(self.since, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        since = timestamp(self.since)
         return {**{name: getattr(self, name) for name in names}, "since": since}
 
     def __str__(self) -> str:
-        return f"{self.subject}  {self.kind} since {format_time(self.since)}: {self.message}"
-
-
-def format_time(time: float) -> str:
-    return datetime.fromtimestamp(time).strftime("%Y-%m-%d %H:%M")
-
-
-def format_number(value: float) -> str:
-    text = number(float(f"{value:.6g}"))  # a logarithm and back leaves 999.9999
-    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+        return f"{self.subject}  {self.kind} since {moment(self.since)}: {self.message}"
 
 
 def format_score(score: float, cell: Cell) -> str:
-    return f"{format_number(math.exp(score if cell.higher_is_better else -score))} {cell.unit}".strip()
+    return amount(math.exp(score if cell.higher_is_better else -score), cell.unit)
 
 
 def format_gap(gap: float) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from ..records import Run
 from ..store.trends import History
-from .finding import Finding, format_time
+from ..text import moment
+from .finding import Finding
 
 MISSED_PASSES = 2  # the newest may still be starting
 MISSED_BY_ONE_HOST = 7  # a machine may well be in use for a few nights
@@ -23,9 +24,9 @@ def find(
     """`due_after(time, count)` gives the next times of the suite's schedule."""
     due = _missed(runs, installed, due_after, now)
     if len(due) == MISSED_PASSES:
-        last = f"last ran on {format_time(runs[-1].started)}" if runs else "has never run"
+        last = f"last ran on {moment(runs[-1].started)}" if runs else "has never run"
         message = (
-            f"The suite {suite} {last}, though it was due on {format_time(due[0])} and since. "
+            f"The suite {suite} {last}, though it was due on {moment(due[0])} and since. "
             "See `orch schedule list`."
         )
         yield from (Finding(host, None, None, None, "stale", message, due[0], topic=suite) for host in hosts)

@@ -8,7 +8,8 @@ import threading
 import time
 
 from ..errors import OrchError
-from .ledger import LedgerEntry, usd
+from ..text import dollars
+from .ledger import LedgerEntry
 from .provider import Offer
 
 WIND_DOWN_SECONDS = 60  # before its deadline, a box's work is stopped and collected
@@ -44,7 +45,7 @@ class Budget:
             seconds = seconds_paid(left, list(self._waiting.values()))
             if seconds <= WIND_DOWN_SECONDS:
                 raise CapReached(
-                    f"what is left of the cost cap of {usd(self.cap)} does not pay for another box. "
+                    f"what is left of the cost cap of {dollars(self.cap)} does not pay for another box. "
                     "Raise --max-cost"
                 )
             seconds = min(seconds, longest or seconds)

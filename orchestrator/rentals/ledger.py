@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import BadInput
 from ..store import Store
+from ..text import dollars
 
 TOPIC = "rentals"
 FOLDER_PREFIX = "orch-rental-"
@@ -96,14 +97,9 @@ def alive_warning(store: Store) -> str | None:
     """A warning about the boxes that no controller looks after any more, if there are any."""
     lines = [
         f"{entry.provider} instance {entry.name} ({entry.host}, run {entry.run:04d}) may still be alive "
-        f"at {usd(entry.usd_per_hour)} an hour, up to {usd(entry.cost_usd)} so far."
+        f"at {dollars(entry.usd_per_hour)} an hour, up to {dollars(entry.cost_usd)} so far."
         for entry in entries(store)
         if entry.left_behind
     ]
     advice = "See `orch rentals`, and end the billing with `orch rentals destroy --all`."
     return "\n".join([*lines, advice]) if lines else None
-
-
-def usd(amount: float) -> str:
-    """Dollars, with tenths of a cent where they matter."""
-    return f"${amount:.3f}".removesuffix("0")

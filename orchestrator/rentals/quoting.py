@@ -8,9 +8,9 @@ from ..errors import BadInput
 from ..inventory import Host, Rent
 from ..inventory.values import parse_duration
 from ..plan import Plan
+from ..text import dollars
 from .accounts import Accounts, provider_class
 from .budget import WIND_DOWN_SECONDS, cost_of, seconds_paid
-from .ledger import usd
 from .provider import AccountError, Offer, ProviderError
 
 SPARE_OFFERS = 7  # offers are taken by others all the time
@@ -97,11 +97,11 @@ def _untaken(offers: list[Offer], so_far: Quote) -> list[Offer]:
 
 def _describe(offers: list[Offer], provider: str) -> str:
     first, dearest = offers[0], max(offer.usd_per_hour for offer in offers)
-    text = f"{first.hardware} on {provider} at {usd(first.usd_per_hour)} an hour"
+    text = f"{first.hardware} on {provider} at {dollars(first.usd_per_hour)} an hour"
     if first.traffic_usd:
-        text += f", plus about {usd(first.traffic_usd)} of traffic"
+        text += f", plus about {dollars(first.traffic_usd)} of traffic"
     if dearest > first.usd_per_hour:
-        text += f" (if that box fails, another at up to {usd(dearest)} an hour)"
+        text += f" (if that box fails, another at up to {dollars(dearest)} an hour)"
     return text
 
 
@@ -116,12 +116,12 @@ def _set_cap(result: Quote, max_cost: float | None, max_time: float | None) -> l
     if seconds <= WIND_DOWN_SECONDS:
         raise BadInput(
             f"--max-cost {result.max_cost:g} would be spent before any work could start. "
-            f"A quarter of an hour costs up to {usd(_whole_cents(cost_of(900, offers)))}"
+            f"A quarter of an hour costs up to {dollars(_whole_cents(cost_of(900, offers)))}"
         )
     source = "the default; set it with --max-cost" if max_cost is None else "--max-cost"
     return [
-        f"In all {usd(sum(offer.usd_per_hour for offer in offers))} an hour, and at most "
-        f"{usd(result.max_cost)} ({source}): the boxes are destroyed after "
+        f"In all {dollars(sum(offer.usd_per_hour for offer in offers))} an hour, and at most "
+        f"{dollars(result.max_cost)} ({source}): the boxes are destroyed after "
         f"{seconds / 60:.0f} min at the latest, start-up included.",
         "This controller must stay up and online until the run ends: it is what destroys them.",
     ]

@@ -16,9 +16,9 @@ from ..remote import probing
 from ..remote.client import connect
 from ..remote.transport import Connector
 from ..store import Store
+from ..text import dollars
 from . import ledger, login, teardown
 from .budget import PRICE_SLACK, WIND_DOWN_SECONDS, Budget, CapReached
-from .ledger import usd
 from .matching import shortfall
 from .provider import (
     AccountError,
@@ -114,7 +114,7 @@ class Rental:
         if time.time() < self.entry.deadline - WIND_DOWN_SECONDS:
             return None
         return (
-            f"the box's time under the cost cap of {usd(self._context.budget.cap)} ran out. "
+            f"the box's time under the cost cap of {dollars(self._context.budget.cap)} ran out. "
             "Raise --max-cost, or --max-time if it is set"
         )
 
@@ -229,7 +229,9 @@ class Rental:
             self.entry.usd_per_hour = box.usd_per_hour
             ledger.save(self._context.store, self.entry)
             if box.usd_per_hour > offered * PRICE_SLACK:
-                raise BadBox(f"it was offered at {usd(offered)} an hour, but costs {usd(box.usd_per_hour)}")
+                raise BadBox(
+                    f"it was offered at {dollars(offered)} an hour, but costs {dollars(box.usd_per_hour)}"
+                )
 
     def _enter(self, box: Box) -> Host:
         assert self._host.rent

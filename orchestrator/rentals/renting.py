@@ -13,10 +13,10 @@ from ..inventory import Host
 from ..records import RentedBox, Run
 from ..remote.transport import Connector
 from ..store import Store
+from ..text import dollars
 from . import login
 from .accounts import Accounts
 from .budget import DESTROY_SECONDS, Budget, CapReached
-from .ledger import usd
 from .provider import AccountError, Offer, Provider, ProviderError, Refused
 from .quoting import Quote, quote
 from .rental import BadBox, Rental, RunResources, SharedAccount
@@ -87,7 +87,7 @@ class Renter:
                 try:
                     with account.creating:
                         rental = self._open(account, host, offer)
-                        say(f"renting {offer.hardware} at {usd(offer.usd_per_hour)} an hour")
+                        say(f"renting {offer.hardware} at {dollars(offer.usd_per_hour)} an hour")
                         problem = rental.create()
                     reached, box = rental.bring_up(problem, say)
                 except AccountError as error:

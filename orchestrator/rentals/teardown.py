@@ -9,8 +9,9 @@ from pathlib import Path
 from ..errors import OrchError
 from ..store import Store
 from ..store.ongoing import Ongoing
+from ..text import dollars
 from . import ledger
-from .ledger import LedgerEntry, usd
+from .ledger import LedgerEntry
 from .provider import AccountError, Box, Provider, ProviderError, TooFast
 
 PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15, 30, 30)  # between tries: two minutes in all
@@ -23,7 +24,7 @@ class Leak(OrchError):
     def __init__(self, provider: Provider, entry: LedgerEntry, cause: object) -> None:
         super().__init__(
             f"NOT DESTROYED: {entry.title} may still be billing "
-            f"{usd(entry.usd_per_hour)} an hour: {cause}. "
+            f"{dollars(entry.usd_per_hour)} an hour: {cause}. "
             f"Run `orch rentals destroy {entry.name}`, or destroy it at {provider.console}"
         )
 

@@ -13,7 +13,8 @@ from ..analysis.nodes import names as nodes_of
 from ..errors import BadInput, OrchError
 from ..records import Run
 from ..store import Store
-from . import layout, page, wording
+from ..text import listing, moment
+from . import layout, page
 from .matrix import is_dated
 from .privacy import Scrubber
 
@@ -53,8 +54,8 @@ def write(
     store.load_traces(list({entry.cell.id: entry.cell for entry in matrix.entries}.values()))
     limits = [
         run and f"run {run.name}",
-        hosts is not None and f"hosts {wording.listing(hosts)}",
-        since is not None and f"since {wording.moment(since)}",
+        hosts is not None and f"hosts {listing(hosts)}",
+        since is not None and f"since {moment(since)}",
     ]
     scope = ", ".join(limit for limit in limits if limit)
     checked = health.inventory_entries(store, inventory) if inventory else None

@@ -2,13 +2,15 @@
 
 from pathlib import PurePath
 
+from ..agent.protocol.record import is_number
 from ..analysis import peak
 from ..records import FAILURES, Cell, Json, format_params
+from ..text import amount, dollars, exact_duration, memory_size, moment, percent, short_number
 from . import nodes
 from .matrix import Entry
 from .privacy import Scrubber
 from .ranking import software
-from .wording import amount, dollars, duration, is_number, moment, number, percent, rounded, size
+from .wording import rounded
 
 LOG_LINES, MOST_CHARACTERS = 30, 4000
 MOST_DETAILS, DEEPEST = 60, 5
@@ -45,9 +47,7 @@ def _notes(entry: Entry) -> list[list[str]]:
     if throttle.throttled:
         share = f" for {percent(throttle.share)} of the timed span" if throttle.share else ""
         notes.append([f"{throttle.kind} throttle{share}", throttle.evidence or ""])
-    return notes + [
-        [str(warning["kind"]).replace("-", " "), str(warning["message"])] for warning in entry.warnings
-    ]
+    return notes + [[warning.kind.replace("-", " "), warning.message] for warning in entry.warnings]
 
 
 def _facts(entry: Entry) -> list[list[str]]:
@@ -57,14 +57,16 @@ def _facts(entry: Entry) -> list[list[str]]:
     low, high, older = result.ci_low, result.ci_high, entry.last_good
     lost = result.throttle.speed_lost
     facts = {
-        "95 % interval": low is not None and high is not None and f"{number(low)} to {amount(high, unit)}",
+        "95 % interval": low is not None
+        and high is not None
+        and f"{short_number(low)} to {amount(high, unit)}",
         "Last good result": older and f"{amount(older.value or 0, unit)}, {moment(older.cell.run.started)}",
-        "Time per epoch": (seconds := entry.epoch_seconds) and duration(seconds),
+        "Time per epoch": (seconds := entry.epoch_seconds) and exact_duration(seconds),
         "Share of theoretical peak": share and percent(share),
         "Throttle": good
         and {"none": "none", "unknown": "unknown: no sensor could tell"}.get(result.throttle.kind),
         "Speed lost, estimated": lost and percent(lost),
-        "Energy per trial": energy and f"{number(energy.joules, 3)} J ({energy.covers})",
+        "Energy per trial": energy and f"{short_number(energy.joules, 3)} J ({energy.covers})",
         "Cost": result.cost_usd and dollars(result.cost_usd),
         "Run": f"{cell.run.name}, {moment(cell.run.started)}",
         "Imported from": cell.run.source and PurePath(cell.run.source).name,
@@ -81,7 +83,7 @@ def _reported(cell: Cell, elsewhere: set[str], scrubber: Scrubber) -> list[list[
     for name, value in cell.details.items():
         if name in elsewhere or value in (None, [], {}):
             continue
-        text = size(value) if name.endswith("_bytes") and is_number(value) else _text(value, scrubber)
+        text = memory_size(value) if name.endswith("_bytes") and is_number(value) else _text(value, scrubber)
         title = scrubber.text(name).removesuffix("_bytes").replace("_", " ")
         reported.append([title[:100], scrubber.detail(name, value, text)[:300]])
     return reported[:MOST_DETAILS]
@@ -102,4 +104,4 @@ def _text(value: object, scrubber: Scrubber, depth: int = 0) -> str:
         return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
-    return number(value) if is_number(value) else str(value)
+    return short_number(value) if is_number(value) else str(value)

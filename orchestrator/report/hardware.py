@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from ..agent.protocol.probe import Probe
-from ..records import Json, Machine
+from ..agent.protocol.probe import Gpu, Pcie, Probe
+from ..records import Machine
+from ..text import dollars, memory_size, short_number
 from .matrix import Matrix, Row
 from .ranking import software
-from .wording import dollars, number, size
+from .wording import tally
 
 VECTOR_UNITS = ("avx", "avx2", "avx512f", "avx512_bf16", "amx_bf16", "asimd", "sve", "sve2")
 
@@ -58,36 +59,31 @@ def _describe(rows: list[Row]) -> dict[str, str]:
 
 def _machine(machine: Machine) -> dict[str, str]:
     probe = machine.probe or Probe()
-    cpu, memory, system = (probe.get(part) or {} for part in ("cpu", "memory", "system"))
-    gpus = probe.get("gpus") or []
-    total, usable = memory.get("total_bytes"), memory.get("usable_bytes")
+    cpu, memory, system, gpus = probe.cpu, probe.memory, probe.system, probe.gpus
+    total, usable = memory.total_bytes, memory.usable_bytes
     return {
-        "CPU": cpu.get("model") or "",
+        "CPU": cpu.model or "",
         "Cores": _join(
-            (cpu.get("sockets") or 1) > 1 and f"{cpu['sockets']} sockets",
-            cpu.get("cores") and f"{cpu['cores']} cores",
-            cpu.get("threads") and f"{cpu['threads']} threads",
-            cpu.get("usable_threads") not in (None, cpu.get("threads")) and f"{cpu['usable_threads']} usable",
+            (cpu.sockets or 1) > 1 and f"{cpu.sockets} sockets",
+            cpu.cores and f"{cpu.cores} cores",
+            cpu.threads and f"{cpu.threads} threads",
+            cpu.usable_threads not in (None, cpu.threads) and f"{cpu.usable_threads} usable",
         ),
-        "Vector units": _join(*(flag for flag in VECTOR_UNITS if flag in (cpu.get("isa") or []))),
-        "FP64 peak": _join(cpu.get("peak_gflops") and f"{number(cpu['peak_gflops'], 3)} GFLOPS"),
-        "Governor": cpu.get("governor") or "",
+        "Vector units": _join(*(flag for flag in VECTOR_UNITS if flag in cpu.isa)),
+        "FP64 peak": _join(cpu.peak_gflops and f"{short_number(cpu.peak_gflops, 3)} GFLOPS"),
+        "Governor": cpu.governor or "",
         "Memory": _join(
-            total and size(total),
-            usable and total and usable < 0.95 * total and f"{size(usable)} usable",
-            memory.get("channels") and f"{memory['channels']} channels",
-            memory.get("speed_mts") and f"{memory['speed_mts']} MT/s",
+            total and memory_size(total),
+            usable and total and usable < 0.95 * total and f"{memory_size(usable)} usable",
+            memory.channels and f"{memory.channels} channels",
+            memory.speed_mts and f"{memory.speed_mts} MT/s",
         ),
-        "GPUs": _join(
-            *(card if n == 1 else f"{n} x {card}" for card, n in Counter(map(_card, gpus)).items())
-        ),
-        "GPU driver": _join(*(gpu.get("driver") for gpu in gpus)),
-        "GPU power limit": _join(
-            *(f"{number(g['power_limit_w'])} W" for g in gpus if g.get("power_limit_w"))
-        ),
-        "PCIe at best": _join(*map(_link, gpus)),
-        "System": _join(system.get("os"), system.get("arch"), system.get("virtualization")),
-        "Kernel": system.get("kernel") or "",
+        "GPUs": _join(*tally(map(_card, gpus))),
+        "GPU driver": _join(*(gpu.driver for gpu in gpus)),
+        "GPU power limit": _join(*(f"{short_number(g.power_limit_w)} W" for g in gpus if g.power_limit_w)),
+        "PCIe at best": _join(*(_link(gpu.pcie) for gpu in gpus)),
+        "System": _join(system.os, system.arch, system.virtualization),
+        "Kernel": system.kernel or "",
         "Price": _join(
             machine.usd and dollars(machine.usd),
             machine.usd_per_hour and f"{dollars(machine.usd_per_hour)}/h",
@@ -96,14 +92,12 @@ def _machine(machine: Machine) -> dict[str, str]:
     }
 
 
-def _card(gpu: Json) -> str:
-    return (gpu.get("name") or "GPU") + (f" ({size(gpu['memory_bytes'])})" if gpu.get("memory_bytes") else "")
+def _card(gpu: Gpu) -> str:
+    return (gpu.name or "GPU") + (f" ({memory_size(gpu.memory_bytes)})" if gpu.memory_bytes else "")
 
 
-def _link(gpu: Json) -> str:
-    pcie = gpu.get("pcie") or {}
-    generation, width = pcie.get("max_generation"), pcie.get("max_width")
-    return f"gen {generation} x{width}" if generation and width else ""
+def _link(pcie: Pcie) -> str:
+    return f"gen {pcie.max_generation} x{pcie.max_width}" if pcie.max_generation and pcie.max_width else ""
 
 
 def _join(*parts: object) -> str:

@@ -9,9 +9,10 @@ from itertools import pairwise
 from ..analysis.compare import Comparison, compare
 from ..analysis.results import Result
 from ..records import FAILURES, Json, Status
+from ..text import day
 from .matrix import Entry, Matrix, is_dated
 from .timeline import extremes
-from .wording import day, rounded
+from .wording import rounded
 
 POINTS_IN_ALL = 100_000
 REFERENCE_RUNS = 5

@@ -7,7 +7,7 @@ from ..analysis.attempts import by_version
 from ..inventory import Workload, catalog
 from ..records import Case, Cell, Status, format_value
 from . import outdated
-from .matrix import DAY, Column, Entry, Matrix, Place, Row, Table, device_name, is_dated
+from .matrix import DAY, Column, Entry, Matrix, Place, Row, Table, is_dated, model_of
 from .wording import natural
 
 
@@ -61,7 +61,7 @@ def _without_absent_cards(
     real = {
         place
         for (place, _), tried in attempts.items()
-        if any(cell.trials or device_name(cell.machine, cell.device) for cell in tried)
+        if any(cell.trials or model_of(cell.machine, cell.device) for cell in tried)
     }
     moved = {}
     for (place, case), tried in attempts.items():

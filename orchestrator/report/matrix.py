@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
 
+from ..agent.protocol.notice import Notice
 from ..agent.protocol.probe import Probe
+from ..agent.protocol.record import is_number
 from ..analysis.results import Result
-from ..records import Case, Cell, Json, Machine
+from ..records import Case, Cell, Machine, cards_of
+from ..text import listing, percent, short_number
 from . import wording
 
 Place = tuple[str, str | None, str | None]  # host, label, device
@@ -44,7 +46,7 @@ class Row:
 
     @cached_property
     def hardware(self) -> str:
-        return device_name(self.machine, self.device)
+        return model_of(self.machine, self.device)
 
 
 @dataclass(eq=False)
@@ -99,7 +101,7 @@ class Entry:
     row: Row
     column: Column
     attempts: list[Cell]  # oldest first
-    outdated: list[Json] = field(default_factory=list)  # warnings; see outdated.py
+    outdated: list[Notice] = field(default_factory=list)  # warnings; see outdated.py
 
     @property
     def cell(self) -> Cell:
@@ -112,11 +114,11 @@ class Entry:
     @property
     def hardware(self) -> str:
         """What it was measured on, which need not be what its row has now."""
-        return device_name(self.cell.machine, self.row.device) or self.row.hardware
+        return model_of(self.cell.machine, self.row.device) or self.row.hardware
 
     @property
-    def warnings(self) -> list[Json]:
-        return self.outdated + self.result.warnings
+    def warnings(self) -> list[Notice]:
+        return self.outdated + [Notice.parse(warning, lenient=True) for warning in self.result.warnings]
 
     @property
     def value(self) -> float:
@@ -131,13 +133,13 @@ class Entry:
             return ""
         share = max(high - value, value - low) / abs(value)
         if share > 0.25:  # too lopsided for one figure
-            return f"{wording.number(low, 3)} to {wording.number(high, 3)}"
-        return "±" + wording.percent(share)
+            return f"{short_number(low, 3)} to {short_number(high, 3)}"
+        return "±" + percent(share)
 
     @property
     def epoch_seconds(self) -> float | None:
         seconds = self.cell.details.get("epoch_seconds") if self.cell.values else None
-        return seconds if wording.is_number(seconds) and seconds > 0 else None
+        return seconds if is_number(seconds) and seconds > 0 else None
 
     @property
     def last_good(self) -> Result | None:
@@ -162,7 +164,7 @@ class Entry:
             badges.append(("throttled", "bad"))
         elif throttle.kind == "power":
             badges.append(("power cap", "note"))
-        kinds = dict.fromkeys(str(warning["kind"]) for warning in self.warnings)
+        kinds = dict.fromkeys(warning.kind for warning in self.warnings)
         return badges + [(re.sub("[-_]", " ", kind), "warn") for kind in kinds]
 
 
@@ -180,7 +182,7 @@ class Table:
         kind = "Quick runs" if self.columns[0].quick else "Full runs"
         if None in sources:
             return kind
-        files = "from " + wording.listing(sorted(PurePath(str(source)).name for source in sources))
+        files = "from " + listing(sorted(PurePath(str(source)).name for source in sources))
         return f"{kind} imported {files}" if self.columns[0].quick else f"Imported {files}"
 
 
@@ -197,10 +199,9 @@ def is_dated(cell: Cell) -> bool:
     return not cell.run.source or cell.machine.probe is not None
 
 
-def device_name(machine: Machine, device: str | None) -> str:
+def model_of(machine: Machine, device: str | None) -> str:
+    """The name of the CPU or of the cards that `device` stands for on that machine."""
     probe = machine.probe or Probe()
     if device == "cpu":
-        return (probe.get("cpu") or {}).get("model") or ""
-    indexes = re.findall(r"\d+", device or "")
-    names = [gpu.get("name") or "GPU" for gpu in probe.get("gpus") or [] if str(gpu.get("index")) in indexes]
-    return " + ".join(name if n == 1 else f"{n} x {name}" for name, n in Counter(names).items())
+        return probe.cpu.model or ""
+    return " + ".join(wording.tally(gpu.name or "GPU" for gpu in probe.cards(cards_of(device))))

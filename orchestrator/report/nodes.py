@@ -4,7 +4,7 @@ from ..analysis import nodes
 from ..analysis.sampled import mapping, number
 from ..analysis.throttle import Throttle
 from ..records import Cell
-from .wording import duration
+from ..text import exact_duration
 
 MOST_LISTED, MOST_DRAWN = 64, 3
 
@@ -25,5 +25,5 @@ def table(cell: Cell) -> list[list[str]]:
         models = [probe.cpu.model, *(card.name for card in probe.cards(cell.gpu_indexes))] if probe else []
         hardware = ", ".join(dict.fromkeys(filter(None, models)))
         slowest = " (slowest)" if name == cell.details.get("slowest_node") else ""
-        rows.append([name, hardware, duration(seconds) + slowest if seconds else ""])
+        rows.append([name, hardware, exact_duration(seconds) + slowest if seconds else ""])
     return rows

@@ -1,8 +1,9 @@
 """Results that were true when they were measured, of a workload or a device that has since changed."""
 
+from ..agent.protocol.notice import Notice
 from ..records import Cell
-from .matrix import Entry, device_name
-from .wording import day
+from ..text import day
+from .matrix import Entry, model_of
 
 
 def mark(entries: list[Entry], cells: list[Cell]) -> None:
@@ -17,14 +18,14 @@ def mark(entries: list[Entry], cells: list[Cell]) -> None:
         if newer.version != cell.version:
             outcome = "" if newer.values else f", with no result ({newer.status})"
             message = f"This host tried version {newer.version[:8]} on {day(newer.run.started)}{outcome}."
-            entry.outdated.append({"kind": "old-version", "message": message})
+            entry.outdated.append(Notice("old-version", message))
         if cell.machine.probe:
             seen = last_seen[cell.host, cell.label]
-            then, now = device_name(cell.machine, cell.device), device_name(seen.machine, cell.device)
+            then, now = model_of(cell.machine, cell.device), model_of(seen.machine, cell.device)
             if then and then != now:
                 since = f"is {now}" if now else "was not found"
                 message = f"Measured on {then}. On {day(seen.run.started)}, {cell.device} {since}."
-                entry.outdated.append({"kind": "old-hardware", "message": message})
+                entry.outdated.append(Notice("old-hardware", message))
 
 
 def _in_any_version(entry: Entry) -> tuple[object, ...]:

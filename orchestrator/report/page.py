@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup
 
+from .. import text
 from ..paths import TEMPLATES
 from ..records import Cell, Json, format_params
-from ..text import count
 from . import baselines, detail, hardware, history, ranking, summary, sweeps, timeline, value, wording
 from .matrix import Matrix
 from .privacy import Scrubber
@@ -25,6 +25,19 @@ if TYPE_CHECKING:
 FOLDER = TEMPLATES / "report"
 STYLES = ("theme.css", "page.css", "tables.css", "print.css")
 SCRIPTS = ("text.js", "plot.js", "charts.js", "timeline.js", "table.js", "detail.js", "main.js")
+FILTERS = {
+    "number": text.short_number,
+    "times": wording.times,
+    "percent": text.percent,
+    "duration": text.exact_duration,
+    "size": text.memory_size,
+    "dollars": text.dollars,
+    "day": text.day,
+    "moment": text.moment,
+    "listing": text.listing,
+    "of": text.count,
+    "params": format_params,
+}
 
 
 def render(
@@ -123,9 +136,7 @@ def _environment(scrubber: Scrubber) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("number", "times", "percent", "duration", "size", "dollars", "day", "moment", "listing"):
-        environment.filters[name] = getattr(wording, name)
-    environment.filters |= {"of": count, "params": format_params}
+    environment.filters |= FILTERS
     return environment
 
 

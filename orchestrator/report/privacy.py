@@ -123,10 +123,10 @@ def _identities(
             found += [(user, "user"), (address, "address")]
     for machine in machines:
         probe, rental = machine.probe or Probe(), machine.rental or RentedBox()
-        found += [(machine.user, "user"), (machine.address, "address"), (probe.get("hostname"), "address")]
-        found.append(((probe.get("hostname") or "").partition(".")[0], "address"))  # as `hostname -s` has it
-        serials = [probe.get("machine_id"), rental.instance, rental.machine_id]
-        serials += [gpu.get(key) for gpu in probe.get("gpus") or [] for key in ("uuid", "serial")]
+        found += [(machine.user, "user"), (machine.address, "address"), (probe.hostname, "address")]
+        found.append(((probe.hostname or "").partition(".")[0], "address"))  # as `hostname -s` has it
+        serials = [probe.machine_id, rental.instance, rental.machine_id]
+        serials += [uuid for gpu in probe.gpus for uuid in (gpu.uuid, gpu.parent_uuid)]
         found += [(serial, "serial") for serial in serials if len(str(serial)) >= 4]
     names = {machine.name for machine in machines} | set(inventory.hosts if inventory else ())
     yield from ((str(word), kind) for word, kind in found if word and (kind == "user" or word not in names))

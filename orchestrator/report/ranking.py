@@ -49,12 +49,10 @@ class Ranking:
 def software(entry: Entry) -> dict[str, str]:
     cell = entry.cell
     libraries = cell.details.get("libraries")
-    cards = (cell.machine.probe or Probe()).get("gpus") or []
+    cards = (cell.machine.probe or Probe()).cards(cell.gpu_indexes)
     found = {
         "runtime": cell.runtime,
-        "GPU driver": next(
-            (gpu.get("driver") for gpu in cards if gpu.get("index") in cell.gpu_indexes), None
-        ),
+        "GPU driver": cards[0].driver if cards else None,
         "BLAS": cell.details.get("blas"),
         **(libraries if isinstance(libraries, dict) else {}),
     }

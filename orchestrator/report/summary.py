@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from ..analysis import peak
 from ..records import FAILURES, Status
-from ..text import count
+from ..text import amount, count, listing, percent
 from .matrix import Entry, Matrix, Table
 from .ranking import Ranking
 from .value import Bargains
-from .wording import amount, listing, percent, sentence, times
+from .wording import sentence, times
 
 MOST = 3  # statements of one kind; the tables hold the rest
 MISSING_WORDS = {
@@ -139,7 +139,7 @@ def cautions(matrix: Matrix) -> list[Statement]:
     warned: dict[str, dict[Entry, str]] = defaultdict(dict)
     for entry in good:
         for warning in entry.warnings:
-            warned[str(warning["kind"])].setdefault(entry, str(warning["message"]))
+            warned[warning.kind].setdefault(entry, warning.message)
     for kind, messages in warned.items():
         entries = list(messages)
         subject = f"{count(len(entries), 'result')} marked {kind.replace('_', ' ').replace('-', ' ')}"

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from ..agent.protocol.record import is_number
 from ..records import Json
-from .matrix import Column, Entry, Matrix, device_name
-from .wording import SECONDS_PER, is_number
+from .matrix import Column, Entry, Matrix, model_of
+from .wording import SECONDS_PER
 
 WORKERS = {"threads", "gpus", "nodes", "replicas"}  # ideally, speed grows in step with these
 MOST_CURVES = 6
@@ -104,7 +105,7 @@ def _curve_name(entry: Entry, axis: str) -> str:
     if axis != "gpus" or not entry.cell.gpu_indexes:
         return row.name
     # More cards make another row, but the same curve, as long as they are of one model.
-    model = device_name(entry.cell.machine, f"gpu{entry.cell.gpu_indexes[0]}")
+    model = model_of(entry.cell.machine, f"gpu{entry.cell.gpu_indexes[0]}")
     return " ".join(filter(None, [row.host, f"({row.label})" if row.label else "", model]))
 
 

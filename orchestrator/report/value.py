@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..records import Json
+from ..text import dollars, short_number
 from .matrix import Column, Entry
-from .wording import SECONDS_PER, dollars, number
+from .wording import SECONDS_PER
 
 HOURLY, PURCHASE = "dollar of rent", "dollar of purchase price"
 
@@ -62,7 +63,9 @@ def bargains(column: Column) -> list[Bargains]:
             offer = Offer(entry, usd, dollars(usd), rate, rate / usd * 1000)
             found[PURCHASE, "purchase price, $", f"{work}/s per $1,000"].append(offer)
         if energy and energy.watts:
-            offer = Offer(entry, energy.watts, f"{number(energy.watts, 3)} W", rate, rate / energy.watts)
+            offer = Offer(
+                entry, energy.watts, f"{short_number(energy.watts, 3)} W", rate, rate / energy.watts
+            )
             # A card's joules leave out the rest of its machine, so they are not ranked with a CPU's.
             found[f"joule ({energy.covers})", f"W ({energy.covers})", f"{work} per J"].append(offer)
     for offers in found.values():

@@ -10,6 +10,7 @@ from ..plan import Plan, repeat
 from ..records import Status
 from ..store import Store
 from ..store.ongoing import Ongoing
+from ..text import listing
 from .start import stored_plan
 
 
@@ -23,7 +24,7 @@ def plan_retry(
     hosts = patterns.select(options["hosts"], tags) if "hosts" in options else list(tags)
     if going := [host for host in Ongoing(store, run).unfinished() if host in hosts]:
         raise BadInput(
-            f"Run {run.name} has not ended on {', '.join(going[:20])}. First `orch attach {run.name}` or "
+            f"Run {run.name} has not ended on {listing(going, 20)}. First `orch attach {run.name}` or "
             f"`orch cancel {run.name}`, or leave that out with --hosts."
         )
     # Ids follow the order of the runs that were made here. Any version counts: mending a script changes it.

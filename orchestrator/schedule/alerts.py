@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from ..errors import OrchError
-from ..health.finding import Finding, format_time
+from ..health.finding import Finding
 from ..records import Json
 from ..store import Store, rows
-from ..text import clean
+from ..text import clean, moment
 from .locks import locked
 
 _TOPIC = "alerts"
@@ -103,7 +103,7 @@ def _update(ledger: _Ledger, suite: str, seen: list[Finding], open_keys: set[str
     now = time.time()
     for known, told in list(ledger.open.items()):
         if open_keys is not None and known not in open_keys and told["suite"] in (None, suite):
-            text = f"{told['title']} (open since {format_time(told['since'])})"
+            text = f"{told['title']} (open since {moment(told['since'])})"
             ledger.outbox.append({"time": now, "resolved": True, "text": text})
             del ledger.open[known]
     for finding in [finding for finding in seen if key(finding) not in ledger.open]:
@@ -122,7 +122,7 @@ def _message(suite: str, ledger: _Ledger) -> Message:
     late = len(times) > 1 or time.time() - min(times) > 600
     lines = []
     for event in sorted(ledger.outbox, key=lambda event: (event["time"], event["resolved"])):
-        when = f" ({format_time(event['time'])})" if late else ""
+        when = f" ({moment(event['time'])})" if late else ""
         lines.append(
             " ".join(clean(f"{'RESOLVED' if event['resolved'] else 'NEW'}{when} {event['text']}").split())
         )

@@ -17,6 +17,7 @@ from ..rentals.accounts import Accounts
 from ..rentals.survey import survey
 from ..run.start import run_again, run_request
 from ..store import Store
+from ..text import dollars
 from . import alerts, channels, confirm, entry, retention
 from .locks import locked
 
@@ -143,7 +144,7 @@ def _boxes_left_behind(store: Store) -> list[Finding]:
         if box.left_behind:
             message = (
                 f"{box.provider} instance {box.name} of run {box.run:04d} may still be billing "
-                f"{ledger.usd(box.usd_per_hour)} an hour. End it with `orch rentals destroy {box.name}`."
+                f"{dollars(box.usd_per_hour)} an hour. End it with `orch rentals destroy {box.name}`."
             )
             topic = f"rented box {box.label}"
             findings.append(Finding(box.host, None, None, None, "failed", message, box.created, topic=topic))

@@ -12,6 +12,7 @@ from ..errors import BadInput
 from ..files import read_secrets
 from ..inventory import Host, Inventory
 from ..inventory.providers import PROVIDERS
+from ..text import listing
 from . import channels
 
 
@@ -47,7 +48,7 @@ def warnings(inventory: Inventory, suite: str, env_file: Path | None, ssh_config
     if env_file and env_file.stat().st_mode & 0o077:
         found.append(f"Other users can read or change {env_file}. Run `chmod 600` on it.")
     if "SSH_AUTH_SOCK" not in given and (locked := _need_an_agent(hosts, ssh_config)):
-        listed = ", ".join(locked[:5]) + (f" and {len(locked) - 5} more" if len(locked) > 5 else "")
+        listed = listing(locked, 5)
         found.append(
             f"A scheduled pass has no ssh-agent, and there is no key without a passphrase for {listed}. "
             "Give them such a key as `identity_file`, or put a lasting SSH_AUTH_SOCK in the --env-file."

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from orchestrator import report
 from orchestrator.errors import BadInput
 from orchestrator.records import Machine, Status
-from orchestrator.report import layout, ranking, sweeps, timeline, value, wording
+from orchestrator.report import layout, ranking, sweeps, timeline, value
 from orchestrator.report.privacy import Scrubber
+from orchestrator.text import short_number
 
 from ..rig.browser import embedded
 from ..rig.history import History, fleet, lab, machine
@@ -273,8 +274,8 @@ def test_anonymize_leaves_out_identities_and_secrets_never_appear(orch, history)
         alerts: {webhook: "https://hooks.example.org/T0/s3cr3tpath"}
     """)
     box = machine("box", "Tesla M40", address="box.lab.example.org", user="mallory", notes="ask mallory")
-    box.probe["hostname"] = "rack7-node3"
-    card = box.probe["gpus"][0]["uuid"]
+    box.probe.hostname = "rack7-node3"
+    card = box.probe.gpus[0].uuid
     secrets = ["hf_abcdef123456", "s3cr3tpath", "hunter22", "tr0ub4dor"]
     identities = ["mallory", "lab.example", "rack7-node3", card, "192.0.2.7", "2001:db8::7", "trudy"]
     log = (
@@ -328,4 +329,4 @@ def test_a_cell_s_share_of_the_page_fits_five_thousand_in_ten_megabytes(history,
     [(86.96, "86.96"), (999.7, "1,000"), (33200, "33,200"), (3.6e6, "3.6 M"), (2e-7, "2e-07"), (0, "0")],
 )
 def test_numbers(amount, text):
-    assert wording.number(amount) == text
+    assert short_number(amount) == text

@@ -191,7 +191,7 @@ def test_a_cell_of_several_nodes_shows_them_all_on_one_clock(history):
 def test_details_and_jump_hosts_do_not_leak(orch, history):
     orch.inventory("hosts: {a: {address: a.invalid, jump: 'eve@gate7:2222'}}")
     box = machine("box")
-    box.probe["hostname"] = "rack9.cluster"
+    box.probe.hostname = "rack9.cluster"
     details = {"api_key": "abcd1234", "user": "trudy", "disk": {"serial": "S4EVNX0N"}, "ms_per_token": 1.25}
     history.add(box, "job", 100, details=details)
     history.fail(box, "other", "rack9 said no", log="Authorization: Basic dXNlcjpwYXNz")

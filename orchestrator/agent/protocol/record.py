@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Callable, ClassVar
 
 if TYPE_CHECKING:
-    from typing import Self, TypeAlias, dataclass_transform
+    from typing import Self, TypeAlias, TypeGuard, dataclass_transform
 else:
 
     def dataclass_transform():
@@ -107,7 +107,7 @@ def to_json(value: Any) -> Any:
     return {key: to_json(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: Any) -> TypeGuard[float]:
     """Finite, not a boolean, and small enough to do sums with."""
     return type(value) in (int, float) and abs(value) < _LARGEST
 
