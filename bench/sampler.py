@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from orchestrator.agent.hardware.probe import cpu, gpus
-from orchestrator.agent.hardware.sensors import Sampler
+from orchestrator.agent.hardware.sensors.sampler import Sampler
 from orchestrator.agent.protocol.probe import Probe
 from orchestrator.agent.protocol.samples import Samples
 from orchestrator.analysis import energy, fairness, throttle
@@ -42,14 +42,14 @@ def share_of_a_core(env: dict[str, str], seconds: float) -> float:
     """Per cent, over all of the sampler's threads. A stand-in nvidia-smi's own time would say nothing."""
     with (
         mock.patch.dict(os.environ, env),
-        Sampler({"cpu": cpu.describe(), "gpus": gpus.describe()[0]}) as sampler,
+        Sampler(Probe(cpu=cpu.describe(), gpus=gpus.describe()[0])) as sampler,
     ):
         recording = sampler.begin()
         started, used = time.monotonic(), time.process_time()
         time.sleep(seconds)
         samples = recording.end()
         share = 100 * (time.process_time() - used) / (time.monotonic() - started)
-    assert len(samples["t"]) >= seconds and not samples["warnings"], samples["warnings"]
+    assert len(samples.times) >= seconds and not samples.warnings, samples.warnings
     return share
 
 

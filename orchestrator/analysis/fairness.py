@@ -8,7 +8,7 @@ from ..agent.protocol.probe import Probe
 from ..records import Cell
 from ..text import clean
 from . import sampled
-from .sampled import BUSY_GPU_PCT, Window, known
+from .sampled import Window, known
 
 STEAL_PCT = 3
 SWAP_MIB_PER_S = 1
@@ -97,7 +97,7 @@ def _narrow_links(cell: Cell, windows: list[Window], devices: list[str]) -> Iter
 
 def _was_busy(windows: list[Window], device: str) -> bool:
     loads = known(load for window in windows for load in window.column(device, series.LOAD))
-    return not loads or max(loads) >= BUSY_GPU_PCT
+    return not loads or max(loads) >= series.BUSY_GPU_PCT
 
 
 def _stray_gpu_use(cell: Cell, windows: list[Window]) -> Iterator[Notice]:

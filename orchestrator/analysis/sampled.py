@@ -9,12 +9,11 @@ from typing import Any
 from ..agent.protocol.probe import Gpu, Probe
 from ..agent.protocol.samples import Column
 from ..agent.protocol.samples import reading as number
-from ..agent.protocol.series import LOAD
+from ..agent.protocol.series import BUSY_GPU_PCT, LOAD
 from ..records import Cell, Json, Status, Trial, cards_of, device_name
 
 __all__ = ["number"]
 
-BUSY_GPU_PCT = 20
 GPU_LAG_S = 2  # a card's load figure may still show the trial before
 _UNSEEN = Probe()
 

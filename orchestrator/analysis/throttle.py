@@ -40,7 +40,7 @@ def judge(cell: Cell) -> Throttle:
     names = sampled.devices(cell) + [
         card
         for card in sampled.stray_cards(cell, windows)
-        if any((window.before(card, series.LOAD) or 0) < sampled.BUSY_GPU_PCT for window in windows)
+        if any((window.before(card, series.LOAD) or 0) < series.BUSY_GPU_PCT for window in windows)
     ]
     cpu = Processor(sampled.probe(cell).cpu, windows)
     devices = {name: cpu if name == "cpu" else Card(name, sampled.gpu(cell, name), windows) for name in names}

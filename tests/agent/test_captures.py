@@ -8,9 +8,9 @@ import pytest
 from orchestrator.agent.hardware import sysfs
 from orchestrator.agent.hardware.probe import amd, cpu, memory, nvidia
 from orchestrator.agent.hardware.probe.microarchitectures import identify
-from orchestrator.agent.hardware.sensors import amd_smi, feeds, nvidia_smi
-from orchestrator.agent.hardware.sensors import cpu as cpu_sensors
+from orchestrator.agent.hardware.sensors import amd_smi, feeds, host, nvidia_smi
 from orchestrator.agent.hardware.sensors.amd import Card
+from orchestrator.agent.protocol.probe import Gpu
 
 from ..rig import needs
 
@@ -18,7 +18,8 @@ MIB = 1 << 20
 
 
 def pick(found, keys):
-    return tuple(found.get(key) for key in keys.split())
+    """From readings, or from a record."""
+    return tuple(found.get(key) if type(found) is dict else getattr(found, key) for key in keys.split())
 
 
 def read_csv(path):
@@ -27,9 +28,9 @@ def read_csv(path):
     readings = pick(now, "temperature_c clock_mhz power_w fan_pct load_pct power_cap_pct")
     return (
         len(rows),
-        card["name"].removeprefix("NVIDIA "),
-        card["compute_capability"],
-        card["memory_bytes"] // MIB,
+        card.name.removeprefix("NVIDIA "),
+        card.compute_capability,
+        card.memory_bytes // MIB,
         *readings,
     )
 
@@ -40,50 +41,50 @@ def read_help(path):
 
 
 def read_mig(path):
-    card = {"name": "H100", "uuid": "GPU-00000000-0000-0000-0000-000000000000"}
-    return tuple(instance["name"] for instance in nvidia.mig_instances(card, path.read_text()))
+    card = Gpu(name="H100", uuid="GPU-00000000-0000-0000-0000-000000000000")
+    return tuple(instance.name for instance in nvidia.mig_instances(card, path.read_text()))
 
 
 def read_rocm_smi(path):
     cards = amd_smi.parse_rocm_smi(path.read_text())
-    return len(cards), *pick(cards[0], "temperature_c clock_mhz power_w power_limit_w memory_bytes name")
+    return len(cards), *pick(cards[0].gpu, "temperature_c clock_mhz power_w power_limit_w memory_bytes name")
 
 
 def read_amd_smi(path):
     return pick(
-        amd_smi.parse_amd_smi(path.read_text())[0], "name gfx_target memory_bytes power_limit_w power_w"
+        amd_smi.parse_amd_smi(path.read_text())[0].gpu, "name gfx_target memory_bytes power_limit_w power_w"
     )
 
 
 def read_amdgpu(_):
     (card,), faults = amd.describe()
     assert not faults
-    now = Card(card["sysfs"]).read()
+    now = Card(card.sysfs).read()
     return (
-        card["pci_id"],
+        card.pci_id,
         *pick(card, "temperature_c clock_mhz power_w power_limit_w"),
         *pick(now, "hotspot_c load_pct"),
     )
 
 
 def read_sensors(_):
-    processor = cpu_sensors.Processor([[0], [1], [2], [3]])
-    now = processor.read(1, busy=[0, 1])
-    limit = cpu_sensors.overview()["temperature_limit_c"]
-    return now["temperature_c"], limit, now["clock_mhz"], len(processor.zones), len(processor.counters)
+    kinds = host.Thermometer, host.Clock, host.EnergyMeter, host.ThrottleCounters
+    heat, clock, energy, throttles = (kind([[0], [1], [2], [3]]) for kind in kinds)
+    now = heat.read(1, busy=[0, 1]) | clock.read(1, busy=[0, 1])
+    return now["temperature_c"], heat.limit(), now["clock_mhz"], len(energy.zones), len(throttles.counters)
 
 
 def read_topology(_):
     found = cpu.describe()
     counts = pick(found, "microarchitecture sockets cores threads efficiency_cores numa_nodes peak_gflops")
-    return *counts, memory.describe()["total_bytes"] // 1024
+    return *counts, memory.describe().total_bytes // 1024
 
 
 def read_cpuinfo(path):
     info = sysfs.fields(path.read_text())
     flags = (info.get("flags") or info["Features"]).split()
     widest = next(flag for flag in ("amx_tile", "avx512f", "avx2", "sve2", "sve", "asimd") if flag in flags)
-    assert cpu.ISA.match(widest)
+    assert widest.startswith(cpu.ISA)
     return *identify(info), widest
 
 

@@ -10,11 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator import paths
 from orchestrator.agent import tools
 from orchestrator.agent.hardware import sysfs
 from orchestrator.agent.hardware.probe import cpu, gpus, mac, memory, nvidia
 from orchestrator.agent.hardware.sensors import amd_smi, nvidia_smi
-from orchestrator.agent.hardware.sensors import cpu as cpu_sensors
+from orchestrator.agent.protocol.probe import Cpu, Gpu, Memory
+from orchestrator.agent.protocol.record import to_json
 from orchestrator.health.doctor import describe_cpu, describe_gpu, describe_memory
 
 from ..rig import needs
@@ -41,7 +43,7 @@ def cards(tree, tmp_path, monkeypatch):
 
 
 def names(found):
-    return [gpu["uuid"] for gpu in found]
+    return [gpu.uuid for gpu in found]
 
 
 @pytest.mark.parametrize(
@@ -88,9 +90,9 @@ def names(found):
 def test_usable_cores_obey_every_limit(tree, files, threads, cores, cause):
     tree.cpus(8, threads_per_core=2).write("", files)
     found = cpu.describe()
-    assert (found["cores"], found["threads"]) == (8, 16)
-    assert (found["usable_threads"], found["usable_cores"], found["limited_by"]) == (threads, cores, cause)
-    assert found["peak_gflops"] == cores * 16 * 3
+    assert (found.cores, found.threads) == (8, 16)
+    assert (found.usable_threads, found.usable_cores, found.limited_by) == (threads, cores, cause)
+    assert found.peak_gflops == cores * 16 * 3
 
 
 @pytest.mark.parametrize(
@@ -114,7 +116,7 @@ def test_usable_cores_obey_every_limit(tree, files, threads, cores, cause):
 def test_usable_memory_obeys_every_limit(tree, files, usable, available):
     tree.write("", {"proc/meminfo": f"MemTotal: {64 << 20} kB\nMemAvailable: {60 << 20} kB", **files})
     found = memory.describe()
-    assert [found[f"{key}_bytes"] / GIB for key in ("total", "usable", "available")] == [
+    assert [getattr(found, f"{key}_bytes") / GIB for key in ("total", "usable", "available")] == [
         64,
         usable,
         available,
@@ -128,7 +130,7 @@ def test_real_affinity_and_rlimit():
         resource.setrlimit(resource.RLIMIT_AS, (GIB, GIB))
 
     code = "from orchestrator.agent.hardware.probe import cpu, memory as m\n"
-    code += "print(cpu.describe()['usable_threads'], m.describe()['usable_bytes'])"
+    code += "print(cpu.describe().usable_threads, m.describe().usable_bytes)"
     said = subprocess.check_output([sys.executable, "-c", code], preexec_fn=confine, text=True)
     assert said.split() == ["1", str(GIB)]
 
@@ -138,7 +140,7 @@ def test_channels_come_from_edac_without_dmidecode(tree, tmp_path, monkeypatch):
     for dimm, (channel, size) in enumerate([(0, 8192), (0, 8192), (1, 8192), (2, 0)]):
         files = {"dimm_location": f"channel {channel} slot {dimm}", "size": size}
         tree.write(f"sys/devices/system/edac/mc/mc0/dimm{dimm}", files)
-    assert memory.describe()["channels"] == 2
+    assert memory.describe().channels == 2
 
 
 @pytest.mark.parametrize(
@@ -152,20 +154,20 @@ def test_channels_come_from_edac_without_dmidecode(tree, tmp_path, monkeypatch):
 )
 def test_channels_from_slot_labels(labels, channels):
     text = "".join(f"Handle 0x1, DMI type 17, 40 bytes\n Size: 8 GB\n Locator: {label}\n" for label in labels)
-    assert memory.parse_dmidecode(text)["channels"] == channels
+    assert memory.parse_dmidecode(text).channels == channels
 
 
 def test_tdie_is_preferred_to_the_offset_tctl(tree):
     files = {"temp1_label": "Tctl", "temp1_input": 87000, "temp2_label": "Tdie", "temp2_input": 60000}
     tree.write("sys/class/hwmon/hwmon2", {"name": "k10temp", **files})
     tree.write("sys/class/hwmon/hwmon0", {"name": "nvme", "temp1_input": 99000})
-    assert cpu_sensors.overview()["temperature_c"] == 60
+    assert cpu.describe().temperature_c == 60
 
 
 def test_a_mac_is_read_from_sysctl():
     said = "hw.physicalcpu: 10\nhw.logicalcpu: 10\nhw.perflevel1.physicalcpu: 2\nhw.memsize: 17179869184\n"
     its_cpu, its_memory = mac.from_sysctl(
-        sysfs.fields(said + "hw.optional.neon: 1\nmachdep.cpu.brand_string: Apple M1 Pro")
+        sysfs.fields(said + "hw.optional.neon: 1\nmachdep.cpu.brand_string: Apple M1 Pro"), Memory()
     )
     assert describe_cpu(its_cpu) == "Apple M1 Pro, 10 cores (2 efficiency), 10 threads, asimd"
     assert describe_memory(its_memory) == "16.0 GiB"
@@ -175,13 +177,13 @@ def test_a_placeholder_is_unknown_and_the_other_cells_are_kept(cards):
     cards.set(1, power="[Not Supported]", clock="Unknown Error", temperature=61, name="Odd, Inc. card")
     found, warnings = gpus.describe()
     assert not warnings
-    assert [found[1][key] for key in ("name", "temperature_c", "power_w", "clock_mhz")] == [
+    assert [getattr(found[1], key) for key in ("name", "temperature_c", "power_w", "clock_mhz")] == [
         "Odd, Inc. card",
         61,
         None,
         None,
     ]
-    assert found[0]["pci_bus_id"] == "0000:0a:00.0"
+    assert found[0].pci_bus_id == "0000:0a:00.0"
     assert len(cards.calls()) == 1
 
 
@@ -193,8 +195,8 @@ def test_a_lost_card_does_not_hide_the_healthy_ones(tree, cards, stops):
     cards.behave(stops_at_lost_card=stops)
     found, (warning,) = gpus.describe()
     assert names(found) == [cards.uuids[0], *cards.uuids[2:]]
-    assert [gpu["index"] for gpu in found] == [0, 1, 2]
-    assert warning["kind"] == "gpu-fault" and "0B:00.0" in warning["message"]
+    assert [gpu.index for gpu in found] == [0, 1, 2]
+    assert warning.kind == "gpu-fault" and "0B:00.0" in warning.message
 
 
 @pytest.mark.parametrize(
@@ -208,13 +210,13 @@ def test_a_broken_nvidia_smi_is_a_fault_not_an_absence_of_cards(cards, monkeypat
     monkeypatch.setattr(tools, "DEADLINE_S", 0.5 if "hang" in how else 60)
     cards.behave(**how)
     found, (warning,) = gpus.describe()
-    assert not found and warning["kind"] == "gpu-fault" and said in warning["message"]
+    assert not found and warning.kind == "gpu-fault" and said in warning.message
 
 
 def test_an_old_driver_is_asked_only_for_the_fields_that_it_has(cards):
     cards.behave(help=needs.shared("captures/nvidia-smi-csv/help-query-gpu_old.txt").read_text())
     found, warnings = gpus.describe()
-    assert (len(found), found[0]["compute_capability"], found[0]["clock_mhz"], warnings) == (
+    assert (len(found), found[0].compute_capability, found[0].clock_mhz, warnings) == (
         4,
         None,
         1695,
@@ -228,7 +230,7 @@ def test_mig_instances_are_gpus_of_their_own(cards):
     cards.behave(listing=f"GPU 0: X (UUID: {cards.uuids[0]})\n{slices}\nGPU 1: X (UUID: {cards.uuids[1]})")
     found, _ = gpus.describe()
     assert names(found) == ["MIG-a", "MIG-b", *cards.uuids[1:]]
-    assert found[1]["name"].endswith("MIG 1g.10gb") and found[1]["memory_bytes"] == 10**10
+    assert found[1].name.endswith("MIG 1g.10gb") and found[1].memory_bytes == 10**10
 
 
 @pytest.mark.parametrize(
@@ -238,15 +240,15 @@ def test_an_inherited_choice_of_cards_is_kept(cards, monkeypatch, setting, left)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
     found, (warning,) = gpus.describe()
     assert names(found) == [cards.uuids[index] for index in left]
-    assert warning["kind"] == "gpu-hidden"
+    assert warning.kind == "gpu-hidden"
 
 
 def test_amd_cards_with_both_of_rocms_variables(tree, monkeypatch):
     tree.amd_card(0).amd_card(1).amd_card(2, name="Instinct MI210", gfx=90010)
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "1,2")
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
-    (card,) = [gpu for gpu in gpus.describe()[0] if gpu["vendor"] == "amd"]
-    assert (card["name"], card["gfx_target"], card["render_node"]) == (
+    (card,) = [gpu for gpu in gpus.describe()[0] if gpu.vendor == "amd"]
+    assert (card.name, card.gfx_target, card.render_node) == (
         "Instinct MI210",
         "gfx90a",
         "/dev/dri/renderD130",
@@ -264,7 +266,7 @@ def test_rocm_smi_gives_what_sysfs_lacks(tree, tmp_path, monkeypatch):
     script = f"echo 'WARNING: [old]'; echo '{json.dumps({'card0': said})}'"
     monkeypatch.setenv("PATH", program(tmp_path / "bin", "rocm-smi", script))
     card = gpus.describe()[0][-1]
-    assert (card["power_w"], card["clock_mhz"]) == (99, 852)
+    assert (card.power_w, card.clock_mhz) == (99, 852)
 
 
 JUNK = st.recursive(
@@ -297,18 +299,34 @@ WORDS = [
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(st.lists(st.sampled_from(WORDS)).map("".join), JUNK)
 def test_no_input_breaks_a_parser(text, junk):
-    results = [
-        [nvidia.card_from(row) for row in nvidia_smi.parse(text, ["uuid", "name", "memory.total"])],
+    reports = amd_smi.parse_rocm_smi(json.dumps(junk)) + amd_smi.parse_amd_smi(json.dumps(junk), text)
+    parts = [
+        *(nvidia.card_from(row) for row in nvidia_smi.parse(text, ["uuid", "name", "memory.total"])),
+        *(report.gpu for report in reports),
         memory.parse_dmidecode(text),
-        sysfs.cpu_list(text),
-        amd_smi.parse_rocm_smi(json.dumps(junk)),
-        amd_smi.parse_amd_smi(json.dumps(junk), text),
-        describe_gpu(dict.fromkeys(["pcie", "power_w", "driver", "gfx_target"], junk)),
-        describe_cpu(
-            dict.fromkeys(["sockets", "efficiency_cores", "microarchitecture", "peak_gflops"], junk)
-        ),
     ]
-    assert json.dumps(results, allow_nan=False)
+    gpu = Gpu.parse(dict.fromkeys(["pcie", "power_w", "driver", "gfx_target"], junk), lenient=True)
+    fields = ["sockets", "efficiency_cores", "microarchitecture", "peak_gflops"]
+    described = describe_gpu(gpu), describe_cpu(Cpu.parse(dict.fromkeys(fields, junk), lenient=True))
+    results = [parts, [report.readings for report in reports], sysfs.cpu_list(text), described]
+    assert json.dumps(to_json(results), allow_nan=False)
+    assert all(type(part).parse(part.to_json()) == part for part in parts), "the controller parses strictly"
+
+
+def test_a_negative_size_or_limit_is_unknown_and_does_not_cost_the_probe(tree, cards):
+    cards.set(0, power_limit="-1", width=-1, **{"memory.total": -1})
+    files = {"mem_info_vram_total": -1, "current_link_width": -1, "hwmon/hwmon0/power1_cap": -1}
+    tree.amd_card().write("sys/class/drm/card0/device", files)
+    found = [Gpu.parse(gpu.to_json()) for gpu in gpus.describe()[0]]
+    for gpu in found[0], found[-1]:
+        assert gpu.power_limit_w is gpu.memory_bytes is gpu.pcie.width is None
+
+
+def test_a_probe_imports_neither_the_sampler_nor_what_runs_a_program():
+    code = "import sys, orchestrator.agent.hardware.probe; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-Sc", code], cwd=paths.AGENT.parent.parent, text=True)
+    unwanted = {"sampler", "feeds", "samples", "subprocess"}
+    assert not unwanted & {name.rpartition(".")[2] for name in loaded.split()}
 
 
 def test_probe_and_doctor_through_ssh(orch, sshd, tmp_path):
@@ -325,7 +343,9 @@ def test_probe_and_doctor_through_ssh(orch, sshd, tmp_path):
     assert (box["name"], box["status"], box["reason"]) == ("box", "ok", None)
     assert [box["cpu"][key] for key in ("sockets", "cores", "threads", "usable_threads")] == [1, 4, 8, 8]
     assert "avx2" in box["cpu"]["isa"] and "native" in box["runtimes"]
-    assert names(box["gpus"]) == cards.uuids and box["gpus"][1]["memory_bytes"] == 24 * GIB
+    assert [each["uuid"] for each in box["gpus"]] == cards.uuids and box["gpus"][1][
+        "memory_bytes"
+    ] == 24 * GIB
     assert (
         down["status"] == hired["status"] == "unreachable" and down["reason"] and "rented" in hired["reason"]
     )

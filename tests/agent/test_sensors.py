@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from orchestrator.agent.hardware.probe import cpu, gpus
-from orchestrator.agent.hardware.sensors import Sampler, feeds, sampler, series
-from orchestrator.agent.hardware.sensors.cpu import Processor
-from orchestrator.agent.hardware.sensors.load import Family, Load, Quota
+from orchestrator.agent.hardware.sensors import buffer, feeds, host, sampler
+from orchestrator.agent.hardware.sensors.load import Load, ProcessTree, Quota
+from orchestrator.agent.protocol.probe import Gpu, Probe
 
 from ..rig.hardware import Nvidia, Tree
 from ..rig.wait import until
@@ -33,36 +33,37 @@ def cards(tree, tmp_path, monkeypatch):
 
 
 def sampling():
-    return Sampler({"cpu": cpu.describe(), "gpus": gpus.describe()[0]})
+    return sampler.Sampler(Probe(cpu=cpu.describe(), gpus=gpus.describe()[0]))
 
 
 def newest(recording, device, name):
     with recording.sampler.changed:
-        return recording.series.columns().get(device, {}).get(name, [None])[-1]
+        return (recording.buffer.samples().column(device, name) or [None])[-1]
 
 
 def test_energy_survives_a_wrap_and_not_a_reset(tree):
     tree.cpus(1).cpu_sensors(energy_uj=262143328850 - 30_000_000)
     tree.write("sys/class/powercap/intel-rapl:0:0", {"name": "core", "energy_uj": 5})
-    processor = Processor([[0]])
-    assert processor.read(1, [])["power_w"] is None
+    meter = host.EnergyMeter([[0]])
+    assert meter.read(1, [])["power_w"] is None
     tree.cpu_sensors(energy_uj=70_000_000)
-    assert processor.read(2, [])["power_w"] == 50
+    assert meter.read(2, [])["power_w"] == 50
     tree.cpu_sensors(energy_uj=1000)
-    assert processor.read(1, [])["power_w"] is None
+    assert meter.read(1, [])["power_w"] is None
 
 
 def test_the_clock_is_that_of_the_busy_cpus_and_a_package_count_is_not_summed(tree):
     tree.cpus(4)
-    processor = Processor([[0], [1], [2], [3]])
-    processor.read(1, [])
+    cores = [[0], [1], [2], [3]]
+    clock, throttles = host.Clock(cores), host.ThrottleCounters(cores)
+    throttles.read(1, [])
     for number in range(4):
         files = {
             "thermal_throttle/package_throttle_count": 7,
             "cpufreq/scaling_cur_freq": 800_000 if number else 4_000_000,
         }
         tree.write(f"sys/devices/system/cpu/cpu{number}", files)
-    now = processor.read(1, busy=[0])
+    now = clock.read(1, busy=[0]) | throttles.read(1, busy=[0])
     assert (now["clock_mhz"], now["throttles_per_s"]) == (4000, 7)
 
 
@@ -78,7 +79,7 @@ def test_load_steal_swap_and_quota(tree):
         )
 
     counters(1)
-    load, quota = Load([0], Family()), Quota()
+    load, quota = Load([0], ProcessTree()), Quota()
     load.read(1)
     counters(2)
     now = load.read(1)
@@ -87,25 +88,25 @@ def test_load_steal_swap_and_quota(tree):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
-def test_our_own_grandchildren_are_not_company():
-    family = Family()
-    before = family.ticks()
+def test_our_own_grandchildren_are_not_other_processes():
+    ours = ProcessTree()
+    before = ours.ticks()
     work = "import time\nwhile time.process_time() < 0.3: pass\nprint(flush=True)\ninput()"
     argv = ["sh", "-c", '"$0" -c "$1"; true', sys.executable, work]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        assert family.ticks() - before >= 0.25 * os.sysconf("SC_CLK_TCK")
-        assert os.getppid() not in family.members
+        assert ours.ticks() - before >= 0.25 * os.sysconf("SC_CLK_TCK")
+        assert os.getppid() not in ours.members
         process.communicate(b"\n")
 
 
 def test_a_day_of_samples_stays_small_and_keeps_its_totals():
-    made = series.Series()
+    made = buffer.SampleBuffer()
     for second in range(20_001):
         made.add(second, {"gpu0": {"power_w": 300 if second > 15_000 else 100, "fan_pct": None}})
-    found = made.columns()
-    times, watts = found["t"], found["gpu0"].pop("power_w")
-    assert 100 < len(times) == len(watts) <= series.MOST_POINTS and not found["gpu0"]
+    found = made.samples()
+    times, watts = found.times, found.devices["gpu0"].pop("power_w")
+    assert 100 < len(times) == len(watts) <= buffer.MOST_POINTS and not found.devices["gpu0"]
     joules = sum((stop - start) * w for start, stop, w in zip(times, times[1:], watts[1:], strict=False))
     assert joules == pytest.approx(15_000 * 100 + 5_000 * 300, rel=1e-5)
 
@@ -117,9 +118,9 @@ def test_one_nvidia_smi_serves_every_trial_and_ends_with_the_job(cards):
             cards.set(2, temperature=degrees, reasons=0x24, power="[N/A]")
             until(lambda: newest(recording, "gpu2", "temperature_c") == degrees)  # noqa: B023
             samples = recording.end()
-    last = {name: values[-1] for name, values in samples["gpu2"].items()}
+    last = {name: values[-1] for name, values in samples.devices["gpu2"].items()}
     assert (last["power_cap_pct"], last["sw_thermal_pct"], last["power_brake_pct"]) == (100, 100, 0)
-    assert "power_w" not in last and samples["gpu0"]["temperature_c"][-1] == 40
+    assert "power_w" not in last and samples.devices["gpu0"]["temperature_c"][-1] == 40
     assert sum("-lms" in call for call in cards.calls()) == 1
     until(lambda: sensors.feeds.process.poll() is not None)
 
@@ -149,8 +150,8 @@ def test_a_card_lost_during_a_trial_leaves_a_gap_and_a_warning(cards, stops):
             )
         )
         samples = recording.end()
-    assert samples["gpu0"]["temperature_c"][-1] is None
-    assert "Unable to determine" in next(w for w in samples["warnings"] if w["device"] == "gpu0")["message"]
+    assert samples.devices["gpu0"]["temperature_c"][-1] is None
+    assert "Unable to determine" in next(w for w in samples.warnings if w.device == "gpu0").message
 
 
 def test_a_hung_tool_or_card_holds_up_nothing_else(tree, cards, monkeypatch):
@@ -166,16 +167,16 @@ def test_a_hung_tool_or_card_holds_up_nothing_else(tree, cards, monkeypatch):
         tree.set_amd(1, temperature=66)
         until(lambda: newest(recording, "gpu4", "temperature_c") == 66)
         samples = recording.end()
-    assert samples["gpu0"]["clock_mhz"][-1] is samples["gpu3"]["clock_mhz"][-1] is None
+    assert samples.devices["gpu0"]["clock_mhz"][-1] is samples.devices["gpu3"]["clock_mhz"][-1] is None
 
 
 def test_someone_else_on_a_card(cards, monkeypatch):
-    monkeypatch.setattr(sampler, "FIRST_CENSUS_S", 0.05)
+    monkeypatch.setattr(sampler, "FIRST_PROCESS_CHECK_S", 0.05)
     cards.set(1, load=95)
     cards.behave(processes=[[cards.uuids[2], os.getppid(), 4000], [cards.uuids[0], os.getpid(), 4000]])
     with sampling() as sensors:
-        assert sensors.others_busy([{"index": 0}]) is None
-        assert "gpu1 is 95 % busy" in sensors.others_busy([{"index": 1}])
+        assert sensors.others_busy([Gpu(0)]) is None
+        assert "gpu1 is 95 % busy" in sensors.others_busy([Gpu(1)])
         recording = sensors.begin()
         until(lambda: ("shared", "gpu2") in recording.warnings)
-        assert {w["device"] for w in recording.end()["warnings"] if w["kind"] == "shared"} == {"gpu1", "gpu2"}
+        assert {w.device for w in recording.end().warnings if w.kind == "shared"} == {"gpu1", "gpu2"}

@@ -43,7 +43,8 @@ def answer(tree, tmp_path, monkeypatch):  # noqa: F811
     monkeypatch.setattr(feeds, "TOOL_PERIOD_S", 0.05)
 
     def answer(name, document=None, script=None):
-        replace(tmp_path / "said", f"WARNING: low-power state\n{json.dumps(document)}")
+        if document:
+            replace(tmp_path / "said", f"WARNING: low-power state\n{json.dumps(document)}")
         if script or not (tmp_path / "bin" / name).exists():
             monkeypatch.setenv("PATH", program(tmp_path / "bin", name, script or f"cat '{tmp_path}/said'"))
 
@@ -59,8 +60,8 @@ def test_without_sysfs_each_card_keeps_its_own_readings_when_another_is_lost(ans
         until(lambda: newest(recording, "gpu1", "temperature_c") == 87)
         until(lambda: ("gpu-fault", "gpu0") in recording.warnings)
         samples = recording.end()
-    assert set(samples["gpu0"]["temperature_c"]) == {40, None}
-    assert samples["gpu1"]["clock_mhz"][-1] == 1200 and "power_w" not in samples["gpu1"]
+    assert set(samples.devices["gpu0"]["temperature_c"]) == {40, None}
+    assert samples.devices["gpu1"]["clock_mhz"][-1] == 1200 and "power_w" not in samples.devices["gpu1"]
 
 
 def test_cards_with_no_address_are_told_apart_by_their_unique_id(answer):
@@ -70,7 +71,10 @@ def test_cards_with_no_address_are_told_apart_by_their_unique_id(answer):
     answer("rocm-smi", said)
     with sampling() as sensors:
         samples = sensors.begin().end()
-    assert (samples["gpu0"]["temperature_c"][0], samples["gpu1"]["temperature_c"][0]) == (40, 87)
+    assert (samples.devices["gpu0"]["temperature_c"][0], samples.devices["gpu1"]["temperature_c"][0]) == (
+        40,
+        87,
+    )
 
 
 @pytest.mark.parametrize(("script", "cause"), [("exit 1", "give nothing"), ("exec sleep 600", "hung")])
@@ -86,4 +90,7 @@ def test_a_tool_fills_in_for_sysfs_and_its_failure_costs_a_warning(tree, answer,
         until(lambda: ("sensor", "gpu0") in recording.warnings)
         samples = recording.end()
     assert cause in recording.warnings["sensor", "gpu0"]
-    assert (samples["gpu0"]["temperature_c"][-1], samples["gpu0"]["clock_mhz"][-1]) == (None, 1600)
+    assert (samples.devices["gpu0"]["temperature_c"][-1], samples.devices["gpu0"]["clock_mhz"][-1]) == (
+        None,
+        1600,
+    )

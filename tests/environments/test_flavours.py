@@ -103,7 +103,7 @@ def test_captured_nvidia_cards():
 
 
 def test_captured_amd_cards(tmp_path, monkeypatch):
-    mi210 = amd_smi.parse_amd_smi(needs.shared("captures/amd-smi/static_mi210.json").read_text())[0]
+    mi210 = amd_smi.parse_amd_smi(needs.shared("captures/amd-smi/static_mi210.json").read_text())[0].gpu
     assert verdict({"vendor": "amd", **mi210}) == "rocm7.2"
     too_old = {"r9-280", "rx580", "vega56", "phoenix"}
     for path in needs.shared("captures/sysfs-amdgpu").glob("*.tar.gz"):

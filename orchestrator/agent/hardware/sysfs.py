@@ -9,8 +9,11 @@ import glob
 import math
 import os
 import re
+from typing import TypeVar
 
 MOST_CPUS = 1 << 16
+CPUS = "/sys/devices/system/cpu"
+N = TypeVar("N", int, float)
 
 
 def root() -> str:
@@ -52,6 +55,11 @@ def to_integer(text: str | None, base: int = 10) -> int | None:
         return int(text or "", base)
     except ValueError:
         return None
+
+
+def positive(value: N | None) -> N | None:
+    """None for a size or limit of zero or less, which is how drivers say that they do not know."""
+    return value if value and value > 0 else None
 
 
 def exists(path: str) -> bool:

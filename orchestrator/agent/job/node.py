@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable
 
 from ..errors import AgentError, describe
 from ..files import remove_tree
-from ..hardware.sensors import Sampler
+from ..hardware.sensors.sampler import Sampler
 from ..lock import MachineLock, boot_identity
 from . import launching, outcome, processes
 from .execution import Execution, execute
@@ -79,7 +79,7 @@ class Node:
         except (AgentError, OSError) as error:
             return {"status": "failed", "reason": describe(error)}
         finally:
-            samples = recording.end()
+            samples = recording.end().to_json()
         trace = {"steps": execution.events.steps(), "samples": samples, "log": execution.log}
         return {
             **outcome.judge(execution, cell),
@@ -95,7 +95,7 @@ class Node:
             for pid in new_ranks():
                 recording.watch(pid)
             time.sleep(0.2)
-        return {"status": "ok", "trace": {"samples": recording.end()}}
+        return {"status": "ok", "trace": {"samples": recording.end().to_json()}}
 
     def _execute(
         self,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+BUSY_GPU_PCT = 20  # the load from which a card counts as working
+
 SERIES: dict[str, Series] = {}  # by name, in the order of the report's panels
 
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 import os
 import re
 import resource
-from typing import Any
 
-from .. import sysfs
-from . import cgroups
+from ...protocol.probe import Cpu
+from .. import cgroups, sysfs
+from ..sensors import host
+from ..sysfs import CPUS
 from .microarchitectures import SMALL_CORE_FLOPS, identify
 
-CPUS = "/sys/devices/system/cpu"
-ISA = re.compile(r"sse|ssse|avx|amx|fma|f16c|bmi|aes|vaes|sha|neon|asimd|sve|bf16|i8mm|fphp|vsx")
+ISA = (  # prefixes of the flags that are kept
+    *("sse", "ssse", "avx", "amx", "fma", "f16c", "bmi", "aes", "vaes", "sha"),
+    *("neon", "asimd", "sve", "bf16", "i8mm", "fphp", "vsx"),
+)
 SPARE_TASKS = 8  # for the agent's threads and a workload's helpers
 
 
-def describe() -> dict[str, Any]:
+def describe() -> Cpu:
     entries = cpuinfo()
     packages = topology(entries)
     cores = sorted(core for package in packages for core in package)
@@ -42,29 +45,34 @@ def describe() -> dict[str, Any]:
     nodes = [sysfs.read(path) for path in sysfs.find("/sys/devices/system/node/node[0-9]*/cpulist")]
     numa_cpus = [[cpu for cpu in sysfs.cpu_list(text) if cpu in online] for text in nodes]
     first = f"{CPUS}/cpu{usable[0][0]}/cpufreq"
-    return {
-        "vendor": vendor,
-        "model": _model(info, vendor, design),
-        "microarchitecture": design,
-        "sockets": len(packages),
-        "cores": len(cores),
-        "threads": len(online),
-        "efficiency_cores": len(small),
-        "usable_cores": len(used),
-        "usable_threads": usable_threads,
-        "usable_cpus": usable,
-        "limited_by": limited_by if usable_threads < len(online) else None,
-        "quota_cores": quota,
-        "isa": sorted(flag for flag in flags if ISA.match(flag)),
-        "governor": sysfs.read(f"{first}/scaling_governor"),
-        "frequency_driver": sysfs.read(f"{first}/scaling_driver"),
-        "energy_preference": sysfs.read(f"{first}/energy_performance_preference"),
-        "base_clock_mhz": min(filter(None, (_mhz(c[0], "base_frequency") for c in used)), default=None),
-        "max_clock_mhz": max(filter(None, top_mhz.values()), default=None),
-        "numa_nodes": len(nodes) or None,
-        "numa_cpus": [cpus for cpus in numa_cpus if cpus] or [sorted(online)],
-        "peak_gflops": round(sum(peaks), 1) if all(peaks) else None,
-    }
+    thermometer, meter = host.Thermometer(usable), host.EnergyMeter(usable)
+    return Cpu(
+        vendor=vendor,
+        model=_model(info, vendor, design),
+        microarchitecture=design,
+        sockets=len(packages),
+        cores=len(cores),
+        threads=len(online),
+        efficiency_cores=len(small),
+        usable_cores=len(used),
+        usable_threads=usable_threads,
+        usable_cpus=usable,
+        limited_by=limited_by if usable_threads < len(online) else None,
+        quota_cores=quota,
+        isa=sorted(flag for flag in flags if flag.startswith(ISA)),
+        governor=sysfs.read(f"{first}/scaling_governor"),
+        frequency_driver=sysfs.read(f"{first}/scaling_driver"),
+        energy_preference=sysfs.read(f"{first}/energy_performance_preference"),
+        base_clock_mhz=min(filter(None, (_mhz(c[0], "base_frequency") for c in used)), default=None),
+        max_clock_mhz=max(filter(None, top_mhz.values()), default=None),
+        numa_nodes=len(nodes) or None,
+        numa_cpus=[cpus for cpus in numa_cpus if cpus] or [sorted(online)],
+        peak_gflops=round(sum(peaks), 1) if all(peaks) else None,
+        temperature_c=thermometer.hottest(),
+        temperature_limit_c=thermometer.limit(),
+        power_limit_w=meter.limit(),
+        energy_readable=meter.readable(),
+    )
 
 
 def cpuinfo() -> dict[int, dict[str, str]]:
@@ -98,7 +106,7 @@ def _model(info: dict[str, str], vendor: str | None, design: str | None) -> str 
 
 
 def _mhz(cpu: int, name: str) -> float | None:
-    return sysfs.number(f"{CPUS}/cpu{cpu}/cpufreq/{name}", 1000) or None
+    return sysfs.positive(sysfs.number(f"{CPUS}/cpu{cpu}/cpufreq/{name}", 1000))
 
 
 def _small_cores(top_mhz: dict[int, float | None]) -> set[int]:

@@ -5,19 +5,16 @@ from __future__ import annotations
 import os
 import re
 import resource
-import shutil
-from typing import Any
 
-from ... import tools
-from .. import sysfs
-from . import cgroups
+from ...protocol.probe import Memory
+from .. import cgroups, programs, sysfs
 
 SOCKET = r"(?:\bP|CPU|PROC|Node|Socket|Controller|MC|SrcID)[ _#]?([0-9]+)"
 CHANNEL = r"Chan(?:nel)?[ _#]?([A-Z]\b|[A-Z](?=[_-]|DIMM)|[0-9]+)"
 LETTERED_SLOT = r"DIMM[ _-]?([A-Z])[0-9]\b"  # DIMM_A1. A bare A1 says nothing: makers differ on it.
 
 
-def describe() -> dict[str, Any]:
+def describe() -> Memory:
     info = sysfs.fields(sysfs.read("/proc/meminfo") or sysfs.read("/proc/meminfo", under=""))
     sizes = {name: sysfs.to_integer(text.split(" ")[0]) for name, text in info.items()}
     size = {name: kib * 1024 for name, kib in sizes.items() if kib is not None}
@@ -37,13 +34,14 @@ def describe() -> dict[str, Any]:
     if "MemAvailable" in size:
         room.append(size["MemAvailable"])
     usable = min([total] + [limit for limit, _ in limits])
-    return {
-        "total_bytes": total,
-        "usable_bytes": usable,
-        "available_bytes": min(usable, *room) if room else None,
-        "swap_bytes": size.get("SwapTotal"),
-        **_modules(),
-    }
+    modules = parse_dmidecode(_dmidecode())
+    return modules.replace(
+        total_bytes=total,
+        usable_bytes=usable,
+        available_bytes=min(usable, *room) if room else None,
+        swap_bytes=size.get("SwapTotal"),
+        channels=modules.channels or _edac_channels(),
+    )
 
 
 def _bound_nodes_bytes() -> int | None:
@@ -57,37 +55,31 @@ def _bound_nodes_bytes() -> int | None:
     return sum(nodes.get(node, 0) for node in allowed) if set(nodes) - set(allowed) else None
 
 
-def _modules() -> dict[str, Any]:
-    found = parse_dmidecode(_dmidecode())
-    found["channels"] = found["channels"] or _edac_channels()
-    return found
-
-
 def _dmidecode() -> str:
     # Never through sudo: even a refusal is logged, and at many sites mailed to the administrator.
-    program = shutil.which("dmidecode", path=os.environ.get("PATH", "") + ":/usr/sbin:/sbin")
-    return tools.run([program, "-t", "memory"], 5).text if program else ""
+    program = programs.find("dmidecode", "/usr/sbin:/sbin")
+    return programs.run([program, "-t", "memory"], 5).text if program else ""
 
 
-def parse_dmidecode(text: str) -> dict[str, Any]:
+def parse_dmidecode(text: str) -> Memory:
     slots = [sysfs.fields(record) for record in re.split(r"(?m)^Handle ", text) if "DMI type 17," in record]
     filled = [slot for slot in slots if re.match(r"[1-9]", slot.get("Size", ""))]
     speeds = []
     for slot in filled:
         names = ("Configured Memory Speed", "Configured Clock Speed", "Speed")
         known = [sysfs.to_integer(slot.get(name, "").split(" ")[0]) for name in names]
-        speeds += [speed for speed in known if speed][:1]
+        speeds += [speed for speed in known if speed and speed > 0][:1]
     kinds = [
         slot["Type"] for slot in filled if "DDR" in slot.get("Type", "") or "HBM" in slot.get("Type", "")
     ]
-    return {
-        "type": kinds[0] if kinds else None,
-        "speed_mts": min(speeds, default=None),
-        "slots": len(slots) or None,
-        "modules": len(filled) or None,
-        "channels": _count_channels(filled),
-        "max_channels": _count_channels(slots),
-    }
+    return Memory(
+        type=kinds[0] if kinds else None,
+        speed_mts=min(speeds, default=None),
+        slots=len(slots) or None,
+        modules=len(filled) or None,
+        channels=_count_channels(filled),
+        max_channels=_count_channels(slots),
+    )
 
 
 def _count_channels(slots: list[dict[str, str]]) -> int | None:

@@ -34,7 +34,7 @@ INTEL = [
     ("Sierra Forest", 8, (0xAF,)),
 ]
 SMALL_CORE_FLOPS = {"Alder Lake": 8, "Raptor Lake": 8, "Meteor Lake": 8}
-ONE_AVX512_UNIT = re.compile(r"Bronze|Silver|Gold 5[12](?!22)|D-21|W-210[24]")
+ONE_AVX512_UNIT = r"Bronze|Silver|Gold 5[12](?!22)|D-21|W-210[24]"
 
 # Family, first and last model; the first match wins.
 AMD = [
@@ -106,7 +106,7 @@ def identify(info: dict[str, str]) -> tuple[str | None, str | None, int | None]:
 def _refine_intel(name: str, flops: int, info: dict[str, str]) -> tuple[str, int | None]:
     flags = info.get("flags", "").split()
     if name == "Skylake-SP":
-        if ONE_AVX512_UNIT.search(info.get("model name", "")):
+        if re.search(ONE_AVX512_UNIT, info.get("model name", "")):
             flops = 16
         if "avx512_vnni" in flags:
             name = "Cooper Lake" if "avx512_bf16" in flags else "Cascade Lake"

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
-from ... import tools
-from .. import sysfs
+from ...protocol.probe import Gpu, Pcie
+from .. import programs, sysfs
 from ..sensors import nvidia_smi
 from ..sensors.nvidia_smi import Row, number
 
@@ -20,14 +19,14 @@ FIELDS = [
 NEXT_STEP = "Look for Xid errors with `sudo dmesg | grep -i nvrm`; a reboot usually brings a card back."
 
 
-def describe() -> tuple[list[dict[str, Any]], list[str]]:
+def describe() -> tuple[list[Gpu], list[str]]:
     """The cards that answer, and a sentence for each fault."""
     if not nvidia_smi.program():
         if _card_on_the_bus():
             return [], ["There is an NVIDIA card but no nvidia-smi on PATH. Install the NVIDIA driver."]
         return [], []
     rows, output = nvidia_smi.query(FIELDS)
-    faults = [f"nvidia-smi: {line[:200]}. {NEXT_STEP}" for line in nvidia_smi.FAULT.findall(output.text)]
+    faults = [f"nvidia-smi: {line[:200]}. {NEXT_STEP}" for line in nvidia_smi.faults(output.text)]
     if output.hung:
         faults.append(f"nvidia-smi hung, so the state of the GPUs is unknown. {NEXT_STEP}")
     elif faults and output.code:
@@ -43,62 +42,59 @@ def describe() -> tuple[list[dict[str, Any]], list[str]]:
     # A card that is lost may keep its row, with an error in every cell.
     rows = sorted((row for row in rows if "name" in row), key=lambda row: number(row, "index") or 0)
     partitioned = any(row.get("mig.mode.current") == "Enabled" for row in rows)
-    listing = tools.run([nvidia_smi.command([])[0], "-L"]).text if partitioned else ""
+    listing = programs.run([nvidia_smi.command([])[0], "-L"]).text if partitioned else ""
     cards = []
     for row in rows:
         card = card_from(row)
         instances = mig_instances(card, listing)
         if row.get("mig.mode.current") == "Enabled" and not instances:
             faults.append(
-                f"{card['name']} is in MIG mode with no instance, so nothing can run on it. "
+                f"{card.name} is in MIG mode with no instance, so nothing can run on it. "
                 f"Create one, or run `sudo nvidia-smi -i {row.get('index', 0)} -mig 0`."
             )
         cards += instances or [card]
     return cards, faults
 
 
-def card_from(row: Row) -> dict[str, Any]:
+def card_from(row: Row) -> Gpu:
     def whole(field: str, scale: int = 1) -> int | None:
-        value = number(row, field)
-        return int(value * scale) if value else None
+        return sysfs.positive(int((number(row, field) or 0) * scale))
 
-    return {
-        "vendor": "nvidia",
-        "name": row.get("name"),
-        "uuid": row.get("uuid"),
-        "vendor_index": sysfs.to_integer(row.get("index")),
-        "pci_bus_id": nvidia_smi.bus_id(row.get("pci.bus_id")),
-        "memory_bytes": whole("memory.total", 1 << 20),
-        "driver": row.get("driver_version"),
-        "compute_capability": row.get("compute_cap"),
-        "power_limit_w": number(row, "enforced.power.limit") or number(row, "power.limit"),
-        "max_clock_mhz": number(row, "clocks.max.sm"),
-        "pcie": {
-            "width": whole("pcie.link.width.current"),
-            "max_width": whole("pcie.link.width.max"),
-            "generation": whole("pcie.link.gen.current"),
-            "max_generation": whole("pcie.link.gen.max"),
-        },
-        "temperature_c": number(row, "temperature.gpu"),
-        "clock_mhz": number(row, "clocks.sm"),
-        "power_w": number(row, "power.draw"),
-    }
+    return Gpu(
+        vendor="nvidia",
+        name=row.get("name"),
+        uuid=row.get("uuid"),
+        vendor_index=sysfs.to_integer(row.get("index")),
+        pci_bus_id=nvidia_smi.bus_id(row.get("pci.bus_id")),
+        memory_bytes=whole("memory.total", 1 << 20),
+        driver=row.get("driver_version"),
+        compute_capability=row.get("compute_cap"),
+        power_limit_w=sysfs.positive(number(row, "enforced.power.limit") or number(row, "power.limit")),
+        max_clock_mhz=number(row, "clocks.max.sm"),
+        pcie=Pcie(
+            width=whole("pcie.link.width.current"),
+            max_width=whole("pcie.link.width.max"),
+            generation=whole("pcie.link.gen.current"),
+            max_generation=whole("pcie.link.gen.max"),
+        ),
+        temperature_c=number(row, "temperature.gpu"),
+        clock_mhz=number(row, "clocks.sm"),
+        power_w=number(row, "power.draw"),
+    )
 
 
-def mig_instances(card: dict[str, Any], listing: str) -> list[dict[str, Any]]:
-    """Each is a GPU of its own, so that a slice's result is never taken for the whole card's."""
-    block = next((part for part in re.split(r"(?m)^GPU ", listing) if f"{card['uuid']})" in part), "")
+def mig_instances(card: Gpu, listing: str) -> list[Gpu]:
+    """A card's MIG instances, each a GPU of its own, so that a slice's result is not taken for the card's."""
+    block = next((part for part in re.split(r"(?m)^GPU ", listing) if f"{card.uuid})" in part), "")
+    instances = re.findall(r"MIG +(\S*?([0-9]+)gb\S*) +Device.*UUID: ([^)]+)\)", block)
     return [
-        {
-            **card,
-            "name": f"{card['name']} MIG {profile}",
-            "uuid": uuid,
-            "parent_uuid": card["uuid"],
-            "memory_bytes": int(gigabytes) * 10**9,  # the profile's nominal size, a little under the real one
-        }
-        for profile, gigabytes, uuid in re.findall(
-            r"MIG +(\S*?([0-9]+)gb\S*) +Device.*UUID: ([^)]+)\)", block
+        card.replace(
+            name=f"{card.name} MIG {profile}",
+            uuid=uuid,
+            parent_uuid=card.uuid,
+            memory_bytes=int(gigabytes) * 10**9,  # the profile's nominal size, a little under the real one
         )
+        for profile, gigabytes, uuid in instances
     ]
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from typing import Any
 
+from ...protocol.probe import Interpreter, System
 from .. import sysfs
 
 HYPERVISORS = {
@@ -21,19 +21,19 @@ HYPERVISORS = {
 }
 
 
-def describe(workdir: str) -> dict[str, Any]:
+def describe(workdir: str) -> System:
     uname = os.uname()
     release = sysfs.fields(sysfs.read("/etc/os-release") or sysfs.read("/etc/os-release", under=""), "=")
-    return {
-        "os": release.get("PRETTY_NAME", "").strip("\"'") or uname.sysname.replace("Darwin", "macOS"),
-        "kernel": uname.release,
-        "arch": uname.machine,
-        "glibc": _glibc(),
-        "virtualization": _container() or _hypervisor(uname.release),
-        "python": {"version": ".".join(map(str, sys.version_info[:3])), "executable": sys.executable},
-        "free_disk_bytes": shutil.disk_usage(workdir).free,
-        "uid": os.getuid(),
-    }
+    return System(
+        os=release.get("PRETTY_NAME", "").strip("\"'") or uname.sysname.replace("Darwin", "macOS"),
+        kernel=uname.release,
+        arch=uname.machine,
+        glibc=_glibc(),
+        virtualization=_container() or _hypervisor(uname.release),
+        python=Interpreter(".".join(map(str, sys.version_info[:3])), sys.executable),
+        free_disk_bytes=shutil.disk_usage(workdir).free,
+        uid=os.getuid(),
+    )
 
 
 def _glibc() -> str | None:

@@ -1,5 +1,1 @@
-"""Telemetry: what the hardware did during a trial. docs/telemetry.md lists the series."""
-
-from .sampler import Recording, Sampler
-
-__all__ = ["Recording", "Sampler"]
+"""Telemetry: what the hardware did during a trial. The probe imports some of these modules too."""

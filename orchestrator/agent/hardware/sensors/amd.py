@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ...protocol import series
 from .. import sysfs
 
 VENDOR = "0x1002"
@@ -32,16 +33,16 @@ class Card:
         pwm_max = sysfs.number(f"{self.hwmon}/pwm1_max") or 255
         # Series, file, divisor. Where two files give one series, the first that can be read wins.
         files = [
-            ("load_pct", f"{device}/gpu_busy_percent", 1),
-            ("temperature_c", f"{self.edge}_input", 1e3),
-            ("hotspot_c", f"{self.hotspot}_input", 1e3),
-            ("clock_mhz", f"{self.hwmon}/freq1_input", 1e6),
-            ("power_w", f"{self.hwmon}/power1_average", 1e6),
-            ("power_w", f"{self.hwmon}/power1_input", 1e6),
-            ("fan_pct", f"{self.hwmon}/pwm1", pwm_max / 100),
-            ("fan_pct", f"{self.hwmon}/fan1_input", (sysfs.number(f"{self.hwmon}/fan1_max") or 0) / 100),
-            ("memory_mib", f"{device}/mem_info_vram_used", 1 << 20),
-            ("pcie_width", f"{self.slot()}/current_link_width", 1),
+            (series.LOAD, f"{device}/gpu_busy_percent", 1),
+            (series.TEMPERATURE, f"{self.edge}_input", 1e3),
+            (series.HOTSPOT, f"{self.hotspot}_input", 1e3),
+            (series.CLOCK, f"{self.hwmon}/freq1_input", 1e6),
+            (series.POWER, f"{self.hwmon}/power1_average", 1e6),
+            (series.POWER, f"{self.hwmon}/power1_input", 1e6),
+            (series.FAN, f"{self.hwmon}/pwm1", pwm_max / 100),
+            (series.FAN, f"{self.hwmon}/fan1_input", (sysfs.number(f"{self.hwmon}/fan1_max") or 0) / 100),
+            (series.MEMORY, f"{device}/mem_info_vram_used", 1 << 20),
+            (series.PCIE_WIDTH, f"{self.slot()}/current_link_width", 1),
         ]
         self.files = [entry for entry in files if entry[2] and sysfs.exists(entry[1])]
 
@@ -52,31 +53,22 @@ class Card:
                 value = sysfs.number(path, divisor, self.root)
                 if value is not None:
                     values[name] = value
-        if "clock_mhz" not in values:
-            current = re.search(r"([0-9]+) ?mhz *\*", self._levels())
+        if series.CLOCK not in values:
+            current = re.search(r"([0-9]+) ?mhz *\*", self.clock_levels())
             if current:
-                values["clock_mhz"] = float(current[1])
+                values[series.CLOCK] = float(current[1])
         return values
 
     def asleep(self) -> bool:
-        """An idle card may be powered down, and then refuses every read."""
+        """Whether the card is powered down, as an idle one may be. It then refuses every read."""
         return sysfs.read(f"{self.device}/power/runtime_status") == "suspended"
 
-    def limits(self) -> dict[str, float | None]:
-        levels = [float(mhz) for mhz in re.findall(r"([0-9]+) ?mhz", self._levels())]
-        return {
-            "power_limit_w": sysfs.number(f"{self.hwmon}/power1_cap", 1e6) or None,
-            "temperature_limit_c": sysfs.number(f"{self.edge}_crit", 1e3) or None,
-            "hotspot_limit_c": sysfs.number(f"{self.hotspot}_crit", 1e3) if self.hotspot else None,
-            "max_clock_mhz": max(levels, default=None),
-        }
-
     def slot(self) -> str:
-        """Where the link to the board is. Cards since Vega sit behind their own switch, always at x16."""
+        """The folder of the link to the board. Since Vega a card sits behind its own x16 switch."""
         folder = sysfs.resolve(self.device)
         while sysfs.read(folder.rpartition("/")[0] + "/vendor") == VENDOR:
             folder = folder.rpartition("/")[0]
         return folder
 
-    def _levels(self) -> str:
+    def clock_levels(self) -> str:
         return (sysfs.read(f"{self.device}/pp_dpm_sclk", self.root) or "").lower()

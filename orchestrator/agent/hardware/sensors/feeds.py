@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import threading
 import time
-from typing import Any, Callable
+from typing import Callable
 
 from ... import tools
+from ...protocol import series
+from ...protocol.probe import Gpu
 from .. import sysfs
 from . import amd, amd_smi, nvidia_smi
 
@@ -16,31 +18,30 @@ LATE_S = 1.0  # past its period, after which a reading is a gap
 SILENT_S = 3.0  # and after which its card is reported
 STARTUP_S = 8.0  # for the first reading
 FIRST_LINE_S = 3.0  # after which a looping nvidia-smi may be holding its lines back
-TOOL_PERIOD_S = 2.0  # rocm-smi and amd-smi start afresh for each reading, which is dear
+TOOL_PERIOD_S = 2.0  # rocm-smi and amd-smi start afresh for each reading, which is costly
 
 NVIDIA_SERIES = {
-    "load_pct": "utilization.gpu",
-    "temperature_c": "temperature.gpu",
-    "clock_mhz": "clocks.sm",
-    "power_w": "power.draw",
-    "fan_pct": "fan.speed",
-    "memory_mib": "memory.used",
-    "pcie_width": "pcie.link.width.current",
+    series.LOAD: "utilization.gpu",
+    series.TEMPERATURE: "temperature.gpu",
+    series.CLOCK: "clocks.sm",
+    series.POWER: "power.draw",
+    series.FAN: "fan.speed",
+    series.MEMORY: "memory.used",
+    series.PCIE_WIDTH: "pcie.link.width.current",
 }
 NVIDIA_REASONS = {
-    "power_cap_pct": 0x4,
-    "hw_slowdown_pct": 0x8,
-    "sw_thermal_pct": 0x20,
-    "hw_thermal_pct": 0x40,
-    "power_brake_pct": 0x80,
+    series.POWER_CAP: 0x4,
+    series.HW_SLOWDOWN: 0x8,
+    series.SW_THERMAL: 0x20,
+    series.HW_THERMAL: 0x40,
+    series.POWER_BRAKE: 0x80,
 }
 NVIDIA_FIELDS = ["uuid", "pci.bus_id", *NVIDIA_SERIES.values(), nvidia_smi.OLD_REASONS]
-AMD_SERIES = ("load_pct", "temperature_c", "hotspot_c", "clock_mhz", "power_w", "fan_pct")
 
 
 def nvidia_reading(row: nvidia_smi.Row) -> dict[str, float]:
     numbers = {name: nvidia_smi.number(row, field) for name, field in NVIDIA_SERIES.items()}
-    values = {name: value for name, value in numbers.items() if value is not None}
+    values: dict[str, float] = {name: value for name, value in numbers.items() if value is not None}
     mask = sysfs.to_integer(row.get(nvidia_smi.OLD_REASONS), 16)
     if mask is not None:
         values.update({name: 100.0 if mask & bit else 0.0 for name, bit in NVIDIA_REASONS.items()})
@@ -50,7 +51,7 @@ def nvidia_reading(row: nvidia_smi.Row) -> dict[str, float]:
 class Latest:
     """One card's newest reading from one source."""
 
-    def __init__(self, gpu: dict[str, Any], period: float) -> None:
+    def __init__(self, gpu: Gpu, period: float) -> None:
         self.gpu, self.period = gpu, period
         self.created = time.monotonic()
         self.newest: tuple[float, dict[str, float]] | None = None
@@ -59,8 +60,11 @@ class Latest:
     def put(self, values: dict[str, float]) -> None:
         self.newest, self.problem = (time.monotonic(), values), None
 
+    def fail(self, problem: str) -> None:
+        self.newest, self.problem = None, problem
+
     def get(self, since: float = 0) -> dict[str, float] | None:
-        """None if the card has gone silent."""
+        """The newest reading if it is later than `since`; None if the card has gone silent."""
         newest = self.newest
         if newest and newest[0] >= max(since, time.monotonic() - self.period - SILENT_S):
             return newest[1]
@@ -72,31 +76,31 @@ class Latest:
 
 
 class Feeds:
-    def __init__(self, gpus: list[dict[str, Any]], period: float) -> None:
+    def __init__(self, gpus: list[Gpu], period: float) -> None:
         self.period = period
         self.stopped = threading.Event()
-        self.cards = {f"gpu{gpu['index']}": Latest(gpu, period) for gpu in gpus}
+        self.cards = {f"gpu{gpu.index}": Latest(gpu, period) for gpu in gpus}
         self.extras: dict[str, Latest] = {}  # from AMD's tools, beside sysfs
         self.process: subprocess.Popen[bytes] | None = None
         self.launching = threading.Lock()
         self.loops = True  # else nvidia-smi is started for each reading
 
     def start(self) -> None:
-        nvidia = [card for card in self.cards.values() if card.gpu["vendor"] == "nvidia"]
+        nvidia = [card for card in self.cards.values() if card.gpu.vendor == "nvidia"]
         if nvidia:
-            _in_background(self._follow_nvidia, nvidia)
+            in_background(self._follow_nvidia, nvidia)
         incomplete = []
         for name, card in self.cards.items():
-            if card.gpu["vendor"] != "amd":
+            if card.gpu.vendor != "amd":
                 continue
-            if card.gpu.get("sysfs"):
-                _in_background(self._poll_sysfs, card)
+            if card.gpu.sysfs:
+                in_background(self._poll_sysfs, card, card.gpu.sysfs)
                 self.extras[name] = Latest(card.gpu, TOOL_PERIOD_S)
             else:
                 card.period = TOOL_PERIOD_S
             incomplete.append(name)
         if incomplete:
-            _in_background(self._poll_amd_tools, incomplete)
+            in_background(self._poll_amd_tools, incomplete)
 
     def stop(self) -> None:
         with self.launching:
@@ -105,46 +109,35 @@ class Feeds:
                 tools.kill(self.process)
 
     def reading(self, name: str) -> dict[str, float] | None:
-        """Empty if it is merely late; None if the card has gone silent."""
+        """A card's reading now: empty if it is merely late, None if the card has gone silent."""
         card = self.cards[name]
         values = card.get() and (card.get(time.monotonic() - card.period - LATE_S) or {})
         extra = self.extras[name].get() if name in self.extras else None
         return {**extra, **(values or {})} if extra else values
 
-    def _poll_sysfs(self, card: Latest) -> None:
-        sensors = amd.Card(card.gpu["sysfs"])
+    def _poll_sysfs(self, card: Latest, folder: str) -> None:
+        sensors = amd.Card(folder)
         while not self.stopped.is_set():
             values = sensors.read()
             if values or sensors.asleep() or not sensors.files:
                 card.put(values)
             else:
-                card.newest, card.problem = None, "its sensors cannot be read"
+                card.fail("its sensors cannot be read")
             self.stopped.wait(self.period)
 
     def _poll_amd_tools(self, names: list[str]) -> None:
-        """For as long as they give a main reading that sysfs does not."""
+        """Polls rocm-smi or amd-smi for the cards of which only they give temperature, clock or power."""
         while any(self.cards[name].starting for name in self.extras) and not self.stopped.wait(0.05):
             pass
-        lacking = {
-            name: {"temperature_c", "clock_mhz", "power_w"}.difference(self.cards[name].get() or ())
-            for name in names
-        }
-        # What the probe could not read either is not worth asking for.
-        names = [
-            name for name in names if any(self.cards[name].gpu.get(k) is not None for k in lacking[name])
-        ]
+        names = [name for name in names if _needs_tools(self.cards[name])]
         while names and not self.stopped.is_set():
-            told, problem = amd_smi.query()
+            reports, problem = amd_smi.query()
             for name in names:
                 latest = self.extras.get(name, self.cards[name])
-                said = amd_smi.matching(told, latest.gpu)
-                if said:
-                    latest.put({key: said[key] for key in AMD_SERIES if key in said})
+                if report := amd_smi.matching(reports, latest.gpu):
+                    latest.put(report.readings)
                 else:
-                    latest.newest, latest.problem = (
-                        None,
-                        problem or "rocm-smi and amd-smi give nothing for it",
-                    )
+                    latest.fail(problem or "rocm-smi and amd-smi give nothing for it")
             if problem:  # each further try would leave another process stuck in the driver
                 return
             self.stopped.wait(TOOL_PERIOD_S)
@@ -160,7 +153,7 @@ class Feeds:
                 continue
             for card in cards:
                 card.problem = "nvidia-smi: " + (complaint.strip().split("\n")[-1][:200] or "it ended")
-            if nvidia_smi.FAULT.search(complaint) and not self.stopped.is_set():
+            if nvidia_smi.faults(complaint) and not self.stopped.is_set():
                 # Some drivers give up at a lost card unless they are asked for the others only.
                 uuids = dict.fromkeys(filter(None, (_board(card.gpu) for card in cards)))
                 only = [uuid for uuid in uuids if _answers(uuid)]
@@ -174,7 +167,7 @@ class Feeds:
                 pass
 
     def _stream(self, fields: list[str], only: list[str] | None, cards: list[Latest]) -> tuple[int, str]:
-        """Follows one nvidia-smi until it ends, hangs or loses a card. Gives its row count and the rest."""
+        """Follows one nvidia-smi until it ends, hangs or loses a card. Gives its row count and errors."""
         argv = nvidia_smi.command(fields, only) + ["-lms", str(round(self.period * 1000))] * self.loops
         with self.launching:
             if self.stopped.is_set():
@@ -188,7 +181,7 @@ class Feeds:
                 return 0, str(error)
         table, rows, pending, complaint = nvidia_smi.Table(fields), 0, b"", ""
         try:
-            if self.loops and self._holds_back(process, fields, only):
+            if self.loops and self._buffers(process, fields, only):
                 self.loops = False
                 return 0, ""
             while True:
@@ -203,24 +196,29 @@ class Feeds:
                         _deliver(row, cards)
                     elif line.strip() and "pci.bus_id" not in line:
                         complaint = f"{complaint[-2000:]}{line}\n"
-                if nvidia_smi.FAULT.search(complaint):
+                if nvidia_smi.faults(complaint):
                     return rows, complaint
         finally:
             with self.launching:
                 tools.abandon(process)
 
-    def _holds_back(
-        self, process: subprocess.Popen[bytes], fields: list[str], only: list[str] | None
-    ) -> bool:
-        """Whether it is still silent after a later one, asked once, has answered. stdbuf cannot cure all."""
+    def _buffers(self, process: subprocess.Popen[bytes], fields: list[str], only: list[str] | None) -> bool:
+        """Whether a looping nvidia-smi buffers despite stdbuf: it is silent though one query answers."""
         if tools.has_spoken(process, FIRST_LINE_S):
             return False
         rows = nvidia_smi.query(fields, only)[0]
         return bool(rows) and not tools.has_spoken(process, LATE_S)
 
 
-def _board(gpu: dict[str, Any]) -> str | None:
-    return gpu.get("parent_uuid") or gpu.get("uuid")
+def _needs_tools(card: Latest) -> bool:
+    """Whether sysfs lacks a main reading that the probe got. What the probe lacks is not worth asking for."""
+    gpu, read = card.gpu, card.get() or {}
+    probed = {series.TEMPERATURE: gpu.temperature_c, series.CLOCK: gpu.clock_mhz, series.POWER: gpu.power_w}
+    return any(value is not None and name not in read for name, value in probed.items())
+
+
+def _board(gpu: Gpu) -> str | None:
+    return gpu.parent_uuid or gpu.uuid
 
 
 def _answers(uuid: str) -> bool:
@@ -228,18 +226,18 @@ def _answers(uuid: str) -> bool:
 
 
 def _deliver(row: nvidia_smi.Row, cards: list[Latest]) -> None:
-    """By identity: the order of the rows changes when a card is lost."""
+    """Gives a row to its card, found by UUID or address: the order changes when a card is lost."""
     matches = [card for card in cards if "uuid" in row and _board(card.gpu) == row["uuid"]]
     if len(matches) != 1:
         address = nvidia_smi.bus_id(row.get("pci.bus_id"))
-        matches = [card for card in cards if address and card.gpu.get("pci_bus_id") == address] or matches
+        matches = [card for card in cards if address and card.gpu.pci_bus_id == address] or matches
     values = nvidia_reading(row)
     for card in matches:
         if values:
             card.put(values)
         else:
-            card.newest, card.problem = None, "nvidia-smi gives no value for it"
+            card.fail("nvidia-smi gives no value for it")
 
 
-def _in_background(work: Callable[[Any], None], argument: Any) -> None:
-    threading.Thread(target=work, args=(argument,), daemon=True).start()
+def in_background(work: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=work, args=arguments, daemon=True).start()

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import re
 
-from .. import sysfs
-from ..probe import cgroups
+from ...protocol import series
+from .. import cgroups, sysfs
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 PAGE_MIB = os.sysconf("SC_PAGE_SIZE") / (1 << 20)
 FEWEST_TICKS = 10  # a CPU; a share of fewer is mostly rounding
 
 
-class Family:
+class ProcessTree:
     """This process, the ones it was told to watch, and their descendants."""
 
     def __init__(self) -> None:
@@ -25,8 +25,14 @@ class Family:
     def watch(self, pid: int) -> None:
         self.roots = self.roots | {pid}  # replaced, not changed: the sampler's thread may be reading it
 
+    def copy(self) -> ProcessTree:
+        """A tree of the same processes, for a thread other than the sampler's."""
+        tree = ProcessTree()
+        tree.roots, tree.parents = self.roots | self.members, dict(self.parents)
+        return tree
+
     def ticks(self) -> int | None:
-        """CPU time of the living and of those they have waited for; None without /proc."""
+        """The CPU time of the members and of the children that they have waited for; None without /proc."""
         self._discover()
         stats = [stat for stat in map(_stat, self.members) if stat]
         return sum(int(ticks) for stat in stats for ticks in stat[11:15]) if stats else None
@@ -37,7 +43,7 @@ class Family:
             return
         self.newest = newest
         alive = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-        self.parents = {pid: kin for pid, kin in self.parents.items() if pid in alive}
+        self.parents = {pid: ids for pid, ids in self.parents.items() if pid in alive}
         for pid in alive.difference(self.parents):
             stat = _stat(pid)
             if stat:
@@ -45,7 +51,7 @@ class Family:
         members, added = set(), (self.members | newest[1]) & alive
         while added:
             members |= added
-            added = {pid for pid, kin in self.parents.items() if kin[0] in added or kin[1] in added} - members
+            added = {pid for pid, ids in self.parents.items() if ids[0] in added or ids[1] in added} - members
         self.members = members
 
 
@@ -56,10 +62,10 @@ def _stat(pid: int) -> list[str] | None:
 
 
 class Load:
-    """Rates since the last call, over the CPUs that a trial may use."""
+    """Load, steal and swapping since the last call, over the CPUs that a trial may use."""
 
-    def __init__(self, cpus: list[int], family: Family) -> None:
-        self.root, self.family = sysfs.root(), family
+    def __init__(self, cpus: list[int], processes: ProcessTree) -> None:
+        self.root, self.processes = sysfs.root(), processes
         self.names = {f"cpu{cpu}": cpu for cpu in cpus}
         self.times: dict[int, tuple[int, int, int]] = {}
         self.ours: int | None = None
@@ -68,11 +74,11 @@ class Load:
 
     def read(self, seconds: float) -> dict[str, float | None]:
         before, self.times = self.times, self._times()
-        ours_before, self.ours = self.ours, self.family.ticks()
+        ours_before, self.ours = self.ours, self.processes.ticks()
         swapped_before, self.swapped = self.swapped, self._swapped()
         values: dict[str, float | None] = {}
         if swapped_before is not None and self.swapped is not None:
-            values["swap_mib_per_s"] = max(self.swapped - swapped_before, 0) * PAGE_MIB / seconds
+            values[series.SWAP] = max(self.swapped - swapped_before, 0) * PAGE_MIB / seconds
         work = stolen = total = 0
         self.busy = []
         for cpu, now in self.times.items():
@@ -82,10 +88,10 @@ class Load:
             if its_work * 2 > its_total:
                 self.busy.append(cpu)
         if total > 0 and total >= FEWEST_TICKS * len(self.times) and 0 <= work <= total:
-            values.update(load_pct=100 * work / total, steal_pct=100 * max(stolen, 0) / total)
+            values[series.LOAD], values[series.STEAL] = 100 * work / total, 100 * max(stolen, 0) / total
             # Our sum falls when a process ends whose parent is not ours, as a container's does.
             if ours_before is not None and self.ours is not None and self.ours >= ours_before:
-                values["others_cores"] = max(work - (self.ours - ours_before), 0) / TICKS_PER_S / seconds
+                values[series.OTHERS] = max(work - (self.ours - ours_before), 0) / TICKS_PER_S / seconds
         return values
 
     def _times(self) -> dict[int, tuple[int, int, int]]:
@@ -114,7 +120,7 @@ class Load:
 
 
 class Quota:
-    """How hard the CPU quotas over one process bite."""
+    """The share of the CPU time that one process's cgroups wanted and their quotas denied."""
 
     def __init__(self, pid: int | str = "self") -> None:
         self.groups = {folder: cgroups.quota_of(folder) for folder in cgroups.folders("cpu", pid)}
@@ -130,7 +136,7 @@ class Quota:
                 found.append((100 * waited / (waited + cores * seconds), -cores))
         if not found:
             return {}
-        return {"quota_denied_pct": max(found)[0], "quota_cores": -max(found)[1]}
+        return {series.QUOTA_DENIED: max(found)[0], series.QUOTA: -max(found)[1]}
 
     @staticmethod
     def _waited(folder: str) -> float | None:

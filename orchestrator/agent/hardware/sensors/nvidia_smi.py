@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
-from typing import Dict
+from typing import TYPE_CHECKING, Dict
 
-from ... import tools
+from .. import programs
+
+if TYPE_CHECKING:
+    from ...tools import Output
 
 Row = Dict[str, str]  # by field; a field with no value is absent
 
 OLD_REASONS, NEW_REASONS = "clocks_throttle_reasons.active", "clocks_event_reasons.active"
 # A header gives the canonical name, not the alias that was asked for.
 ALIASES = {"clocks.current.sm": "clocks.sm", NEW_REASONS: OLD_REASONS}
-MISSING = re.compile(r"\[.*\]|N/A|ERR!|Unknown Error|Not Supported|GPU is lost|GPU requires reset|")
-FAULT = re.compile(r"Unable to determine the device handle.*|.*GPU (?:is lost|requires reset).*")
+MISSING = {"", "N/A", "ERR!", "Unknown Error", "Not Supported", "GPU is lost", "GPU requires reset"}
 
 
 def program() -> str | None:
-    # WSL keeps it in a folder that an SSH session's PATH lacks.
-    return shutil.which("nvidia-smi", path=os.environ.get("PATH", os.defpath) + ":/usr/lib/wsl/lib")
+    return programs.find("nvidia-smi", "/usr/lib/wsl/lib")
+
+
+def faults(text: str) -> list[str]:
+    """The lines that tell of a lost card."""
+    return re.findall(r"Unable to determine the device handle.*|.*GPU (?:is lost|requires reset).*", text)
 
 
 def command(fields: list[str], cards: list[str] | None = None) -> list[str]:
@@ -46,7 +50,11 @@ class Table:
             cells[at : at + extra + 1] = [", ".join(cells[at : at + extra + 1])]
         if len(cells) != len(self.fields):
             return None
-        row = {name: cell for name, cell in zip(self.fields, cells) if not MISSING.fullmatch(cell)}
+        row = {
+            name: cell
+            for name, cell in zip(self.fields, cells)
+            if cell not in MISSING and cell[0] + cell[-1] != "[]"
+        }
         return row if "uuid" in row or "pci.bus_id" in row else None
 
 
@@ -67,10 +75,10 @@ def bus_id(text: str | None) -> str | None:
 
 
 def supported(fields: list[str], complaint: str) -> list[str]:
-    """One unknown field fails a whole query. After such a complaint: the fields that this driver has."""
+    """The fields that this driver has, if it complained of one. One unknown field fails a whole query."""
     if "not a valid field" not in complaint:
         return fields
-    offered = set(re.findall(r'"([\w.]+)"', tools.run([command([])[0], "--help-query-gpu"]).text))
+    offered = set(re.findall(r'"([\w.]+)"', programs.run([command([])[0], "--help-query-gpu"]).text))
     refused = set(re.findall(r'Field "([\w.]+)"', complaint))
     if "uuid" in offered:  # else that was no list of fields, but another complaint
         refused.update(set(fields) - offered)
@@ -78,19 +86,19 @@ def supported(fields: list[str], complaint: str) -> list[str]:
     return [field for field in renamed if field not in refused]
 
 
-def query(fields: list[str], cards: list[str] | None = None) -> tuple[list[Row], tools.Output]:
-    output = tools.run(command(fields, cards))
+def query(fields: list[str], cards: list[str] | None = None) -> tuple[list[Row], Output]:
+    output = programs.run(command(fields, cards))
     for _ in fields:
         fewer = supported(fields, output.text)
         if fewer == fields:
             break
         fields = fewer
-        output = tools.run(command(fields, cards))
+        output = programs.run(command(fields, cards))
     return parse(output.text, fields), output
 
 
 def processes() -> list[tuple[str, int, float]]:
-    """Who computes on which card: its UUID, the process id and the MiB it holds."""
+    """Each process that computes on a card: the card's UUID, the process id and the MiB that it holds."""
     argv = [command([])[0], "--query-compute-apps=gpu_uuid,pid,used_memory", "--format=csv,noheader,nounits"]
-    found = re.findall(r"(?m)^(GPU-\S+), *([0-9]+), *([0-9]+)", tools.run(argv, 5).text)
+    found = re.findall(r"(?m)^(GPU-\S+), *([0-9]+), *([0-9]+)", programs.run(argv, 5).text)
     return [(uuid, int(pid), float(mib)) for uuid, pid, mib in found]

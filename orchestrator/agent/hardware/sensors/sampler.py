@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import threading
 import time
-from typing import Any
 
+from ...protocol.probe import Gpu, Probe
+from ...protocol.samples import SamplerWarning, Samples
+from ...protocol.series import BUSY_GPU_PCT, LOAD, OTHERS
 from . import nvidia_smi
-from .cpu import Processor
-from .feeds import Feeds
-from .load import Family, Load, Quota
-from .series import Series
+from .buffer import SampleBuffer
+from .feeds import Feeds, in_background
+from .host import SENSORS
+from .load import Load, ProcessTree, Quota
 
 PERIOD_S = 0.5
 BIG_HOST_PERIOD_S = 1.0  # with more than 32 CPUs or 2 GPUs, to keep the cost down
-PATIENCE_S = 3.0  # the longest that a trial waits for a sample
-GLANCE_S = 0.2  # the shortest time over which load is judged
+SAMPLE_TIMEOUT_S = 3.0  # the longest that a trial waits for a sample
+LOAD_WINDOW_S = 0.2  # the shortest time over which load is judged
 GPU_LAG_S = 1.5  # a card's load figure trails the work
-BUSY_GPU_PCT = 20
 CONTEXT_MIB = 300  # about what a process holds that computes on a card; a desktop's helpers hold less
-FIRST_CENSUS_S, CENSUS_PERIOD_S = 3.0, 60.0
+FIRST_PROCESS_CHECK_S, PROCESS_CHECK_PERIOD_S = 3.0, 60.0
 
 
 class Recording:
@@ -27,39 +28,35 @@ class Recording:
 
     def __init__(self, sampler: Sampler) -> None:
         self.sampler = sampler
-        self.series = Series()
+        self.buffer = SampleBuffer()
         self.quota = Quota()
         self.warnings: dict[tuple[str, str], str] = {}  # by kind and device
 
     def watch(self, pid: int) -> None:
         """Counts this process's work as ours, and follows its CPU quota."""
-        self.sampler.family.watch(pid)
+        self.sampler.processes.watch(pid)
         with self.sampler.changed:
-            for recording in self.sampler.open:  # until now, a container's work looked like a stranger's
-                recording.series.forget("cpu", "others_cores")
+            for recording in self.sampler.open:  # until now, a container's work looked like another user's
+                recording.buffer.forget("cpu", OTHERS)
         quota = Quota(pid)
         if quota.groups != self.quota.groups:
             self.quota = quota
 
-    def end(self) -> dict[str, Any]:
+    def end(self) -> Samples:
         self.sampler.finish(self)
-        warnings = [
-            {"kind": kind, "device": device, "message": message}
-            for (kind, device), message in self.warnings.items()
-        ]
-        return {**self.series.columns(), "warnings": warnings}
+        warnings = [SamplerWarning(kind, text, device) for (kind, device), text in self.warnings.items()]
+        return self.buffer.samples().replace(warnings=warnings)
 
 
 class Sampler:
-    """A context manager for the whole of a job. No method waits long for a sensor or a tool."""
+    """Runs for the whole of a job, as a context manager. No method waits long for a sensor or a tool."""
 
-    def __init__(self, probe: dict[str, Any]) -> None:
-        self.cpu, gpus = probe.get("cpu") or {}, probe.get("gpus") or []
-        self.cores = self.cpu.get("usable_cpus") or []
-        self.cpus = [cpu for core in self.cores for cpu in core]
+    def __init__(self, probe: Probe) -> None:
+        self.probe, gpus = probe, probe.gpus
+        self.cpus = [number for core in probe.cpu.usable_cpus for number in core]
         self.period = PERIOD_S if len(self.cpus) <= 32 and len(gpus) <= 2 else BIG_HOST_PERIOD_S
         self.feeds = Feeds(gpus, self.period)
-        self.family = Family()
+        self.processes = ProcessTree()
         self.open: list[Recording] = []
         self.changed = threading.Condition()  # guards `open`, the recordings and all below
         self.asked = self.answered = 0
@@ -68,9 +65,9 @@ class Sampler:
 
     def __enter__(self) -> Sampler:
         self.feeds.start()
-        threading.Thread(target=self._sample_until_stopped, daemon=True).start()
-        if any(card.gpu["vendor"] == "nvidia" for card in self.feeds.cards.values()):
-            threading.Thread(target=self._count_strangers, daemon=True).start()
+        in_background(self._sample_until_stopped)
+        if any(gpu.vendor == "nvidia" for gpu in self.probe.gpus):
+            in_background(self._watch_gpu_processes)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -86,8 +83,8 @@ class Sampler:
             if not self.open and time.monotonic() > self.last_end + GPU_LAG_S + self.period:
                 self.idle_readings = {name: card.get() or {} for name, card in self.feeds.cards.items()}
             for name, reading in self.idle_readings.items():
-                if reading.get("load_pct", 0) >= BUSY_GPU_PCT:
-                    message = f"{name} was {reading['load_pct']:.0f} % busy with other work before a trial."
+                if reading.get(LOAD, 0) >= BUSY_GPU_PCT:
+                    message = f"{name} was {reading[LOAD]:.0f} % busy with other work before a trial."
                     recording.warnings["shared", name] = message
             self.open.append(recording)
             self._sample_now(recording)
@@ -100,29 +97,23 @@ class Sampler:
                 self.open.remove(recording)
                 self.last_end, self.idle_readings = time.monotonic(), {}
 
-    def others_busy(self, gpus: list[dict[str, Any]]) -> str | None:
+    def others_busy(self, gpus: list[Gpu]) -> str | None:
         """A sentence if someone else is using the CPU or these cards now."""
         for gpu in [] if self.open else gpus:
-            load = self._settled_load(f"gpu{gpu['index']}")
+            load = self._settled_load(f"gpu{gpu.index}")
             if load >= BUSY_GPU_PCT:
-                return f"gpu{gpu['index']} is {load:.0f} % busy with other work"
+                return f"gpu{gpu.index} is {load:.0f} % busy with other work"
         # Under a quota, neighbours take nothing from us until they leave less than the quota.
-        spare = max(len(self.cpus) - (self.cpu.get("usable_threads") or len(self.cpus)), 0)
-        meter, others = Load(self.cpus, self.family_copy()), 0.0
-        meter.read(GLANCE_S)
+        spare = max(len(self.cpus) - (self.probe.cpu.usable_threads or len(self.cpus)), 0)
+        meter, others = Load(self.cpus, self.processes.copy()), 0.0
+        meter.read(LOAD_WINDOW_S)
         for _ in range(2):  # one short burst is not someone at work
             started = time.monotonic()
-            time.sleep(GLANCE_S)
-            others = meter.read(time.monotonic() - started).get("others_cores") or 0
+            time.sleep(LOAD_WINDOW_S)
+            others = meter.read(time.monotonic() - started).get(OTHERS) or 0
             if others < spare + max(0.5, 0.03 * len(self.cpus)):
                 return None
         return f"other processes are using {others:.1f} of {len(self.cpus)} CPUs"
-
-    def family_copy(self) -> Family:
-        """For a thread other than the sampler's."""
-        family = Family()
-        family.roots, family.parents = self.family.roots | self.family.members, dict(self.family.parents)
-        return family
 
     def _settled_load(self, name: str) -> float:
         card = self.feeds.cards.get(name)
@@ -130,7 +121,7 @@ class Sampler:
         while card and card.starting:
             time.sleep(0.02)
         while card:
-            load = (card.get() or {}).get("load_pct", 0)
+            load = (card.get() or {}).get(LOAD, 0)
             if load < BUSY_GPU_PCT or card.get(since):
                 return load
             time.sleep(0.05)
@@ -140,11 +131,12 @@ class Sampler:
         self.asked += 1
         wanted = self.asked
         self.changed.notify_all()
-        if not self.changed.wait_for(lambda: self.answered >= wanted, PATIENCE_S):
+        if not self.changed.wait_for(lambda: self.answered >= wanted, SAMPLE_TIMEOUT_S):
             recording.warnings["sensor", "cpu"] = "The CPU's sensors did not answer, so samples are missing."
 
     def _sample_until_stopped(self) -> None:
-        processor, load = Processor(self.cores), Load(self.cpus, self.family)
+        sensors = [sensor(self.probe.cpu.usable_cpus) for sensor in SENSORS]
+        load = Load(self.cpus, self.processes)
         last = time.monotonic()
         while True:
             with self.changed:
@@ -155,50 +147,50 @@ class Sampler:
                 asked, recordings = self.asked, list(self.open)
             now, at = time.monotonic(), time.time()
             seconds, last = max(now - last, 1e-6), now
-            cpu = {**load.read(seconds), **processor.read(seconds, load.busy)}
-            if seconds < 0.02:  # too short for an energy counter, which moves about once a millisecond
-                cpu["power_w"] = None
-            if seconds < 1 and not any(recording.series.times for recording in recordings):
-                cpu["others_cores"] = None  # between two trials that is a runtime clearing up after us
+            host = load.read(seconds)
+            for sensor in sensors:
+                host.update(sensor.read(seconds, load.busy))
+            if seconds < 1 and not any(recording.buffer.times for recording in recordings):
+                host[OTHERS] = None  # between two trials that is a runtime clearing up after us
             gpus = {name: self.feeds.reading(name) for name in self.feeds.cards}
+            cards = {name: values or {} for name, values in gpus.items()}
             quotas = [recording.quota.read(seconds) for recording in recordings]
             with self.changed:
                 for recording, quota in zip(recordings, quotas):
                     if recording in self.open:
-                        self._record(recording, at, {**cpu, **quota}, gpus)
+                        recording.buffer.add(at, {"cpu": {**host, **quota}, **cards})
+                        self._warn_of_silence(recording, gpus)
                 self.answered = asked
                 self.changed.notify_all()
 
-    def _record(self, recording: Recording, at: float, cpu: dict[str, Any], gpus: dict[str, Any]) -> None:
-        recording.series.add(at, {"cpu": cpu, **{name: values or {} for name, values in gpus.items()}})
+    def _warn_of_silence(self, recording: Recording, gpus: dict[str, dict[str, float] | None]) -> None:
         for name, values in gpus.items():
             if values is None:
                 card = self.feeds.cards[name]
                 cause = (card.problem or "no answer").rstrip(".")
-                message = f"{name} ({card.gpu.get('name')}) gave no readings for part of a trial: {cause}."
+                message = f"{name} ({card.gpu.name}) gave no readings for part of a trial: {cause}."
                 recording.warnings.setdefault(("gpu-fault", name), message)
         for name, extra in self.feeds.extras.items():
             if extra.problem:
                 message = f"{name} lacks the readings that sysfs does not give: {extra.problem}."
                 recording.warnings.setdefault(("sensor", name), message)
 
-    def _count_strangers(self) -> None:
+    def _watch_gpu_processes(self) -> None:
         """Looks now and then for other people's processes on the NVIDIA cards."""
-        pause = FIRST_CENSUS_S
+        pause = FIRST_PROCESS_CHECK_S
         while not self.feeds.stopped.wait(pause):
             if not self.open or not all(card.get() for card in self.feeds.cards.values()):
                 continue
-            pause = CENSUS_PERIOD_S
-            holders = nvidia_smi.processes()
-            family = self.family_copy()
-            family.ticks()
+            pause = PROCESS_CHECK_PERIOD_S
+            holders, ours = nvidia_smi.processes(), self.processes.copy()
+            ours.ticks()
             for uuid, pid, mib in holders:
                 # From inside a container the driver's process ids mean nothing, and are not in /proc.
-                if pid in family.parents and pid not in family.members and mib >= CONTEXT_MIB:
-                    self._note_stranger(uuid, f"Process {pid}, not ours, held {mib:.0f} MiB of")
+                if pid in ours.parents and pid not in ours.members and mib >= CONTEXT_MIB:
+                    self._warn_of_sharing(uuid, f"Process {pid}, not ours, held {mib:.0f} MiB of")
 
-    def _note_stranger(self, uuid: str, who: str) -> None:
+    def _warn_of_sharing(self, uuid: str, who: str) -> None:
         with self.changed:
             for name, card in self.feeds.cards.items():
-                for recording in self.open if card.gpu.get("uuid") == uuid else ():
+                for recording in self.open if card.gpu.uuid == uuid else ():
                     recording.warnings["shared", name] = f"{who} {name} during a trial."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .. import sysfs
+from . import sysfs
 
 NO_LIMIT = 1 << 60  # v1 writes "unlimited" as a number near 2^63
 

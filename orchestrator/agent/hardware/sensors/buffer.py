@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, Dict, Mapping, Optional
+from typing import Dict, Mapping
+
+from ...protocol.samples import Samples
 
 MOST_POINTS = 400
 
-Reading = Mapping[str, Mapping[str, Optional[float]]]  # by device, then by series
-Sums = Dict["tuple[str, str]", "tuple[float, float]"]  # value x seconds, and seconds
+Sums = Dict["tuple[str, str]", "tuple[float, float]"]  # by device and series: value x seconds, and seconds
 
 
-class Series:
+class SampleBuffer:
     """A point stands for the time since the one before. When there are too many, neighbours are averaged."""
 
     def __init__(self) -> None:
@@ -19,13 +20,14 @@ class Series:
         self.stride = 1  # readings to a point
         self.filled = 1  # of them in the last point
 
-    def add(self, at: float, reading: Reading) -> None:
+    def add(self, at: float, readings: Mapping[str, Mapping[str, float | None]]) -> None:
+        """`readings` is by device, then by series."""
         if self.times and at <= self.times[-1]:  # the clock was set back
             return
         seconds = at - self.times[-1] if self.times else 1.0
         point = {
             (device, name): (value * seconds, seconds)
-            for device, values in reading.items()
+            for device, values in readings.items()
             for name, value in values.items()
             if value is not None
         }
@@ -44,15 +46,16 @@ class Series:
             self.filled, self.stride = self.stride + 1, self.stride * 2
 
     def forget(self, device: str, name: str) -> None:
-        """Makes a gap of its readings since the first."""
+        """Turns a series' readings since the first into gaps."""
         for point in self.points[1:]:
             point.pop((device, name), None)
 
-    def columns(self) -> dict[str, Any]:
-        found: dict[str, Any] = {"t": [round(at, 3) for at in self.times]}
+    def samples(self) -> Samples:
+        found = Samples([round(at, 3) for at in self.times])
         for device, name in sorted({key for point in self.points for key in point}):
             sums = (point.get((device, name)) for point in self.points)
-            found.setdefault(device, {})[name] = [pair and _short(pair[0] / pair[1]) for pair in sums]
+            column = [_short(pair[0] / pair[1]) if pair else None for pair in sums]
+            found.devices.setdefault(device, {})[str(name)] = column
         return found
 
 
