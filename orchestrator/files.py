@@ -26,10 +26,11 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
         offered = _UNICODE + (_CODE_PAGES if _NOT_WESTERN.search(data) else ["cp1252"])
         matches = from_bytes(data, cp_isolation=offered, threshold=math.inf, preemptive_behaviour=False)
         # A reading that is a chaos of NULs has taken UTF-16, or a binary file, byte by byte.
-        ranked = [match.encoding for match in matches if match.chaos < 2 or "\0" not in str(match)]
-        if not ranked:
+        texts = {match.encoding: str(match) for match in matches if match.chaos < 2 or "\0" not in str(match)}
+        if not texts:
             raise UnicodeError("no encoding fits")
-        encoding = "utf_8" if "utf_8" in ranked else ranked[0]  # no file is valid UTF-8 by chance
+        # The library's best, but no file is UTF-8 by chance, and bytes paired by mistake leave no ASCII.
+        encoding = min(texts, key=lambda name: (name != "utf_8", not re.search("[ -~]", texts[name])))
         guess = None if encoding in _UNICODE else encoding
     return Decoded(re.sub(r"\r\n?", "\n", data.decode(encoding).removeprefix("\ufeff")), guess)
 

@@ -23,8 +23,9 @@ def test_unicode_is_no_guess(word):
 
 @pytest.mark.parametrize("word", WESTERN)
 def test_a_lone_accent_or_sign_is_western(word):
-    text = f"Host,GFLOPS\n{word},14.5\n"
-    assert decode(text.encode("cp1252")) == Decoded(text, "cp1252")
+    # At an even length, a short file is valid UTF-16 too.
+    for text in (f"Host,GFLOPS\n{word},14.5\n", f"A={word}", f"A={word}\n"):
+        assert decode(text.encode("cp1252")) == Decoded(text, "cp1252")
 
 
 def test_a_log_that_a_crash_padded_with_nuls_is_still_utf_8():
