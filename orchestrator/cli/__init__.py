@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from .. import text  # not `clean` itself: the sub-command of that name would replace it
-from ..errors import BadInput, OrchError
+from ..errors import BadInput, Exit, OrchError
 from ..store.database import FILE_NAME
 from .context import Workspace, err
 
@@ -29,7 +29,8 @@ class LazyCommands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f".{cmd_name}{'_' * keyword.iskeyword(cmd_name)}", __name__)
+        suffix = "_" if keyword.iskeyword(cmd_name) else ""
+        module = importlib.import_module(f".{cmd_name}{suffix}", __name__)
         command = typer.main.get_command(module.app)
         command.name = cmd_name
         command.params = [p for p in command.params if not str(p.name).endswith("_completion")]
@@ -110,4 +111,4 @@ def main() -> None:
         err.print(
             f"orch: {text.clean(str(error))}. Check that path and its disk, then try again.", style="red"
         )
-        sys.exit(1)
+        sys.exit(Exit.FAILED)

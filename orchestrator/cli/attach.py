@@ -13,11 +13,11 @@ RunName = Annotated[str, typer.Argument(metavar="[RUN]", help="A number from `or
 @app.command()
 def attach(ctx: typer.Context, run: RunName = "last") -> None:
     """Follow a run and collect its results; start the hosts that were not started. Ctrl-C cancels it."""
-    from ..run.start import take_up
+    from ..run.start import resume
 
     workspace: Workspace = ctx.obj
     store = workspace.store()
     found = store.find_run(run)
     say_once = cache(lambda: err.print(f"Another orch is following run {found.name}; waiting for its end."))
-    ending = take_up(store, found, workspace.inventory, workspace.ssh_config, say_once)
+    ending = resume(store, found, workspace.inventory, workspace.ssh_config, say_once)
     summary.close(store, store.find_run(found.name), ending.interrupted, ending.leaks)

@@ -4,10 +4,11 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from ..records import Json
 from ..store import Store
 
 if TYPE_CHECKING:
@@ -40,6 +41,6 @@ class Workspace:
         return self._store
 
 
-def print_json(document: dict[str, Any]) -> None:
+def print_json(document: Json) -> None:
     json.dump({"schema": 1, **document}, sys.stdout, indent=2, allow_nan=False)
     print()

@@ -195,6 +195,8 @@ def run(
     )
     if outcome.passed_over:
         err.print(f"In use, and passed over: {clean(', '.join(outcome.passed_over))}.")
+    for host, reason in outcome.all_skipped.items():
+        err.print(clean(f"Nothing was measured on {host}: {reason}."))
     for problem in outcome.problems:
         err.print(f"orch: {clean(problem)}", style="red")
     err.print(

@@ -1,4 +1,4 @@
-"""How a run ended: the closing table, each failure with its way out, and the exit code."""
+"""How a run ended: the closing table, each failure with its way out, and the exit."""
 
 import shlex
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from ..analysis.results import Result
+from ..errors import exit_code
 from ..records import FAILURES, MISSING, Cell, Run, Status, format_params
 from ..store import Store
 from ..text import clean, dollars, number
 from .context import err, out
 
-INTERRUPTED = 130
 _MOST_EXPLAINED = 20
 _LOG_LINES = 4
 
@@ -33,14 +33,7 @@ def close(store: Store, run: Run, interrupted: bool, leaks: Sequence[str]) -> No
     finally:
         for leak in leaks:
             err.print(clean(leak), style="bold red")
-    raise typer.Exit(1 if leaks else INTERRUPTED if interrupted else exit_code(cells))
-
-
-def exit_code(cells: Sequence[Cell]) -> int:
-    if any(cell.status in FAILURES for cell in cells):
-        return 1
-    measured = {cell.host for cell in cells if cell.status is Status.OK}
-    return 3 if any(cell.status in MISSING or cell.host not in measured for cell in cells) else 0
+    raise typer.Exit(exit_code(cells, failed=bool(leaks), interrupted=interrupted))
 
 
 def titles(cells: Sequence[Cell]) -> list[str]:
@@ -71,7 +64,7 @@ def _table(results: Sequence[Result]) -> Table:
             score = Text(cell.status, "red" if cell.status in FAILURES else "yellow")
         else:
             score = Text(f"{number(result.value)} {cell.unit}", "bold")
-            notes = [f"throttled: {result.throttle.kind}"] * _is_throttled(result)
+            notes = [f"throttled: {result.throttle.kind}"] if _is_throttled(result) else []
             notes += dict.fromkeys(warning["kind"] for warning in result.warnings)
         if result.ci_low is not None and result.ci_high is not None:
             interval = f"{number(result.ci_low)} to {number(result.ci_high)}"

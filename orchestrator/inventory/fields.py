@@ -1,10 +1,19 @@
 """The types of the inventory's values. Each converts typed text and refuses the rest in a sentence."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    model_validator,
+)
 
+from ..agent import runtimes
 from ..records import Value, format_value
 from .document import Text
 from .values import parse_duration, parse_value
@@ -99,16 +108,18 @@ Pattern = Annotated[Word, BeforeValidator(_joined)]
 Device = Annotated[
     str,
     _shaped(
-        r"auto|cpu|gpu[0-9]*|each|together", "is not a device. Use auto, cpu, gpu, gpuN, each or together"
+        r"auto|cpu|gpu[0-9]{0,9}|each|together", "is not a device. Use auto, cpu, gpu, gpuN, each or together"
     ),
 ]
+Runtime = Annotated[str, GetPydanticSchema(lambda _, schema_of: schema_of(Literal[runtimes.CHOICES]))]
 
 Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Amount = Annotated[float, Field(ge=0)]
 _A_YEAR = 365 * 86400  # far longer waits overflow the system's timers
-Duration = Annotated[float, Field(ge=0, le=_A_YEAR), BeforeValidator(_seconds)]
+Duration = Annotated[float, Field(ge=0), BeforeValidator(_seconds)]
+TimeLimit = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(_seconds)]
 PositiveDuration = Annotated[float, Field(gt=0, le=_A_YEAR), BeforeValidator(_seconds)]
 
 ParamValue = Annotated[Value, BeforeValidator(_typed)]

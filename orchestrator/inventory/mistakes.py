@@ -67,7 +67,7 @@ class Mistakes:
         try:
             return kind.validate_python(given)
         except ValidationError as error:
-            self.add(line, _cause(error.errors()[0]), place)
+            self.add(line, cause_of(error.errors()[0]), place)
             return None
 
     def build(
@@ -87,7 +87,7 @@ class Mistakes:
                 elif detail["type"] == "missing":
                     cause = f"needs the key '{keys.pop()}'."
                 else:
-                    cause = _cause(detail)
+                    cause = cause_of(detail)
                 self.add(line_of(block, detail["loc"], line), cause, ".".join([place, *keys]))
             return None
 
@@ -130,7 +130,7 @@ def _wrong_type(expected: str, given: Any) -> str:
     return f"expected {expected}, not {str(given)[:80]!r}."
 
 
-def _cause(detail: ErrorDetails) -> str:
+def cause_of(detail: ErrorDetails) -> str:
     kind, given, context = detail["type"], detail["input"], detail.get("ctx", {})
     if kind == "value_error":
         return f"{context['error']}."

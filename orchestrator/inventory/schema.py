@@ -2,11 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, GetPydanticSchema, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from ..agent import runtimes
 from ..errors import BadInput
 from ..redact import Secrets
 from ..text import suggest
@@ -16,8 +15,6 @@ from .fields import (
     Address,
     Amount,
     Count,
-    Device,
-    Duration,
     Identifier,
     Jump,
     Model,
@@ -28,14 +25,14 @@ from .fields import (
     Port,
     PositiveCount,
     PositiveDuration,
+    Runtime,
     User,
     Word,
     Words,
 )
+from .options import Options
 from .providers import PROVIDERS
 from .workload import Workload
-
-Runtime = Annotated[str, GetPydanticSchema(lambda _, schema_of: schema_of(Literal[runtimes.CHOICES]))]
 
 
 class Expect(Model):
@@ -109,21 +106,9 @@ class Host(Model):
         return self
 
 
-class Suite(Model):
-    hosts: Pattern | None = None
+class Suite(Options):
     workloads: dict[str, dict[str, ParamValues]] = {}
     schedule: Word | None = None
-    device: Device | None = None
-    label: Word | None = None
-    quick: bool | None = None
-    trials: PositiveCount | None = None
-    runtime: Runtime | None = None
-    timeout: PositiveDuration | None = None
-    max_time: PositiveDuration | None = None
-    wait: Duration | None = None
-    cool_down: Duration | None = None
-    max_cost: Amount | None = None
-    hosts_at_once: PositiveCount | None = None
 
     @field_validator("workloads", mode="before")
     @classmethod

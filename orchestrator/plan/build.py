@@ -1,5 +1,6 @@
 """The plan of a run. It is stored, so that any later orch can start the hosts that are left."""
 
+import os
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
@@ -65,19 +66,22 @@ class Plan(BaseModel):
         not_stored = {"workloads": {"__all__": {"mpi_program"}}}
         return self.model_copy(update={"hosts": hosts}).model_dump_json(exclude=not_stored)
 
+    def unsent_files(self) -> list[str]:
+        """The words of the user's command that name a file here which no host will get."""
+        sent = [Path(file).resolve() for workload in self.workloads.values() for file in workload.files]
+        files = [word for word in self.request.command if os.path.isfile(word) and not os.path.isabs(word)]
+        return [word for word in files if not any(map(Path(word).resolve().is_relative_to, sent))]
+
     def reproduce(self, target: str, task: Task, device: str | None) -> str:
         """The command that measures one cell again."""
         request, workload = self.request, self.workloads[task.workload]
-        words = ["orch", "run", "--hosts", self.entries.get(target, target), *["--quick"] * request.quick]
+        words = ["orch", "run", "--hosts", self.entries.get(target, target), *request.reproducing_flags()]
         usual = {} if request.command else params.defaults(workload, request.quick)
         for name, value in task.params.items():
             if usual.get(name) != value or (name == "nodes" and most_nodes(self.members_of(target)) != 1):
                 words += ["--set", name + "=" + format_value(value).replace(",", "\\,")]
         if device and (device != "cpu" or workload.device == "any"):
             words += ["--device", task.device if task.device == "together" else device.partition("+")[0]]
-        for option in ("runtime", "label"):
-            words += [f"--{option}", getattr(request, option)] if getattr(request, option) else []
-        words += ["--timeout", f"{request.timeout:g}s"] if request.timeout else []
         if not request.command:
             return shlex.join([*words, "--workloads", task.workload])
         return shlex.join(
@@ -87,25 +91,9 @@ class Plan(BaseModel):
 
 def build(inventory: Inventory, request: Request, snapshots: Path | None) -> Plan:
     names = inventory.select(request.hosts)
-    settings = [params.parse_setting(text) for text in request.sets]
-    if request.command:
-        workloads = [_command_workload(request, settings)]
-    else:
-        workloads = [
-            inventory.workload(name) for name in dict.fromkeys(request.workloads or DEFAULT_WORKLOADS)
-        ]
-    if request.suite:
-        matrix = inventory.suites[request.suite].workloads
-        settings[:0] = [params.Setting(w, name, values) for w in matrix for name, values in matrix[w].items()]
-    params.check_settings(settings, workloads)
-    asked = [
-        (workload, combination)
-        for workload in workloads
-        for combination in params.combinations(workload, settings, request.quick)
-    ]
-    sized = {
-        w.name for w in workloads for s in settings if s.name == "nodes" and s.workload in (None, w.name)
-    }
+    workloads, settings = chosen_workloads(inventory, request)
+    asked = [(w, each) for w in workloads for each in params.combinations(w, settings, request.quick)]
+    sized = {w.name for w in workloads for s in settings if s.name == "nodes" and s.applies_to(w)}
     tasks: list[Task] = []
     by_shape: dict[tuple[int | None, bool], list[int]] = {}
     targets = {}
@@ -123,6 +111,20 @@ def build(inventory: Inventory, request: Request, snapshots: Path | None) -> Pla
                 tasks.append(Task(workload=workload.name, params=chosen, device=request.device or "auto"))
         targets[name] = by_shape[shape]
     return _assemble(inventory, request, workloads, tasks, targets, snapshots)
+
+
+def chosen_workloads(inventory: Inventory, request: Request) -> tuple[list[Workload], list[params.Setting]]:
+    """A request's workloads, and what its suite and then --set say of their parameters."""
+    settings = [params.parse_setting(text) for text in request.sets]
+    if request.command:
+        workloads = [_command_workload(request, settings)]
+    else:
+        workloads = list(map(inventory.workload, dict.fromkeys(request.workloads or DEFAULT_WORKLOADS)))
+    if request.suite:
+        matrix = inventory.suite(request.suite).workloads
+        settings[:0] = [params.Setting(w, name, values) for w in matrix for name, values in matrix[w].items()]
+    params.check_settings(settings, workloads)
+    return workloads, settings
 
 
 def repeat(

@@ -20,6 +20,9 @@ class Setting(NamedTuple):
     name: str
     values: list[Value]
 
+    def applies_to(self, workload: Workload) -> bool:
+        return self.workload in (None, workload.name)
+
 
 def parse_setting(text: str) -> Setting:
     key, _, values = text.partition("=")
@@ -33,7 +36,7 @@ def parse_setting(text: str) -> Setting:
 def check_settings(settings: Sequence[Setting], workloads: Sequence[Workload]) -> None:
     """Each must apply to at least one of the chosen workloads."""
     for setting in settings:
-        meant = [workload for workload in workloads if setting.workload in (None, workload.name)]
+        meant = [workload for workload in workloads if setting.applies_to(workload)]
         if not meant:
             hint = suggest(setting.workload or "", [workload.name for workload in workloads], "Chosen")
             raise BadInput(f"--set names the workload {setting.workload!r}, which is not in this run. {hint}")
@@ -49,7 +52,7 @@ def combinations(workload: Workload, settings: Sequence[Setting], quick: bool) -
     if quick:
         axes.update({name: [value] for name, value in workload.quick.items()})
     for setting in settings:
-        if setting.workload in (None, workload.name) and setting.name in axes:
+        if setting.applies_to(workload) and setting.name in axes:
             axes[setting.name] = workload.valid_values(setting.name, setting.values)
     if math.prod(map(len, axes.values())) > MAX_COMBINATIONS:
         raise BadInput(

@@ -1,37 +1,93 @@
 """What one `orch run` asks for."""
 
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Annotated, Self
 
-from pydantic import BaseModel
+from pydantic import ValidationError
 
+from ..errors import BadInput
 from ..inventory import Inventory
+from ..inventory.fields import Model, Word
+from ..inventory.mistakes import cause_of
+from ..inventory.options import Flag, Options
 
 
-class Request(BaseModel):
-    """Durations are in seconds."""
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
-    hosts: str | None = None
-    workloads: list[str] = []
+
+class _Work(Model):
+    """What to measure. A suite says this with its `workloads:`."""
+
+    workloads: Annotated[list[str], Flag("By default linpack, bert and gru-tagger.", "A,B", read=_names)] = []
+    suite: Annotated[Word | None, Flag("A suite of the inventory.", "NAME")] = None
+    sets: Annotated[
+        list[str],
+        Flag(
+            "A parameter's values; repeat for a matrix.", "NAME=V1,V2", list[str], "--set", defines_cells=True
+        ),
+    ] = []
+    files: Annotated[list[str], Flag("Send this along with COMMAND.", "PATH", list[str], "--file")] = []
     command: list[str] = []
-    files: list[str] = []
-    sets: list[str] = []
-    suite: str | None = None
-    device: str | None = None
-    label: str | None = None
-    quick: bool = False
-    trials: int | None = None
-    runtime: str | None = None
-    timeout: float | None = None
-    max_time: float | None = None
-    wait: float | None = None
-    cool_down: float | None = None
-    max_cost: float | None = None
-    yes: bool = False
+
+
+class Request(Options, _Work):
+    yes: Annotated[bool, Flag("Rent without asking.", type=bool)] = False
     skip_busy: bool = False
-    hosts_at_once: int | None = None
 
     @classmethod
-    def for_suite(cls, inventory: Inventory, name: str) -> Self:
-        suite = inventory.suite(name)
-        options: dict[str, Any] = suite.model_dump(exclude_none=True, exclude={"workloads", "schedule"})
-        return cls(suite=name, workloads=list(suite.workloads), **options)
+    def flags(cls) -> dict[str, Flag]:
+        """By field, each with its name filled in."""
+        return {
+            name: replace(flag, name=flag.name or "--" + name.replace("_", "-"))
+            for name, field in cls.model_fields.items()
+            for flag in field.metadata
+            if isinstance(flag, Flag)
+        }
+
+    @classmethod
+    def from_flags(cls, values: Mapping[str, object], command: list[str], retry: str | None) -> Self:
+        """A request in which only what the command line gave is set."""
+        flags = cls.flags()
+        given = {
+            name: read(str(value)) if (read := flags[name].read) else value
+            for name, value in values.items()
+            if value is not False and value not in (None, (), [])
+        }
+        try:
+            request = cls.model_validate({**given, "command": command} if command else given)
+        except ValidationError as error:
+            detail = error.errors()[0]
+            raise BadInput(f"{flags[str(detail['loc'][0])].name}: {cause_of(detail)}") from None
+
+        if retry == "":  # as from a shell variable that is not set
+            raise BadInput("--retry is empty. Give it a value, or leave it out.")
+        sources = {"--workloads": request.workloads, "--suite": request.suite, "--retry": retry}
+        if len(used := [name for name, value in {**sources, "a command": command}.items() if value]) > 1:
+            raise BadInput(f"{' and '.join(used)} each say what to run. Give only one.")
+        if request.files and not command:
+            raise BadInput("--file goes with a command after `--`. A workload of the inventory has `files:`.")
+        if retry and (refused := [str(flags[name].name) for name in given if flags[name].defines_cells]):
+            raise BadInput(f"--retry repeats the same cells, so it takes no {' or '.join(refused)}.")
+        return request
+
+    def over(self, defaults: "Request") -> Self:
+        """This request, with whatever it does not set taken from `defaults`."""
+        return self.model_validate(defaults.model_dump() | self.model_dump(exclude_unset=True))
+
+    def with_suite(self, inventory: Inventory) -> Self:
+        """This request over the options and workloads of its suite, if it names one."""
+        if not self.suite:
+            return self
+        suite = inventory.suite(self.suite)
+        options = suite.model_dump(include=set(Options.model_fields))
+        return self.over(Request(workloads=list(suite.workloads), **options))
+
+    def reproducing_flags(self) -> Iterator[str]:
+        """The words of a command line for the options that bear on a cell's result."""
+        for name, flag in self.flags().items():
+            if flag.reproduce and (value := getattr(self, name)):
+                yield str(flag.name)
+                if flag.type is not bool:
+                    yield f"{value:.10g}s" if flag.metavar == "TIME" else str(value)

@@ -1,12 +1,11 @@
 """The plan of `orch run --retry`."""
 
 from pathlib import Path
-from typing import Any
 
 from ..analysis import attempts
 from ..errors import BadInput
 from ..inventory import Inventory, patterns
-from ..plan import Plan, repeat
+from ..plan import Plan, Request, repeat
 from ..records import Status
 from ..store import Store
 from ..store.ongoing import Ongoing
@@ -15,13 +14,13 @@ from .start import stored_plan
 
 
 def plan_retry(
-    inventory: Inventory, store: Store, name: str, options: dict[str, Any], snapshots: Path | None
+    inventory: Inventory, store: Store, name: str, given: Request, snapshots: Path | None
 ) -> Plan | None:
     """What has no good result in that run, nor in any since. None if there is nothing."""
     run = store.find_run(name)
     earlier = stored_plan(store, run)
     tags = {target: earlier.members_of(target)[0].tags for target in earlier.targets}
-    hosts = patterns.select(options["hosts"], tags) if "hosts" in options else list(tags)
+    hosts = patterns.select(given.hosts, tags) if given.hosts else list(tags)
     if going := [host for host in Ongoing(store, run).unfinished() if host in hosts]:
         raise BadInput(
             f"Run {run.name} has not ended on {listing(going, 20)}. First `orch attach {run.name}` or "
@@ -39,7 +38,5 @@ def plan_retry(
         if tried[0].run.id == run.id and not any(c.status in (Status.OK, Status.SKIPPED) for c in tried)
     ]
     # A cap on money is given anew each time.
-    request = earlier.request.model_copy(
-        update={"max_cost": None, "yes": False, "skip_busy": False, **options}
-    )
+    request = given.over(Request(max_cost=None, yes=False, skip_busy=False).over(earlier.request))
     return repeat(inventory, request, again, earlier, snapshots) if again else None

@@ -1,23 +1,23 @@
-"""Beginning a run, and taking up one that was begun before."""
+"""Beginning a run, and resuming one that was begun before."""
 
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import BadInput, OrchError
 from ..inventory import Inventory
-from ..plan import Plan, Request, build, repeat, with_secrets
-from ..records import Cell, Run
+from ..plan import Plan, with_secrets
+from ..records import Run
 from ..store import Store
 from ..store.ongoing import Ongoing
 from . import cells, cluster
+from .consent import approved_quote, quote_for
 from .fanout import Ending, drive
-from .prepare import snapshots_of
 
 if TYPE_CHECKING:
-    from ..rentals.renting import Quote
+    from ..rentals.quoting import Quote
 
 
 def stored_plan(store: Store, run: Run) -> Plan:
@@ -29,16 +29,6 @@ def stored_plan(store: Store, run: Run) -> Plan:
     return Plan.from_stored(text)
 
 
-def quote_for(plan: Plan) -> "Quote | None":
-    rented = [host for host in plan.hosts.values() if host.rent]
-    if not rented:
-        return None
-    from ..rentals.quoting import quote, refuse_containers
-
-    refuse_containers(plan)
-    return quote(rented, plan.request.max_cost, plan.request.max_time)
-
-
 def begin(
     store: Store,
     plan: Plan,
@@ -47,6 +37,8 @@ def begin(
     detach: bool = False,
     announce: Callable[[Run, int], None] = lambda run, hosts: None,
 ) -> tuple[Run, Ending]:
+    if detach and plan.request.hosts_at_once:
+        raise BadInput("A suite with `hosts_at_once` starts hosts as others end, so it cannot take --detach.")
     plan = cluster.with_each_node(plan, ssh_config)
     request = plan.request
     run = Run(
@@ -62,14 +54,14 @@ def begin(
         ongoing.give_up_control()
 
 
-def take_up(
+def resume(
     store: Store,
     run: Run,
     inventory: Callable[[], Inventory],
     ssh_config: Path | None,
     waiting: Callable[[], None],
 ) -> Ending:
-    """Collects the hosts that were started and starts the rest. Waits while another orch does that."""
+    """Collect a run's started hosts and start the rest. Waits while another orch is doing so."""
     ongoing = Ongoing(store, run)
     while not ongoing.take_control():
         waiting()
@@ -80,9 +72,9 @@ def take_up(
             return Ending()
         plan = stored_plan(store, run)
         hosts = [host for name in names for host in plan.members_of(name)]
-        if needy := {plan.entries.get(host.name, host.name) for host in hosts if host.env or host.wheels}:
+        if withheld := {plan.entries.get(host.name, host.name) for host in hosts if host.env or host.wheels}:
             try:
-                if gone := sorted(needy - set(inventory().hosts)):
+                if gone := sorted(withheld - set(inventory().hosts)):
                     raise BadInput(f"{', '.join(gone)} is no longer in {inventory().path}.")
             except BadInput as error:
                 raise BadInput(
@@ -97,24 +89,9 @@ def take_up(
         ongoing.give_up_control()
 
 
-def run_request(inventory: Inventory, store: Store, request: Request, ssh_config: Path | None) -> Run:
-    """A run with nobody to ask."""
-    return _unattended(store, build(inventory, request, snapshots_of(store.folder)), ssh_config)
-
-
-def run_again(
-    inventory: Inventory, store: Store, again: Iterable[Cell], ssh_config: Path | None, request: Request
-) -> Run:
-    again = list(again)
-    plan = repeat(inventory, request, again, stored_plan(store, again[0].run), snapshots_of(store.folder))
-    return _unattended(store, plan, ssh_config)
-
-
-def _unattended(store: Store, plan: Plan, ssh_config: Path | None) -> Run:
-    quote = quote_for(plan)
-    if quote and quote.spends and not (plan.request.yes and plan.request.max_cost):
-        raise BadInput("This would rent machines with nobody to ask. Give the suite a `max_cost`.")
-    run, ending = begin(store, plan, ssh_config, quote)
+def run_unattended(store: Store, plan: Plan, ssh_config: Path | None) -> Run:
+    """A whole run with nobody to ask."""
+    run, ending = begin(store, plan, ssh_config, approved_quote(plan))
     if ending.leaks:
         raise OrchError("\n".join(ending.leaks))
     if ending.interrupted:

@@ -7,15 +7,18 @@ from pathlib import Path
 
 from .. import health, report
 from ..analysis.attempts import latest
-from ..errors import BadInput, OrchError
+from ..errors import BadInput, Exit, OrchError, exit_code
 from ..health.check import Finding
 from ..inventory import Inventory
-from ..plan import Request
-from ..records import FAILURES, MISSING, Cell, Run, Status
+from ..plan import Request, build, repeat
+from ..plan.build import chosen_workloads
+from ..plan.params import combinations
+from ..records import Cell, Run, Status
 from ..rentals import ledger
 from ..rentals.accounts import Accounts
 from ..rentals.survey import survey
-from ..run.start import run_again, run_request
+from ..run.prepare import snapshots_of
+from ..run.start import run_unattended, stored_plan
 from ..store import Store
 from ..text import dollars
 from . import alerts, channels, confirm, entry, retention
@@ -25,26 +28,43 @@ _LONGEST_LOG_BYTES = 5_000_000
 
 
 class AlreadyRunning(OrchError):
-    exit_code = 3
+    exit_code = Exit.INCOMPLETE
 
 
 @dataclass
 class Outcome:
-    passed_over: list[str] = field(default_factory=list)
+    cells: list[Cell] = field(default_factory=list)  # the latest attempt at each
     findings: list[Finding] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    exit_code: int = 0
+
+    @property
+    def exit_code(self) -> Exit:
+        return exit_code(self.cells, failed=bool(self.findings or self.problems))
+
+    @property
+    def passed_over(self) -> list[str]:
+        return sorted({cell.host for cell in self.cells if cell.status is Status.BUSY})
+
+    @property
+    def all_skipped(self) -> dict[str, str | None]:
+        """The hosts that nothing in the suite applies to, each with one reason."""
+        tried = {cell.host for cell in self.cells if cell.status is not Status.SKIPPED}
+        return {cell.host: cell.reason for cell in self.cells if cell.host not in tried}
 
 
 def request_for(inventory: Inventory, suite: str) -> Request:
-    request = Request.for_suite(inventory, suite)
-    rented = [name for name in inventory.select(request.hosts) if _is_rented(inventory, name)]
+    """What a pass of this suite asks for. Raises BadInput if no pass could run it."""
+    request = Request(suite=suite).with_suite(inventory)
+    workloads, settings = chosen_workloads(inventory, request)
+    for workload in workloads:
+        combinations(workload, settings, request.quick)
+    rented = _rented(inventory, request)
     if rented and request.max_cost is None:
         raise BadInput(
             f"The suite {suite} would rent {', '.join(rented)} with nobody watching. "
             "Give the suite a `max_cost`, in USD per pass."
         )
-    return request.model_copy(update={"skip_busy": True, "yes": bool(rented)})
+    return Request(skip_busy=True, yes=bool(rented)).over(request)
 
 
 def run_pass(
@@ -94,8 +114,6 @@ def run_pass(
             lambda: retention.thin(store, keep.samples_days, keep.logs_days, time.time()),
             outcome,
         )
-        if outcome.findings or outcome.problems:
-            outcome.exit_code = 1
         return outcome
 
 
@@ -107,10 +125,10 @@ def _measure(
     listeners: list[str],
     outcome: Outcome,
 ) -> confirm.Checked:
-    request = request_for(inventory, suite)
+    request, snapshots = request_for(inventory, suite), snapshots_of(store.folder)
     began = time.time()
     try:
-        runs = [run_request(inventory, store, request, ssh_config)]
+        runs = [run_unattended(store, build(inventory, request, snapshots), ssh_config)]
     except OrchError as error:
         # A run that ended with a box left behind has results all the same, and they may hold a fault.
         leaky = {box.run for box in ledger.entries(store) if not box.ended and box.created > began}
@@ -121,19 +139,18 @@ def _measure(
 
     def measure_again(cells: list[Cell]) -> Run:
         # A rented host that never came up has no rental on record.
-        owned = [cell for cell in cells if not _is_rented(inventory, cell.host)]
+        rented = _rented(inventory, request)
+        owned = [cell for cell in cells if cell.host not in rented]
         if not owned:
             raise OrchError("a pass rents only once.")
-        runs.append(run_again(inventory, store, owned, ssh_config, request))
+        plan = repeat(inventory, request, owned, stored_plan(store, runs[0]), snapshots)
+        runs.append(run_unattended(store, plan, ssh_config))
         return runs[-1]
 
     checked = confirm.check(store, inventory, runs[0], listeners, measure_again)
     checked.seen.extend(_boxes_left_behind(store))
     outcome.findings = checked.seen
-    cells = latest(cell for run in runs for cell in store.cells(run))
-    outcome.passed_over = sorted({cell.host for cell in cells if cell.status is Status.BUSY})
-    statuses = {cell.status for cell in cells}
-    outcome.exit_code = 1 if statuses & FAILURES else 3 if statuses & MISSING else 0
+    outcome.cells = latest(cell for run in runs for cell in store.cells(run))
     return checked
 
 
@@ -151,10 +168,10 @@ def _boxes_left_behind(store: Store) -> list[Finding]:
     return findings
 
 
-def _is_rented(inventory: Inventory, name: str) -> bool:
-    """By us, that is. A box that the user rented is a host like any other."""
-    members = (inventory.hosts.get(member) for member in inventory.groups.get(name, [name]))
-    return any(host and host.rent and host.rent.instance is None for host in members)
+def _rented(inventory: Inventory, request: Request) -> list[str]:
+    """The targets that a pass would rent. A box that the user rented is a host like any other."""
+    targets = inventory.select(request.hosts)
+    return [name for name in targets if any(host.rented_per_run for host in inventory.members_of(name))]
 
 
 def _attempt(failure: str, work: Callable[[], object], outcome: Outcome) -> None:

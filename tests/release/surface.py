@@ -47,7 +47,8 @@ def parameter(param):
 
 
 def commands(command, name):
-    params = [parameter(param) for param in command.params]
+    context = command.context_class(command)
+    params = [parameter(param) for param in command.get_params(context) if param.name != "help"]
     is_group = hasattr(command, "list_commands")
     own = {
         "runs_alone": not is_group or command.invoke_without_command,
@@ -55,7 +56,6 @@ def commands(command, name):
         "options": [param for param in params if param["names"]],
     }
     found = {name: own}
-    context = command.context_class(command)
     for word in command.list_commands(context) if is_group else []:
         found |= commands(command.get_command(context, word), f"{name} {word}")
     return found
