@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
+
+from pydantic import BaseModel
 
 from ..errors import OrchError
 from ..health.finding import Finding
-from ..records import Json
 from ..store import Store, rows
 from ..text import clean, moment
 from .locks import locked
@@ -24,19 +24,32 @@ Channel = Callable[[Message], None]  # raises OrchError, whose text holds no sec
 
 
 class PartlyDelivered(OrchError):
-    """Some were told, and the rest never can be: to send it again would only repeat it."""
+    """A message reached some recipients, and the others refuse it for good, so it is not sent again."""
 
 
-@dataclass
-class _Ledger:
-    """What one channel knows, or will once its outbox is delivered."""
+class _Told(BaseModel):
+    """An open finding that a channel knows of."""
 
-    open: dict[str, Json] = field(default_factory=dict)  # by key: {title, since, suite}
-    outbox: list[Json] = field(default_factory=list)  # each {time, resolved, text}
+    title: str
+    since: float
+    suite: str | None  # the only suite whose pass can resolve it; None for any
+
+
+class _Event(BaseModel):
+    time: float
+    resolved: bool
+    text: str
+
+
+class _ChannelState(BaseModel):
+    """What one channel knows, or will once its outbox is delivered. It is kept in the store."""
+
+    open: dict[str, _Told] = {}  # by key
+    outbox: list[_Event] = []
 
 
 def key(finding: Finding) -> str:
-    """Stays the same while a fault lasts. Slower than its past and slower than its twins is one fault."""
+    """A finding's identity, which lasts as long as its fault. A regression and an outlier are one fault."""
     kind = "slow" if finding.kind in ("regression", "outlier") else finding.kind
     where = [
         finding.host,
@@ -50,8 +63,8 @@ def key(finding: Finding) -> str:
 
 
 def untold(store: Store, channels: Iterable[str], findings: list[Finding]) -> list[Finding]:
-    ledgers = [_read(store, name) for name in channels]
-    return [finding for finding in findings if any(key(finding) not in ledger.open for ledger in ledgers)]
+    states = [_read(store, name) for name in channels]
+    return [finding for finding in findings if any(key(finding) not in state.open for state in states)]
 
 
 def tell(
@@ -70,19 +83,19 @@ def tell(
     open_keys = None if still_open is None else {key(finding) for finding in [*seen, *still_open]}
     with locked(store.folder / "alerts.lock", wait=True):
         for name, send in channels.items():
-            ledger = _read(store, name)
-            _update(ledger, suite, seen, open_keys)
-            store.set_note(_TOPIC, name, asdict(ledger))
-            if not ledger.outbox:
+            state = _read(store, name)
+            _update(state, suite, seen, open_keys)
+            store.set_note(_TOPIC, name, state.model_dump())
+            if not state.outbox:
                 continue
             try:
-                send(_message(suite, ledger))
+                send(_message(suite, state))
             except PartlyDelivered as error:
                 problems.append(str(error))
             except OrchError as error:
                 problems.append(f"The {name} alert is kept for the next pass. {error}")
                 continue
-            store.set_note(_TOPIC, name, asdict(_Ledger(ledger.open)))
+            store.set_note(_TOPIC, name, _ChannelState(open=state.open).model_dump())
     return problems
 
 
@@ -91,39 +104,37 @@ def waiting(store: Store, channel: str) -> int:
 
 
 def pass_failure(suite: str, error: str) -> Finding:
-    """A pass that cannot run is news too. Only a later pass of the same suite ends it."""
+    """The finding for a pass that could not run. Only a later pass of the same suite resolves it."""
     return Finding(f"suite {suite}", None, None, None, "failed", error, time.time(), topic="pass")
 
 
-def _read(store: Store, channel: str) -> _Ledger:
-    return _Ledger(**store.note(_TOPIC, channel) or {})
+def _read(store: Store, channel: str) -> _ChannelState:
+    return _ChannelState.model_validate(store.note(_TOPIC, channel) or {})
 
 
-def _update(ledger: _Ledger, suite: str, seen: list[Finding], open_keys: set[str] | None) -> None:
+def _update(state: _ChannelState, suite: str, seen: list[Finding], open_keys: set[str] | None) -> None:
     now = time.time()
-    for known, told in list(ledger.open.items()):
-        if open_keys is not None and known not in open_keys and told["suite"] in (None, suite):
-            text = f"{told['title']} (open since {moment(told['since'])})"
-            ledger.outbox.append({"time": now, "resolved": True, "text": text})
-            del ledger.open[known]
-    for finding in [finding for finding in seen if key(finding) not in ledger.open]:
-        ledger.outbox.append({"time": now, "resolved": False, "text": str(finding)})
+    for known, told in list(state.open.items()):
+        if open_keys is not None and known not in open_keys and told.suite in (None, suite):
+            text = f"{told.title} (open since {moment(told.since)})"
+            state.outbox.append(_Event(time=now, resolved=True, text=text))
+            del state.open[known]
+    for finding in [finding for finding in seen if key(finding) not in state.open]:
+        state.outbox.append(_Event(time=now, resolved=False, text=str(finding)))
         owner = suite if finding.topic == "pass" else None
         topic = f" ({finding.topic})" if finding.topic and not finding.workload else ""
-        told = {"title": f"{finding.subject} {finding.kind}{topic}", "since": finding.since, "suite": owner}
-        ledger.open.setdefault(key(finding), told)
+        told = _Told(title=f"{finding.subject} {finding.kind}{topic}", since=finding.since, suite=owner)
+        state.open.setdefault(key(finding), told)
 
 
-def _message(suite: str, ledger: _Ledger) -> Message:
-    resolved = sum(event["resolved"] for event in ledger.outbox)
-    counts = {"new": len(ledger.outbox) - resolved, "resolved": resolved}
+def _message(suite: str, state: _ChannelState) -> Message:
+    resolved = sum(event.resolved for event in state.outbox)
+    counts = {"new": len(state.outbox) - resolved, "resolved": resolved}
     subject = f"orch {suite}: {', '.join(f'{count} {what}' for what, count in counts.items() if count)}"
-    times = {event["time"] for event in ledger.outbox}
+    times = {event.time for event in state.outbox}
     late = len(times) > 1 or time.time() - min(times) > 600
     lines = []
-    for event in sorted(ledger.outbox, key=lambda event: (event["time"], event["resolved"])):
-        when = f" ({moment(event['time'])})" if late else ""
-        lines.append(
-            " ".join(clean(f"{'RESOLVED' if event['resolved'] else 'NEW'}{when} {event['text']}").split())
-        )
+    for event in sorted(state.outbox, key=lambda event: (event.time, event.resolved)):
+        when = f" ({moment(event.time)})" if late else ""
+        lines.append(" ".join(clean(f"{'RESOLVED' if event.resolved else 'NEW'}{when} {event.text}").split()))
     return Message(" ".join(clean(subject).split()), lines)

@@ -22,9 +22,9 @@ from ..errors import OrchError
 from ..inventory import Alerts, Email, expand_env
 from .alerts import Channel, Message, PartlyDelivered
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _LONGEST_POST = 12_000  # Mattermost takes 16,383 characters
-_LINE_WIDTHS = (1_000, 400, 200, 120, 80, 55)  # a line begins with who has what, which outlasts the cuts
+_LINE_WIDTHS = (1_000, 400, 200, 120, 80, 55)  # host and kind come first, so no cut loses them
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _IMPLICIT_TLS_PORT = 465
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -45,7 +45,7 @@ def variables(alerts: Alerts) -> list[str]:
 
 @contextmanager
 def secrets_hidden(alerts: Alerts) -> Iterator[None]:
-    """A workload on a local host inherits our environment, and what it prints is stored."""
+    """Unset the alerts' secrets: a local workload inherits our environment, and its output is stored."""
     names = _VARIABLE.findall(f"{alerts.webhook} {alerts.email and alerts.email.password}")
     hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
     try:
@@ -55,7 +55,7 @@ def secrets_hidden(alerts: Alerts) -> Iterator[None]:
 
 
 def chat_text(message: Message) -> str:
-    """Cut to size, and with nothing from a host's output that could ring a whole channel."""
+    """A message for a chat: cut to size, and with mentions such as @channel disarmed."""
     for width in _LINE_WIDTHS:
         cut = [line if len(line) <= width else line[: width - 3] + "..." for line in message.lines]
         lines = [html.escape(line, quote=False) for line in [message.subject, *cut]]
@@ -75,14 +75,14 @@ def _post(url: str, message: Message) -> None:
         answer = requests.post(
             expand_env(url).strip(),
             json={"text": chat_text(message)},
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             allow_redirects=False,
             stream=True,
         )
     except requests.exceptions.SSLError:
         problem = "has a certificate that is not trusted (REQUESTS_CA_BUNDLE names your own CA)"
     except requests.Timeout:
-        problem = f"did not answer in {_PATIENCE_SECONDS} s"
+        problem = f"did not answer in {_TIMEOUT_SECONDS} s"
     except ValueError:
         problem = "is not an http or https address"
     except OSError:
@@ -137,7 +137,7 @@ def _send_mail(settings: Email, message: Message) -> dict[str, tuple[int, bytes]
     tls = ssl.create_default_context()
     encrypted = port == _IMPLICIT_TLS_PORT
     connect = partial(smtplib.SMTP_SSL, context=tls) if encrypted else smtplib.SMTP
-    with closing(connect(host, port, timeout=_PATIENCE_SECONDS)) as smtp:
+    with closing(connect(host, port, timeout=_TIMEOUT_SECONDS)) as smtp:
         smtp.ehlo_or_helo_if_needed()
         offered, local = smtp.has_extn("starttls"), host in _THIS_MACHINE
         # A relay on this machine tends to have a self-signed certificate, and needs none.

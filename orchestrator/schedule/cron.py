@@ -6,62 +6,58 @@ import shlex
 import shutil
 import subprocess
 
+from ..agent import tools
 from ..errors import BadInput, OrchError
-from .entry import Entry
-
-NAME = "cron"
+from .scheduler import ScheduledPass, Scheduler
 
 _MARK = re.compile(r" # (orch-[0-9a-f]{8}-[\w-]+)$")
 _LONGEST_LINE = 990  # Debian's cron refuses a command of 1,000 bytes
 
 
-def available() -> bool:
-    return shutil.which("crontab") is not None
+class Cron(Scheduler):
+    name = "cron"
 
+    def available(self) -> bool:
+        return shutil.which("crontab") is not None
 
-def render(entry: Entry) -> str:
-    command = f"{shlex.join(entry.argv)} >> {shlex.quote(str(entry.log))} 2>&1"
-    if "\\" in command:
-        raise BadInput(
-            f"Crons disagree on what a backslash means, and {command!r} has one. Rename that path."
-        )
-    # As many of PATH's folders as fit, those of the system first in line.
-    folders = [folder for folder in entry.search_path.split(":") if "\\" not in folder]
-    while True:
-        # Unescaped, % ends the command, even inside quotes.
-        text = f"env PATH={shlex.quote(':'.join(folders))} {command}".replace("%", "\\%")
-        line = f"{entry.expression.text} {text} # {entry.name}\n"
-        optional = [folder for folder in folders if folder not in os.defpath.split(":")]
-        if len(os.fsencode(line)) <= _LONGEST_LINE:
-            return line
-        if not optional:
+    def render(self, scheduled: ScheduledPass) -> str:
+        command = f"{shlex.join(scheduled.argv)} >> {shlex.quote(str(scheduled.log))} 2>&1"
+        if "\\" in command:
             raise BadInput(
-                "The command is too long for a crontab. Move the inventory or store to a shorter path."
+                f"Crons disagree on what a backslash means, and {command!r} has one. Rename that path."
             )
-        folders.remove(optional[-1])
+        # As many of PATH's folders as fit, and always the system's own.
+        folders = [folder for folder in scheduled.search_path.split(":") if "\\" not in folder]
+        while True:
+            # Unescaped, % ends the command, even inside quotes.
+            text = f"env PATH={shlex.quote(':'.join(folders))} {command}".replace("%", "\\%")
+            line = f"{scheduled.expression.text} {text} # {scheduled.name}\n"
+            optional = [folder for folder in folders if folder not in os.defpath.split(":")]
+            if len(os.fsencode(line)) <= _LONGEST_LINE:
+                return line
+            if not optional:
+                raise BadInput(
+                    "The command is too long for a crontab. Move the inventory or store to a shorter path."
+                )
+            folders.remove(optional[-1])
 
+    def install(self, scheduled: ScheduledPass) -> None:
+        _write([*_lines_without(scheduled.name), self.render(scheduled).removesuffix("\n")])
 
-def install(entry: Entry) -> None:
-    _write([*_lines_without(entry.name), render(entry).removesuffix("\n")])
+    def remove(self, name: str) -> None:
+        _write(_lines_without(name))
 
+    def installed(self) -> list[str]:
+        """A line that the user has commented out is not installed."""
+        lines = _read() if self.available() else []
+        marks = (_MARK.search(line) for line in lines if not line.lstrip().startswith("#"))
+        return [mark[1] for mark in marks if mark]
 
-def remove(name: str) -> None:
-    _write(_lines_without(name))
-
-
-def names() -> list[str]:
-    """A line that the user has commented out is not installed."""
-    marks = (_MARK.search(line) for line in _read() if not line.lstrip().startswith("#"))
-    return [mark[1] for mark in marks if mark]
-
-
-def warnings() -> list[str]:
-    listing = shutil.which("ps") and subprocess.run(["ps", "-A", "-o", "comm="], capture_output=True).stdout
-    if listing and b"cron" not in listing and b"launchd" not in listing:
-        return [
-            "No cron daemon is running, so nothing will start. Start it, as with `sudo service cron start`."
-        ]
-    return []
+    def warnings(self) -> list[str]:
+        processes = tools.run(["ps", "-A", "-o", "comm="])
+        if processes.code == 0 and not re.search("cron|launchd", processes.text):
+            return ["No cron daemon is running, so nothing will start. Try `sudo service cron start`."]
+        return []
 
 
 def _lines_without(name: str) -> list[str]:

@@ -21,8 +21,9 @@ from ..run.prepare import snapshots_of
 from ..run.start import run_unattended, stored_plan
 from ..store import Store
 from ..text import dollars
-from . import alerts, channels, confirm, entry, retention
+from . import alerts, channels, confirm, retention
 from .locks import locked
+from .scheduler import log_path, slug
 
 _LONGEST_LOG_BYTES = 5_000_000
 
@@ -76,25 +77,25 @@ def run_pass(
     log: alerts.Channel,
 ) -> Outcome:
     # The log comes last: a full disk under it must not keep anyone from being told.
-    listeners = {**channels.configured(inventory.alerts), "log": log}
+    recipients = {**channels.configured(inventory.alerts), "log": log}
 
     def tell_without_checking(findings: list[Finding]) -> None:
-        if problems := alerts.tell(store, suite, listeners, findings, None):
+        if problems := alerts.tell(store, suite, recipients, findings, None):
             log(alerts.Message("Not delivered", problems))
 
-    with locked(store.folder / f"schedule-{entry.slug(suite)}.lock", wait=False) as held:
+    with locked(store.folder / f"schedule-{slug(suite)}.lock", wait=False) as held:
         if not held:
-            # If that pass hangs, those that it keeps out are the only ones that can say so.
+            # A pass that hangs cannot alert, so the passes that it blocks do.
             found = health.findings(store, inventory)
             tell_without_checking([each for each in found if (each.kind, each.topic) == ("stale", suite)])
             raise AlreadyRunning(
                 f"A pass of {suite} is still running, so this one did not start. See `orch runs`."
             )
-        _rotate(entry.log_path(store.folder, suite))
+        _rotate(log_path(store.folder, suite))
         outcome = Outcome()
         try:
             with channels.secrets_hidden(inventory.alerts):
-                checked = _measure(inventory, store, suite, ssh_config, list(listeners), outcome)
+                checked = _measure(inventory, store, suite, ssh_config, list(recipients), outcome)
         except Exception as error:
             failure = alerts.pass_failure(suite, str(error) if isinstance(error, OrchError) else repr(error))
             tell_without_checking([failure, *_boxes_left_behind(store)])
@@ -107,7 +108,7 @@ def run_pass(
                 outcome,
             )
         finally:
-            outcome.problems += alerts.tell(store, suite, listeners, checked.seen, checked.open)
+            outcome.problems += alerts.tell(store, suite, recipients, checked.seen, checked.open)
         keep = inventory.retention
         _attempt(
             "Nothing was thinned",
@@ -122,7 +123,7 @@ def _measure(
     store: Store,
     suite: str,
     ssh_config: Path | None,
-    listeners: list[str],
+    recipients: list[str],
     outcome: Outcome,
 ) -> confirm.Checked:
     request, snapshots = request_for(inventory, suite), snapshots_of(store.folder)
@@ -147,7 +148,7 @@ def _measure(
         runs.append(run_unattended(store, plan, ssh_config))
         return runs[-1]
 
-    checked = confirm.check(store, inventory, runs[0], listeners, measure_again)
+    checked = confirm.check(store, inventory, runs[0], recipients, measure_again)
     checked.seen.extend(_boxes_left_behind(store))
     outcome.findings = checked.seen
     outcome.cells = latest(cell for run in runs for cell in store.cells(run))
@@ -155,7 +156,7 @@ def _measure(
 
 
 def _boxes_left_behind(store: Store) -> list[Finding]:
-    """A killed run tells nobody, and the warning that every command prints would go only to the log."""
+    """A finding per rented box that outlived its run. The usual warning would reach only the log."""
     findings = []
     for box in (sighting.entry for sighting in survey(store, Accounts())):
         if box.left_behind:

@@ -5,20 +5,53 @@ import re
 import subprocess
 from pathlib import Path
 
+from ..agent import tools
 from ..errors import OrchError
 from ..paths import TEMPLATES
-from .entry import Entry
-
-NAME = "systemd"
-
-_PATIENCE_SECONDS = 30
+from .scheduler import ScheduledPass, Scheduler
 
 
-def available() -> bool:
-    return _ask("systemctl", "--user", "show-environment") is not None
+class Systemd(Scheduler):
+    name = "systemd"
+
+    def available(self) -> bool:
+        return tools.run(["systemctl", "--user", "show-environment"], 30).code == 0
+
+    def render(self, scheduled: ScheduledPass) -> str:
+        return "\n".join(f"# {_folder() / name}\n{text}" for name, text in _units(scheduled).items())
+
+    def install(self, scheduled: ScheduledPass) -> None:
+        _folder().mkdir(parents=True, exist_ok=True)
+        for name, text in _units(scheduled).items():
+            (_folder() / name).write_text(text)
+        try:
+            _systemctl("daemon-reload")
+            _systemctl("enable", f"{scheduled.name}.timer")
+            _systemctl("restart", f"{scheduled.name}.timer")
+        except OrchError:
+            _delete(scheduled.name)
+            raise
+
+    def remove(self, name: str) -> None:
+        _systemctl("disable", "--now", f"{name}.timer")
+        _delete(name)
+        _systemctl("daemon-reload")
+
+    def installed(self) -> list[str]:
+        return sorted(path.stem for path in _folder().glob("orch-*.timer"))
+
+    def warnings(self) -> list[str]:
+        if "Linger=yes" in tools.run(["loginctl", "show-user", str(os.getuid()), "--property=Linger"]).text:
+            return []
+        return [
+            "Your timers run only while you are logged in. Run `loginctl enable-linger` to keep them running."
+        ]
+
+    def where_logged(self, name: str, log: Path) -> str:
+        return f"journalctl --user -u {name}"
 
 
-def units(entry: Entry) -> dict[str, str]:
+def _units(scheduled: ScheduledPass) -> dict[str, str]:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     templates = Environment(
@@ -28,51 +61,16 @@ def units(entry: Entry) -> dict[str, str]:
         keep_trailing_newline=True,
     )
     # Started through env, because systemd takes no escapes in the name of the program itself.
-    command = " ".join(map(_quote, ["/usr/bin/env", f"PATH={entry.search_path}", *entry.argv]))
-    values = {"entry": entry, "command": command, "calendar": entry.expression.on_calendar()}
+    command = " ".join(map(_quote, ["/usr/bin/env", f"PATH={scheduled.search_path}", *scheduled.argv]))
+    values = {"scheduled": scheduled, "command": command, "calendar": scheduled.expression.on_calendar()}
     return {
-        f"{entry.name}.{kind}": templates.get_template(f"pass.{kind}.j2").render(values)
+        f"{scheduled.name}.{kind}": templates.get_template(f"pass.{kind}.j2").render(values)
         for kind in ("service", "timer")
     }
 
 
-def render(entry: Entry) -> str:
-    return "\n".join(f"# {_folder() / name}\n{text}" for name, text in units(entry).items())
-
-
-def install(entry: Entry) -> None:
-    _folder().mkdir(parents=True, exist_ok=True)
-    for name, text in units(entry).items():
-        (_folder() / name).write_text(text)
-    try:
-        _systemctl("daemon-reload")
-        _systemctl("enable", f"{entry.name}.timer")
-        _systemctl("restart", f"{entry.name}.timer")
-    except OrchError:
-        _delete(entry.name)
-        raise
-
-
-def remove(name: str) -> None:
-    _systemctl("disable", "--now", f"{name}.timer")
-    _delete(name)
-    _systemctl("daemon-reload")
-
-
-def names() -> list[str]:
-    return sorted(path.stem for path in _folder().glob("orch-*.timer"))
-
-
-def warnings() -> list[str]:
-    if _ask("loginctl", "show-user", str(os.getuid()), "--property=Linger") == "Linger=yes":
-        return []
-    return [
-        "Your timers run only while you are logged in. Run `loginctl enable-linger` to keep them running."
-    ]
-
-
 def _quote(word: str) -> str:
-    """systemd expands % and $ even inside quotes."""
+    """One word of ExecStart. systemd expands % and $ even inside quotes."""
     escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("$", "$$")
     return word if re.fullmatch(r"[\w/.:=-]+", word) else f'"{escaped}"'
 
@@ -84,15 +82,6 @@ def _folder() -> Path:
 def _delete(name: str) -> None:
     for kind in ("timer", "service"):
         (_folder() / f"{name}.{kind}").unlink(missing_ok=True)
-
-
-def _ask(*argv: str) -> str | None:
-    """None if the program is missing, fails or hangs."""
-    try:
-        done = subprocess.run(argv, capture_output=True, text=True, timeout=_PATIENCE_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return None if done.returncode else done.stdout.strip()
 
 
 def _systemctl(*words: str) -> None:

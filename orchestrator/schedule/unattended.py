@@ -2,12 +2,12 @@
 
 import io
 import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dotenv import dotenv_values
 
+from ..agent import tools
 from ..errors import BadInput
 from ..files import read_secrets
 from ..inventory import Host, Inventory
@@ -67,7 +67,7 @@ def _need_an_agent(hosts: list[Host], ssh_config: Path | None) -> list[str]:
 
 
 def _key_files(host: Host, ssh_config: Path | None) -> set[str]:
-    """Empty if it cannot be told."""
+    """The key files that ssh would try for a host. Empty if that cannot be known."""
     command = ["ssh", "-G", *(["-F", str(ssh_config)] if ssh_config else [])]
     command += ["-i", os.path.expanduser(host.identity_file)] if host.identity_file else []
     settings = [
@@ -79,15 +79,13 @@ def _key_files(host: Host, ssh_config: Path | None) -> set[str]:
 
 
 def _opens_unattended(key: str) -> bool:
-    """A security key (sk-) waits for a touch."""
+    """Whether a key needs neither a passphrase nor, as a security key (sk-) does, a touch."""
     public = _output(["ssh-keygen", "-y", "-P", "", "-f", key]) if os.path.isfile(key) else ""
     return bool(public) and not public.startswith("sk-")
 
 
 def _output(command: list[str]) -> str:
     try:
-        return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=20
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
+        return tools.output_of(command, 20)
+    except tools.ToolFailed:
         return ""

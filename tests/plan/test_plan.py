@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 
@@ -7,9 +8,11 @@ from hypothesis import strategies as st
 
 from orchestrator.agent.protocol.notice import Notice
 from orchestrator.agent.protocol.probe import Gpu, Probe
-from orchestrator.inventory import catalog
+from orchestrator.inventory import Host, Inventory, Suite, catalog
+from orchestrator.plan import Plan, Request, build
 from orchestrator.plan.command import compile_command
 from orchestrator.plan.devices import place
+from orchestrator.plan.runtime import runtime_and_packages
 
 MIXED = [
     Gpu(index=index, vendor="nvidia", name=name, memory_bytes=1)
@@ -79,3 +82,55 @@ def test_integrated_graphics_are_used_only_when_asked_for():
         [p.device for p in place(catalog()["bert"], {}, device, Probe(gpus=gpus))] for device, gpus in cases
     ]
     assert found == [["cpu"], ["gpu1"], ["gpu0"]]
+
+
+def test_a_card_of_a_group_member_with_a_broken_driver_fails():
+    (placement,) = place(catalog()["bert"], {}, "gpu0", Probe(warnings=[Notice("gpu-fault", "it hung")]))
+    assert (placement.failed, placement.skipped) == ("it hung", None)
+
+
+def plan_of(request, **suites):
+    inventory = Inventory(path="inventory.yaml", hosts={"a": Host(name="a")}, suites=suites)
+    return build(inventory, request.with_suite(inventory), None)
+
+
+HPCC = ("hpcc", "openmpi-bin", "libopenblas0-pthread")
+
+
+@pytest.mark.parametrize(
+    ("params", "asked", "named", "found", "expected"),
+    [
+        ({"engine": "blas", "nodes": 1}, None, "xhpl", "hpcc", (None, ())),
+        ({"engine": "hpl", "nodes": 1}, None, None, None, (None, HPCC)),
+        ({"engine": "hpl", "nodes": 1}, None, None, "hpcc", ("native", ())),
+        ({"engine": "hpl", "nodes": 2}, None, None, None, ("native", ())),
+        ({"engine": "hpl", "nodes": 1}, "docker", None, "hpcc", ("docker", HPCC)),
+        ({"engine": "hpl", "nodes": 1}, "docker", "xhpl", None, ("docker", ())),
+    ],
+)
+def test_a_stored_plan_knows_what_hpl_needs_without_storing_it(params, asked, named, found, expected):
+    stored = plan_of(Request(workloads=["linpack"])).without_secrets()
+    assert "mpi_program" not in json.loads(stored)["workloads"]["linpack"]
+    linpack = Plan.from_stored(stored).workloads["linpack"]
+    assert (
+        runtime_and_packages(linpack, params, asked, Host(name="a", hpl=named), Probe(hpl=found)) == expected
+    )
+    assert not linpack.spans_hosts(params, slurm=False)
+    assert linpack.spans_hosts(params, slurm=True) == (params["engine"] == "hpl")
+
+
+def test_flags_override_a_suite_and_come_back_in_the_command_that_reproduces_a_cell():
+    suite = Suite(workloads="gemm", trials=4, wait=60, quick=True, timeout=5)
+    flags = {
+        "suite": "s",
+        "wait": "0",
+        "quick": False,
+        "trials": None,
+        "label": " 90%  fans",
+        "timeout": "20d",
+    }
+    plan = plan_of(Request.from_flags(flags, [], None), s=suite)
+    assert (plan.request.trials, plan.request.wait, plan.request.quick) == (4, 0, True)
+    assert plan.reproduce("a", plan.tasks[0], "gpu0") == (
+        "orch run --hosts a --label '90% fans' --quick --timeout 1728000s --device gpu0 --workloads gemm"
+    )

@@ -169,3 +169,28 @@ def test_an_env_file_in_a_code_page_is_bad_input(tmp_path):
     (tmp_path / "env").write_text("HOOK=s3crét\n", encoding="cp1252")
     with pytest.raises(BadInput, match=r"UTF-8.*cp1252"):
         unattended.read_env_file(tmp_path / "env")
+
+
+def test_a_suite_that_can_never_run_is_refused_and_stops_nothing_else(orch):
+    orch.inventory("""\
+        hosts: {here: {local: true}}
+        suites:
+          good: {workloads: {gemm: {seconds: 1.50}}, schedule: "0 3 * * *"}
+          bad:
+            workloads: {gemm: {seconds: 0}}
+            schedule: "0 3 * * *"
+    """)
+    install = ("schedule", "install", "--using", "cron", "--dry-run")
+    cause = "'0' is not a valid seconds for gemm"
+    for words in ((*install, "bad"), install, ("run", "--suite", "bad"), ("schedule", "run", "bad")):
+        assert f"inventory.yaml:5: suites.bad: {cause}" in orch(*words, expect=2).stderr
+    assert cause in orch("run", "--workloads", "gemm", "--set", "seconds=0", expect=2).stderr
+    orch(*install, "good")
+
+
+def test_a_suite_with_too_many_combinations_is_not_installed(orch):
+    sweep = list(range(1, 41))
+    orch.inventory(
+        NIGHTLY.replace("schedule:", f"workloads: {{lstm: {{batch: {sweep}, hidden: {sweep}}}}}, schedule:")
+    )
+    assert "combinations" in orch("schedule", "install", "--dry-run", expect=2).stderr

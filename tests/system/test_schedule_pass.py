@@ -134,3 +134,13 @@ def test_a_pass_that_hangs_or_has_lost_its_suite_is_an_alert(orch, sshd):
         orch("schedule", "run", "renamed", expect=2)
     hung, lost = hook.texts
     assert "NEW a stale" in hung and "has no suite 'renamed'" in lost and "RESOLVED" not in lost
+
+
+def test_a_pass_that_can_measure_nothing_exits_as_a_run_does(orch):
+    orch.inventory(f"""
+        hosts: {{a: {{local: true, {orch.host_keys("a", ORCH_SYSROOT=idle_sysroot(orch.dir / "sysroot"))}}}}}
+        workloads: {{card: {{command: "true", device: gpu}}}}
+        suites: {{nightly: {{workloads: [card], device: gpu99}}}}
+    """)
+    orch("run", "--suite", "nightly", expect=3)
+    assert "Nothing was measured on a: the host has no" in orch("schedule", "run", "nightly", expect=3).stderr
