@@ -22,17 +22,22 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
 
     guess = None
     if not encoding:
-        # Offered every code page, the library reads a lone µs or °C as Chinese, and ñ as Polish.
-        offered = _UNICODE + (_CODE_PAGES if _NOT_WESTERN.search(data) else ["cp1252"])
+        offered = _candidates(data)
         matches = from_bytes(data, cp_isolation=offered, threshold=math.inf, preemptive_behaviour=False)
         # A reading that is a chaos of NULs has taken UTF-16, or a binary file, byte by byte.
-        texts = {match.encoding: str(match) for match in matches if match.chaos < 2 or "\0" not in str(match)}
-        if not texts:
+        ranked = [match.encoding for match in matches if match.chaos < 2 or "\0" not in str(match)]
+        if not ranked:
             raise UnicodeError("no encoding fits")
-        # The library's best, but no file is UTF-8 by chance, and bytes paired by mistake leave no ASCII.
-        encoding = min(texts, key=lambda name: (name != "utf_8", not re.search("[ -~]", texts[name])))
+        encoding = "utf_8" if "utf_8" in ranked else ranked[0]  # no file is valid UTF-8 by chance
         guess = None if encoding in _UNICODE else encoding
     return Decoded(re.sub(r"\r\n?", "\n", data.decode(encoding).removeprefix("\ufeff")), guess)
+
+
+def _candidates(data: bytes) -> list[str]:
+    """The encodings worth ranking. Offered all, the library reads a lone µs or °C in cp1252 as Chinese."""
+    if b"\0" in data:
+        return _UNICODE
+    return ["utf_8", *(_CODE_PAGES if _NOT_WESTERN.search(data) else ["cp1252"])]
 
 
 def read_secrets(path: Path) -> str:
