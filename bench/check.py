@@ -33,8 +33,8 @@ def build(folder: Path, hosts: int, days: int) -> None:
     for day in range(days):
         cells = []
         for host in range(hosts):
-            machine = {**real, "gpus": probe(cards=4)["gpus"], "hostname": f"h{host}"}
-            machine["memory"] = {**real["memory"], "available_bytes": rng.randrange(2**36)}
+            memory = real.memory.replace(available_bytes=rng.randrange(2**36))
+            machine = real.replace(gpus=probe(cards=4).gpus, hostname=f"h{host}", memory=memory)
             level = 800 if host % 50 == 0 and day > days * 0.8 else 1000
             for workload in range(CELLS_A_HOST):
                 score = level * rng.gauss(1, 0.02)

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import median
 
-from ..records import Cell, Json
+from ..agent.protocol.probe import Gpu
+from ..agent.protocol.series import CLOCK, LOAD, PCIE_WIDTH
+from ..records import Cell
 from ..text import number
 from . import sampled
 from .results import Result
-from .sampled import known, mapping, part
+from .sampled import known, mapping, probe
 
 SAME_WORK = ("threads", "isa", "engine")  # parameters that change how the work is done, not what it is
 _NOTABLE = 1.1  # readings closer than this explain nothing
@@ -78,20 +80,20 @@ def _bandwidth(a: Result, b: Result) -> Iterator[str]:
 
 
 def _clock(a: Cell, b: Cell) -> Iterator[str]:
-    """Clocks say something only between two of a kind."""
+    """Clocks can be compared only between two devices of one model."""
     same_model = _model(a) and _model(a) == _model(b)
-    if same_model and (pair := _less(_reading(a, "clock_mhz"), _reading(b, "clock_mhz"))):
+    if same_model and (pair := _less(_reading(a, CLOCK), _reading(b, CLOCK))):
         yield f"The same model ran at {pair[0]:.0f} MHz against {pair[1]:.0f} MHz."
 
 
 def _too_small(result: Result) -> Iterator[str]:
     cell = result.cell
-    load = _reading(cell, "load_pct")
+    load = _reading(cell, LOAD)
     if cell.gpu_indexes and load is not None and load < 60:
         yield f"Its GPU was busy {load:.0f} % of the time: the workload is too small, or waits for the CPU."
     used, threads = _detail(cell, "cpu_cores_used"), _detail(cell, "threads")
     if cell.device == "cpu" and used and threads and used < 0.6 * threads:
-        kinds = {result.throttle.kind, *(warning["kind"] for warning in result.warnings)}
+        kinds = {result.throttle.kind, *(warning.kind for warning in result.warnings)}
         starved = kinds & {"quota", "shared", "steal", "swap"}
         why = "they were kept waiting" if starved else "the workload is too small for them"
         yield f"Its {threads:g} threads kept only {used:.1f} cores busy: {why}."
@@ -105,22 +107,21 @@ def _warnings(slow: Result, fast: Result) -> Iterator[str]:
     kind = slow.throttle.kind
     if kind not in ("none", "unknown", fast.throttle.kind) and not slow.throttle.fault:
         yield f"It ran into a {kind} limit: {slow.throttle.evidence}."
-    shared = {warning["kind"] for warning in fast.warnings}.union(_SAID_ELSEWHERE)
-    yield from (warning["message"] for warning in slow.warnings if warning["kind"] not in shared)
+    shared = {warning.kind for warning in fast.warnings}.union(_SAID_ELSEWHERE)
+    yield from (warning.message for warning in slow.warnings if warning.kind not in shared)
 
 
 def _processors(a: Cell, b: Cell) -> Iterator[str]:
-    ours, theirs = part(a, "cpu"), part(b, "cpu")
-    flags, other_flags = ours.get("isa") or [], theirs.get("isa") or []
-    lacking = [flag for flag in _VECTOR_FLAGS if flag in other_flags and flag not in flags]
-    if lacking and set(flags) & set(other_flags):  # with no flag in common they are two architectures
+    ours, theirs = probe(a).cpu, probe(b).cpu
+    lacking = [flag for flag in _VECTOR_FLAGS if flag in theirs.isa and flag not in ours.isa]
+    if lacking and set(ours.isa) & set(theirs.isa):  # with no flag in common they are two architectures
         yield f"Its CPU lacks {', '.join(lacking)}, which the other has."
-    if pair := _less(ours.get("usable_cores"), theirs.get("usable_cores")):
+    if pair := _less(ours.usable_cores, theirs.usable_cores):
         yield f"It may use {pair[0]:g} core(s), and the other {pair[1]:g}."
-    memory, other_memory = part(a, "memory"), part(b, "memory")
-    if pair := _less(memory.get("channels"), other_memory.get("channels")):
+    memory, other_memory = probe(a).memory, probe(b).memory
+    if pair := _less(memory.channels, other_memory.channels):
         yield f"It has {pair[0]:g} memory channel(s) against {pair[1]:g}."
-    if pair := _less(memory.get("speed_mts"), other_memory.get("speed_mts"), 1.05):
+    if pair := _less(memory.speed_mts, other_memory.speed_mts, 1.05):
         yield f"Its memory runs at {pair[0]:g} MT/s against {pair[1]:g}."
     yield from _differences([("The CPU", _model(a), _model(b))])
 
@@ -130,14 +131,12 @@ def _cards(a: Cell, b: Cell) -> Iterator[str]:
         yield f"It used {len(a.gpu_indexes)} GPU(s) against {len(b.gpu_indexes)}."
     ours, theirs = _card(a), _card(b)
     yield from _differences([("The GPU", _model(a), _model(b))])
-    if _model(a) == _model(b) and (
-        pair := _less(ours.get("power_limit_w"), theirs.get("power_limit_w"), 1.05)
-    ):
+    if _model(a) == _model(b) and (pair := _less(ours.power_limit_w, theirs.power_limit_w, 1.05)):
         yield f"Its power limit is {pair[0]:g} W against {pair[1]:g} W."
     if pair := _less(_link_width(a), _link_width(b)):
         yield f"Its PCIe link is x{pair[0]:g} against x{pair[1]:g}."
-    if ours.get("vendor") == theirs.get("vendor"):
-        yield from _differences([("The driver", ours.get("driver"), theirs.get("driver"))])
+    if ours.vendor == theirs.vendor:
+        yield from _differences([("The driver", ours.driver, theirs.driver)])
 
 
 def _devices(a: Cell, b: Cell) -> Iterator[str]:
@@ -160,7 +159,7 @@ def _software(a: Cell, b: Cell) -> Iterator[str]:
             ("The BLAS", a.details.get("blas"), b.details.get("blas")),
             *((name, ours[name], theirs.get(name)) for name in ours),
             ("The runtime", a.runtime, b.runtime),
-            ("The kernel", part(a, "system").get("kernel"), part(b, "system").get("kernel")),
+            ("The kernel", probe(a).system.kernel, probe(b).system.kernel),
         ]
     )
 
@@ -171,9 +170,9 @@ def _differences(facts: Iterable[tuple[str, object, object]]) -> Iterator[str]:
             yield f"{what} differs: {ours} against {theirs}."
 
 
-def _less(ours: object, theirs: object, factor: float = _NOTABLE) -> tuple[float, float] | None:
-    low, high = sampled.number(ours), sampled.number(theirs)
-    return (low, high) if low and high and low * factor <= high else None
+def _less(ours: float | None, theirs: float | None, factor: float = _NOTABLE) -> tuple[float, float] | None:
+    """Both figures, if both are known and ours is notably the smaller."""
+    return (ours, theirs) if ours and theirs and ours * factor <= theirs else None
 
 
 def _detail(cell: Cell, key: str) -> float | None:
@@ -187,14 +186,14 @@ def _reading(cell: Cell, series: str) -> float | None:
     return median(found) if len(found) >= 3 else None
 
 
-def _link_width(cell: Cell) -> object:
-    """An idle card narrows its link, so the probe's figure comes second."""
-    return _reading(cell, "pcie_width") or mapping(_card(cell).get("pcie")).get("width")
+def _link_width(cell: Cell) -> float | None:
+    """The card's PCIe width under load, else as probed: an idle card narrows its link."""
+    return _reading(cell, PCIE_WIDTH) or _card(cell).pcie.width
 
 
-def _card(cell: Cell) -> Json:
-    return part(cell, sampled.devices(cell)[0])
+def _card(cell: Cell) -> Gpu:
+    return sampled.gpu(cell, sampled.devices(cell)[0])
 
 
 def _model(cell: Cell) -> str | None:
-    return _card(cell).get("name") if cell.gpu_indexes else part(cell, "cpu").get("model")
+    return _card(cell).name if cell.gpu_indexes else probe(cell).cpu.model

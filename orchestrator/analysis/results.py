@@ -1,62 +1,42 @@
 """A cell together with everything that is judged of it."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ..agent import stats
-from ..records import Cell, Json
-
-if TYPE_CHECKING:
-    from .energy import Energy
-    from .throttle import Throttle
+from ..agent.protocol.notice import Notice
+from ..records import Cell
+from . import nodes
+from .energy import Energy
+from .throttle import Throttle
 
 
 class Result:
-    """The throttle verdict, warnings and energy need the cell's traces loaded."""
+    """A cell's score and interval. The throttle verdict, warnings and energy need its traces loaded."""
 
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
+        found = stats.estimate(values) if (values := cell.values) else None
+        self.value = found.value if found else None
+        self.ci_low, self.ci_high = (found.low, found.high) if found else (None, None)
 
     @cached_property
-    def _estimate(self) -> tuple[float | None, float | None, float | None]:
-        values = self.cell.values
-        return stats.estimate(values) if values else (None, None, None)
-
-    @property
-    def value(self) -> float | None:
-        return self._estimate[0]
-
-    @property
-    def ci_low(self) -> float | None:
-        return self._estimate[1]
-
-    @property
-    def ci_high(self) -> float | None:
-        return self._estimate[2]
+    def throttle(self) -> Throttle:
+        return nodes.judge(self.cell)
 
     @cached_property
-    def throttle(self) -> "Throttle":
-        from .nodes import judge
-
-        return judge(self.cell)
+    def energy(self) -> Energy | None:
+        return nodes.measure_energy(self.cell)
 
     @cached_property
-    def energy(self) -> "Energy | None":
-        from .nodes import measure_energy
-
-        return measure_energy(self.cell)
-
-    @cached_property
-    def warnings(self) -> list[Json]:
-        """At most one of each kind from the trials, which tend to repeat themselves."""
-        from . import nodes
-
+    def warnings(self) -> list[Notice]:
+        """The cell's warnings, with at most one of each kind from its trials, which repeat themselves."""
         cell = self.cell
-        from_trials = {w["kind"]: w for trial in cell.trials for w in trial.warnings}
-        found: list[Json] = [*self._noise(), *cell.warnings, *from_trials.values(), *nodes.warnings(cell)]
-        return list({(w["kind"], w["message"]): w for w in found}.values())
+        from_trials = {warning.kind: warning for trial in cell.trials for warning in trial.warnings}
+        return list(
+            dict.fromkeys([*self._noise(), *cell.warnings, *from_trials.values(), *nodes.warnings(cell)])
+        )
 
-    def _noise(self) -> list[Json]:
+    def _noise(self) -> list[Notice]:
         values = self.cell.values
         if not values or not stats.is_noisy(values):
             return []
@@ -64,15 +44,13 @@ class Result:
             f"The interval is wider than 2 %: {len(values)} trials ranged from {min(values):.4g} to "
             f"{max(values):.4g} {self.cell.unit}. Repeat on a quiet machine, or with more --trials."
         )
-        return [{"kind": "noisy", "message": message}]
+        return [Notice("noisy", message)]
 
     @property
     def prices(self) -> tuple[float | None, float | None]:
         """The purchase price and the rent an hour of all its nodes. A cluster's prices are those of one."""
-        from .nodes import count
-
-        machine, nodes = self.cell.machine, count(self.cell)
-        return machine.usd and machine.usd * nodes, machine.usd_per_hour and machine.usd_per_hour * nodes
+        machine, count = self.cell.machine, nodes.count(self.cell)
+        return machine.usd and machine.usd * count, machine.usd_per_hour and machine.usd_per_hour * count
 
     @property
     def cost_usd(self) -> float | None:

@@ -109,10 +109,6 @@ def gpu(cell: Cell, device: str) -> Gpu:
     return next(iter(probe(cell).cards(cards_of(device))), None) or Gpu()
 
 
-def part(cell: Cell, name: str) -> Any:
-    return gpu(cell, name) if name.startswith("gpu") else getattr(probe(cell), name)
-
-
 def cards(cell: Cell) -> dict[str, Gpu]:
     """Every card of the host, by its name in the samples."""
     return {device_name([index]): card for index, card in enumerate(probe(cell).gpus)}

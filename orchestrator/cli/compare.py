@@ -74,7 +74,7 @@ def _caveats(result: Result) -> list[str]:
     found = ["imported"] if result.cell.run.source else []
     if result.throttle.fault:
         found.append("throttled")
-    return list(dict.fromkeys(found + [warning["kind"] for warning in result.warnings]))
+    return list(dict.fromkeys(found + [warning.kind for warning in result.warnings]))
 
 
 def _print_case(lines: list[Line]) -> None:

@@ -4,8 +4,9 @@ import base64
 import json
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
+from ..agent.protocol.record import to_json
 from ..agent.protocol.samples import Samples
 from ..analysis.results import Result
 from ..records import Cell, Json, Machine, Run, Trial
@@ -13,6 +14,17 @@ from ..redact import Secrets
 from ..store import Store
 
 _BATCH = 200
+# Every other field of these records is exported, and imported again.
+_NOT_EXPORTED = {
+    Run: {"id", "corrected"},  # they belong to one store
+    Machine: {"name", "address", "user", "rental"},  # exports are passed around, so no way to log in
+    Cell: {"id", "run", "machine", "warnings"},  # written as names, and as `recorded_warnings`
+    Trial: {"steps", "samples", "log"},  # the first two go in `trace`; a log may hold anything
+}
+
+
+def exported_fields(record: type) -> list[str]:
+    return [field.name for field in fields(record) if field.name not in _NOT_EXPORTED[record]]
 
 
 def judged(store: Store, cells: list[Cell]) -> Iterator[Result]:
@@ -29,7 +41,7 @@ def judged(store: Store, cells: list[Cell]) -> Iterator[Result]:
 def summary(result: Result, secrets: Secrets) -> Json:
     """What every format says about a cell."""
     cell, energy = result.cell, result.energy
-    fields = {
+    found = {
         "run": cell.run.name,
         "started": cell.run.started,
         "host": cell.host,
@@ -48,7 +60,7 @@ def summary(result: Result, secrets: Secrets) -> Json:
         "ci_low": result.ci_low,
         "ci_high": result.ci_high,
         "throttle": str(result.throttle.kind),
-        "warnings": result.warnings,
+        "warnings": to_json(result.warnings),
         "energy_j": energy.joules if energy else None,
         "cost_usd": result.cost_usd,
         "runtime": cell.runtime,
@@ -57,7 +69,7 @@ def summary(result: Result, secrets: Secrets) -> Json:
         "source": cell.run.source,
         "details": cell.details,
     }
-    return secrets.data(fields)
+    return secrets.data(found)
 
 
 def document(results: Iterable[Result], secrets: Secrets) -> Json:
@@ -66,57 +78,25 @@ def document(results: Iterable[Result], secrets: Secrets) -> Json:
     for result in results:
         cell = result.cell
         if cell.run.id not in runs:
-            runs[cell.run.id] = secrets.data(_run(cell.run))
-        run = runs[cell.run.id]
-        host = secrets.data(cell.host, "host")
-        if host not in run["hosts"]:
-            run["hosts"][host] = secrets.data(_machine(cell.machine))
-        own = secrets.data({"recorded_warnings": cell.warnings, "reproduce": cell.reproduce})
-        cells.append(
-            summary(result, secrets) | own | {"trials": [_trial(trial, secrets) for trial in cell.trials]}
-        )
+            runs[cell.run.id] = secrets.data({"run": cell.run.name, **_fields(cell.run), "hosts": {}})
+        hosts, host = runs[cell.run.id]["hosts"], secrets.data(cell.host, "host")
+        if host not in hosts:
+            box = cell.machine.rental
+            rental = box and {name: value for name, value in asdict(box).items() if name != "borrowed"}
+            hosts[host] = secrets.data({**_fields(cell.machine), "rental": rental})
+        own = secrets.data({"recorded_warnings": to_json(cell.warnings), "reproduce": cell.reproduce})
+        trials = [secrets.data(_fields(trial)) | {"trace": _pack(trial, secrets)} for trial in cell.trials]
+        cells.append(summary(result, secrets) | own | {"trials": trials})
     return {"cells": cells, "runs": list(runs.values())}
 
 
-def _run(run: Run) -> Json:
-    fields = asdict(run)
-    del fields["id"], fields["corrected"]
-    return {"run": run.name, **fields, "hosts": {}}
-
-
-def _machine(machine: Machine) -> Json:
-    """Exports are passed around, so the way to log in stays at home."""
-    rental = machine.rental and {k: v for k, v in asdict(machine.rental).items() if k != "borrowed"}
-    return {
-        "probe": machine.probe,
-        "tags": machine.tags,
-        "notes": machine.notes,
-        "usd": machine.usd,
-        "usd_per_hour": machine.usd_per_hour,
-        "rental": rental,
-    }
-
-
-def _trial(trial: Trial, secrets: Secrets) -> Json:
-    """All but the log, which may hold whatever a workload printed."""
-    fields = {
-        "number": trial.number,
-        "status": str(trial.status),
-        "value": trial.value,
-        "seconds": trial.seconds,
-        "reason": trial.reason,
-        "span": trial.span,
-        "details": trial.details,
-        "warnings": trial.warnings,
-    }
-    return secrets.data(fields) | {"trace": _pack(trial, secrets)}
+def _fields(record: Run | Machine | Trial) -> Json:
+    return {name: to_json(getattr(record, name)) for name in exported_fields(type(record))}
 
 
 def _pack(trial: Trial, secrets: Secrets) -> str | None:
     # Thinning the samples could change a verdict; as indented JSON they would dwarf everything else.
     if not trial.steps and not trial.samples:
         return None
-    text = json.dumps(
-        {"steps": trial.steps, "samples": secrets.data(trial.samples.to_json())}, separators=(",", ":")
-    )
-    return base64.b64encode(zlib.compress(text.encode())).decode()
+    trace = {"steps": trial.steps, "samples": secrets.data(trial.samples.to_json())}
+    return base64.b64encode(zlib.compress(json.dumps(trace, separators=(",", ":")).encode())).decode()

@@ -4,9 +4,17 @@ import base64
 import json
 import math
 import zlib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    create_model,
+)
 
 from ..agent.protocol.environment import Installed
 from ..agent.protocol.notice import Notice
@@ -15,9 +23,9 @@ from ..agent.protocol.record import Malformed
 from ..agent.protocol.samples import Samples, parse_span, parse_steps
 from ..analysis.results import Result
 from ..errors import BadInput
-from ..records import Cell, Json, Machine, Params, RentedBox, Run, Status, Trial
+from ..records import Cell, Json, Machine, RentedBox, Run, Status, Trial
 from ..redact import Secrets
-from .json_export import summary
+from .json_export import exported_fields, summary
 
 _MAX_TRACE_BYTES = 64 << 20
 
@@ -25,16 +33,19 @@ _Name = Annotated[str, Field(min_length=1)]
 _Time = Annotated[float, Field(ge=0, lt=1e11)]
 _Amount = Annotated[float, Field(ge=0, lt=1e100)]
 _Status = Annotated[Status, Field(strict=False)]
+_Warnings = list[Annotated[Notice, PlainValidator(lambda data: Notice.parse(data, lenient=True))]]
 
 
 class _Checked(BaseModel):
     # Unknown fields are let through, so that an export from a later orch can be read.
-    model_config = ConfigDict(strict=True)
+    model_config = ConfigDict(strict=True, arbitrary_types_allowed=True)
 
 
-class _Warning(_Checked):
-    kind: str
-    message: str
+def _schema_of(record: type) -> Any:
+    """A model that requires each exported field of a record. Its subclass narrows some of their types."""
+    types = get_type_hints(record)
+    required: dict[str, Any] = {name: (types[name], ...) for name in exported_fields(record)}
+    return create_model(record.__name__, __base__=_Checked, **required)
 
 
 class _Trace(_Checked):
@@ -42,34 +53,24 @@ class _Trace(_Checked):
     samples: Json
 
 
-class _Trial(_Checked):
+class _Trial(_schema_of(Trial)):  # type: ignore[misc]
     number: Annotated[int, Field(ge=0, lt=2**31)]
     status: _Status
     value: Annotated[float, Field(gt=-1e100, lt=1e100)] | None
     seconds: _Amount | None
-    reason: str | None
     span: Annotated[list[float], Field(min_length=2, max_length=2)] | None
-    details: Json
-    warnings: list[_Warning]
+    warnings: _Warnings
     trace: str | None
 
 
-class _Cell(_Checked):
+class _Cell(_schema_of(Cell)):  # type: ignore[misc]
     run: str
     host: _Name
     device: Annotated[str, Field(pattern=r"^(cpu|gpu[0-9]{1,4}(\+[0-9]{1,4})*)$")] | None
     workload: _Name
-    version: str
-    params: Params
-    metric: str
-    unit: str
-    higher_is_better: bool
     status: _Status
-    reason: str | None
-    runtime: str | None
-    environment: Json
-    recorded_warnings: list[_Warning]
-    reproduce: str | None
+    environment: Annotated[Json, AfterValidator(lambda data: Installed.parse(data, True) if data else None)]
+    recorded_warnings: _Warnings
     trials: list[_Trial]
 
 
@@ -79,24 +80,18 @@ class _Rental(_Checked):
     machine_id: str | int | None = None
 
 
-class _Machine(_Checked):
-    probe: Json | None
-    tags: list[str]
-    notes: str | None
+class _Machine(_schema_of(Machine)):  # type: ignore[misc]
+    probe: Annotated[Json, AfterValidator(lambda data: Probe.parse(data))] | None
     usd: _Amount | None
     usd_per_hour: _Amount | None
-    rental: _Rental | None
+    rental: Annotated[_Rental, AfterValidator(lambda box: RentedBox(**dict(box)))] | None
 
 
-class _Run(_Checked):
+class _Run(_schema_of(Run)):  # type: ignore[misc]
     run: str
     uid: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")]  # it names folders
     started: _Time
     finished: _Time | None
-    label: str | None
-    quick: bool
-    suite: str | None
-    source: str | None
     bill_usd: _Amount | None
     hosts: dict[str, _Machine]
 
@@ -139,7 +134,9 @@ def _cause(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc'])) or 'the top level'}: {first['msg']}"
+    if isinstance(inner := first.get("ctx", {}).get("error"), Malformed):
+        return f"{Malformed(*first['loc'], *inner.path)} is wrong"
+    return f"{Malformed(*first['loc'])}: {first['msg']}"
 
 
 def _records(export: _Export, source: str) -> list[tuple[Run, list[Cell]]]:
@@ -149,7 +146,7 @@ def _records(export: _Export, source: str) -> list[tuple[Run, list[Cell]]]:
         fields = run.model_dump(exclude={"run", "hosts", "source"})
         runs[run.run] = Run(id=0, source=run.source or source, **fields), []
         for name, machine in run.hosts.items():
-            machines[run.run, name] = _machine(name, machine)
+            machines[run.run, name] = Machine(name, **dict(machine))
     if len({run.uid for run, _ in runs.values()}) < len(export.runs):
         raise ValueError("a run is listed twice")
     for index, entry in enumerate(export.cells):
@@ -163,21 +160,10 @@ def _records(export: _Export, source: str) -> list[tuple[Run, list[Cell]]]:
     return [(run, cells) for run, cells in runs.values() if cells]
 
 
-def _machine(name: str, entry: _Machine) -> Machine:
-    machine = Machine(name, **entry.model_dump(exclude={"probe", "rental"}))
-    try:
-        machine.probe = None if entry.probe is None else Probe.parse(entry.probe)
-    except Malformed as error:
-        raise ValueError(f"the probe of {name} has a wrong {error}") from None
-    machine.rental = RentedBox(**entry.rental.model_dump()) if entry.rental else None
-    return machine
-
-
 def _cell(entry: _Cell, run: Run, machine: Machine) -> Cell:
-    fields = entry.model_dump(exclude={"run", "host", "trials"})
-    fields["warnings"] = [Notice(**warning) for warning in fields.pop("recorded_warnings")]
-    fields["environment"] = Installed.parse(entry.environment, lenient=True) if entry.environment else None
-    cell = Cell(run, machine, **fields, trials=[_trial(trial) for trial in entry.trials])
+    fields = {name: getattr(entry, name) for name in exported_fields(Cell)}
+    fields["trials"] = [_trial(trial) for trial in entry.trials]
+    cell = Cell(run, machine, **fields, warnings=entry.recorded_warnings)
     if len({trial.number for trial in cell.trials}) < len(cell.trials):
         raise ValueError("two trials have one number")
     if cell.status is Status.OK and not cell.values:
@@ -191,8 +177,7 @@ def _cell(entry: _Cell, run: Run, machine: Machine) -> Cell:
 
 
 def _trial(entry: _Trial) -> Trial:
-    trial = Trial(**entry.model_dump(exclude={"trace"}))
-    trial.warnings = [Notice(warning.kind, warning.message) for warning in entry.warnings]
+    trial = Trial(**{name: getattr(entry, name) for name in exported_fields(Trial)})
     trial.span = parse_span(entry.span, lenient=True)
     if entry.trace is not None:
         inflater = zlib.decompressobj()

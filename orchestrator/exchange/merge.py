@@ -61,9 +61,9 @@ def _keep_machines_apart(
 
 def _identity(machine: Machine) -> str | None:
     probe = machine.probe or Probe()
-    if machine.rental and probe.get("gpus"):  # a rented name stands for a kind of box
-        return repr([gpu.get("name") for gpu in probe["gpus"]])
-    return probe.get("machine_id")
+    if machine.rental and probe.gpus:  # a rented name stands for a kind of box
+        return repr([gpu.name for gpu in probe.gpus])
+    return probe.machine_id
 
 
 def add_rows(store: Store, rows: list[Row], source: str, remarks: list[str]) -> list[Cell]:

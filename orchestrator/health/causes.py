@@ -1,9 +1,9 @@
 """What differs between two cells, other than their scores."""
 
 from statistics import median
-from typing import Any
 
-from ..agent.protocol.probe import Probe
+from ..agent.protocol.series import CLOCK, TEMPERATURE
+from ..analysis import sampled
 from ..records import Cell
 
 _NOTABLE_DEGREES = 5
@@ -12,7 +12,7 @@ _NOTABLE_CLOCK_SHARE = 0.04
 
 def size(cell: Cell) -> int | None:
     """How much of its model a cell had. Two threads of a Xeon are no twin of the whole chip."""
-    return None if cell.gpu_indexes else _get(cell.machine.probe, "cpu", "usable_threads")
+    return None if cell.gpu_indexes else sampled.probe(cell).cpu.usable_threads
 
 
 def differences(old: Cell, new: Cell) -> list[tuple[str, str, str]]:
@@ -23,50 +23,39 @@ def differences(old: Cell, new: Cell) -> list[tuple[str, str, str]]:
         for what, value in after.items()
         if value is not None and before.get(what) not in (None, value)
     ]
-    cool, warm = _typical(old, "temperature_c"), _typical(new, "temperature_c")
+    cool, warm = _typical(old, TEMPERATURE), _typical(new, TEMPERATURE)
     if cool is not None and warm is not None and abs(warm - cool) >= _NOTABLE_DEGREES:
         found.append(("temperature", f"{cool:.0f} C", f"{warm:.0f} C"))
-    fast, slow = _typical(old, "clock_mhz"), _typical(new, "clock_mhz")
+    fast, slow = _typical(old, CLOCK), _typical(new, CLOCK)
     if fast and slow and abs(slow / fast - 1) >= _NOTABLE_CLOCK_SHARE:
         found.append(("clock", f"{fast:.0f} MHz", f"{slow:.0f} MHz"))
     return found
 
 
 def _facts(cell: Cell) -> dict[str, object]:
-    probe = cell.machine.probe or Probe()
-    cards = [card for index, card in enumerate(probe.get("gpus") or []) if index in cell.gpu_indexes]
-    card = cards[0] if cards else None
-    memory = _get(probe, "memory", "total_bytes")
+    probe, card = sampled.probe(cell), sampled.gpu(cell, sampled.assigned(cell)[0])
     digest = cell.environment and cell.environment.digest
     return {
-        "driver": _get(card, "driver"),
-        "power limit (W)": _get(card, "power_limit_w"),
-        "PCIe width": _get(card, "pcie", "width"),
-        "kernel": _get(probe, "system", "kernel"),
-        "OS": _get(probe, "system", "os"),
-        "governor": _get(probe, "cpu", "governor"),
-        "usable threads": _get(probe, "cpu", "usable_threads"),
-        "memory (GiB)": memory and round(memory / 2**30),
-        "memory channels": _get(probe, "memory", "channels"),
-        "memory speed (MT/s)": _get(probe, "memory", "speed_mts"),
+        "driver": card.driver,
+        "power limit (W)": card.power_limit_w,
+        "PCIe width": card.pcie.width,
+        "kernel": probe.system.kernel,
+        "OS": probe.system.os,
+        "governor": probe.cpu.governor,
+        "usable threads": probe.cpu.usable_threads,
+        "memory (GiB)": probe.memory.total_bytes and round(probe.memory.total_bytes / 2**30),
+        "memory channels": probe.memory.channels,
+        "memory speed (MT/s)": probe.memory.speed_mts,
         "runtime": cell.runtime,
-        "cards at work": card
-        and cell.reproduce
-        and ("all" if "--device together" in cell.reproduce else "one"),
+        "cards at work": cell.reproduce and ("all" if "--device together" in cell.reproduce else "one"),
         "image": cell.environment and cell.environment.image,
         "image digest": digest and digest.removeprefix("sha256:")[:12],
         "BLAS": cell.details.get("blas"),
-        **(libraries if isinstance(libraries := cell.details.get("libraries"), dict) else {}),
+        **sampled.mapping(cell.details.get("libraries")),
     }
 
 
 def _typical(cell: Cell, series: str) -> float | None:
-    device = f"gpu{cell.gpu_indexes[0]}" if cell.gpu_indexes else "cpu"
+    device = sampled.assigned(cell)[0]
     readings = [v for trial in cell.trials for v in trial.samples.column(device, series) if v is not None]
     return median(readings) if readings else None
-
-
-def _get(tree: Any, *path: str) -> Any:
-    for key in path:
-        tree = tree.get(key) if isinstance(tree, dict) else None
-    return tree

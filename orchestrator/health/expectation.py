@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from ..agent.protocol.probe import Probe
+from ..analysis import sampled
 from ..analysis.results import Result
 from ..store.trends import CellById, Series, Visit
 from ..text import short_number
@@ -31,7 +31,7 @@ def find(
         return len(visit.hardware.cards) if visit.hardware else 0
 
     def lacking(visit: Visit) -> list[str]:
-        flags = ((cell(visit.cell).machine.probe or Probe()).get("cpu") or {}).get("isa") or []
+        flags = sampled.probe(cell(visit.cell)).cpu.isa
         return [flag for flag in expect.isa if flag not in flags]
 
     if expect.gpus is not None and (streak := list(takewhile(lambda v: cards(v) != expect.gpus, probed))):

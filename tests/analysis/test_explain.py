@@ -1,5 +1,6 @@
 """Why one is slower: measured before suspected, and nothing that points the other way."""
 
+from orchestrator.agent.protocol.notice import Notice
 from orchestrator.agent.protocol.samples import Samples
 from orchestrator.analysis.explain import causes
 from orchestrator.analysis.results import Result
@@ -76,9 +77,7 @@ def test_what_is_unknown_or_odd_is_no_evidence():
 
 
 def test_threads_that_waited_for_others_do_not_make_the_workload_too_small():
-    crowded = cell(
-        details={"threads": 2, "cpu_cores_used": 0.6}, warnings=[{"kind": "shared", "message": "m"}]
-    )
+    crowded = cell(details={"threads": 2, "cpu_cores_used": 0.6}, warnings=[Notice("shared", "m")])
     assert found(crowded, cell())[0] == (
         True,
         "Its 2 threads kept only 0.6 cores busy: they were kept waiting.",

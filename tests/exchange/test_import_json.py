@@ -60,7 +60,7 @@ def test_a_later_export_adds_what_has_finished_since(tmp_path, document):
 
 @pytest.mark.parametrize("same_machine", [True, False])
 def test_a_namesake_is_merged_only_if_it_is_the_same_machine(orch, document, same_machine):
-    keep(orch, cell("box", probe=machine("box" if same_machine else "another").probe))
+    keep(orch, cell("box", probe=machine("box" if same_machine else "another").probe.to_json()))
     first = {**document, "cells": document["cells"][:1]}
     merge(orch.store(), first)
     merge(orch.store(), document)

@@ -79,7 +79,7 @@ class History:
 
     def _cell(self, host, workload, params, status, more):
         fields = {
-            "device": "gpu0" if host.probe and host.probe["gpus"] else "cpu",
+            "device": "gpu0" if host.probe and host.probe.gpus else "cpu",
             **{"version": "1", "metric": "throughput", "higher_is_better": True, "runtime": "docker"},
             "unit": "GFLOPS" if workload == "linpack" else "tokens/s",
             "reproduce": f"orch run --hosts {host.name} --workloads {workload}",

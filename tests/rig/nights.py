@@ -3,7 +3,7 @@
 import time
 import uuid
 
-from orchestrator.agent.protocol.probe import Probe
+from orchestrator.agent.protocol.probe import Cpu, Gpu, Memory, Pcie, Probe, System
 from orchestrator.agent.protocol.samples import Samples
 from orchestrator.records import Cell, Machine, Run, Status, Trial
 
@@ -11,23 +11,12 @@ DAY = 86400
 
 
 def probe(cards=1, memory_gib=64, width=16, driver="550.54", kernel="6.1", model="RTX 3090", threads=32):
-    gpus = [
-        {
-            "index": i,
-            "vendor": "nvidia",
-            "name": model,
-            "uuid": f"GPU-{i}",
-            "driver": driver,
-            "pcie": {"width": width},
-        }
-        for i in range(cards)
-    ]
-    return {
-        "system": {"kernel": kernel},
-        "cpu": {"model": "Core i9-7900X", "threads": threads, "usable_threads": threads, "isa": ["avx2"]},
-        "memory": {"total_bytes": int(memory_gib * 2**30)},
-        "gpus": gpus,
-    }
+    return Probe(
+        system=System(kernel=kernel),
+        cpu=Cpu(model="Core i9-7900X", threads=threads, usable_threads=threads, isa=["avx2"]),
+        memory=Memory(total_bytes=int(memory_gib * 2**30)),
+        gpus=[Gpu(i, "nvidia", model, f"GPU-{i}", driver=driver, pcie=Pcie(width)) for i in range(cards)],
+    )
 
 
 def cell(host, value, device="gpu0", workload="linpack", machine=None, samples=None, **fields):
@@ -38,9 +27,7 @@ def cell(host, value, device="gpu0", workload="linpack", machine=None, samples=N
     fields = {"version": "1", "params": {"n": "auto"}, "higher_is_better": True, "unit": "GFLOPS", **fields}
     return Cell(
         run=None,
-        machine=Machine(
-            host, None if unseen else Probe.parse(machine or probe()), rental=fields.pop("rental", None)
-        ),
+        machine=Machine(host, None if unseen else machine or probe(), rental=fields.pop("rental", None)),
         device=None if unseen else device,
         workload=workload,
         metric="speed",
