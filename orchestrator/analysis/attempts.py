@@ -18,6 +18,10 @@ class Spot(NamedTuple):
     device: str | None
     case: Case
 
+    @classmethod
+    def of(cls, cell: Cell) -> "Spot":
+        return cls(cell.host, cell.label, cell.device, cell.case.in_any_version)
+
 
 def in_any_version(cells: Iterable[Cell]) -> dict[Spot, list[Cell]]:
     """The attempts at each spot, oldest first, across edits of the workload.

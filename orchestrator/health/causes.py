@@ -5,19 +5,20 @@ from statistics import median
 from ..agent.protocol.series import CLOCK, TEMPERATURE
 from ..analysis import sampled
 from ..records import Cell
+from ..store.history import Cells
 
 _NOTABLE_DEGREES = 5
 _NOTABLE_CLOCK_SHARE = 0.04
 
 
 def size(cell: Cell) -> int | None:
-    """How much of its model a cell had. Two threads of a Xeon are no twin of the whole chip."""
+    """The threads that a CPU cell could use: two threads of a Xeon are no twin of the whole chip."""
     return None if cell.gpu_indexes else sampled.probe(cell).cpu.usable_threads
 
 
-def differences(old: Cell, new: Cell) -> list[tuple[str, str, str]]:
+def differences(old: Cell, new: Cell, cells: Cells) -> list[tuple[str, str, str]]:
     """Each is (what, in the old cell, in the new). What either cell does not know is left out."""
-    before, after = _facts(old), _facts(new)
+    before, after = _facts(old, cells), _facts(new, cells)
     found = [
         (what, str(before[what]), str(value))
         for what, value in after.items()
@@ -32,7 +33,7 @@ def differences(old: Cell, new: Cell) -> list[tuple[str, str, str]]:
     return found
 
 
-def _facts(cell: Cell) -> dict[str, object]:
+def _facts(cell: Cell, cells: Cells) -> dict[str, object]:
     probe, card = sampled.probe(cell), sampled.gpu(cell, sampled.assigned(cell)[0])
     digest = cell.environment and cell.environment.digest
     return {
@@ -47,7 +48,7 @@ def _facts(cell: Cell) -> dict[str, object]:
         "memory channels": probe.memory.channels,
         "memory speed (MT/s)": probe.memory.speed_mts,
         "runtime": cell.runtime,
-        "cards at work": cell.reproduce and ("all" if "--device together" in cell.reproduce else "one"),
+        "cards at work": "all" if cells.ran_with_other_cards(cell) else "one",
         "image": cell.environment and cell.environment.image,
         "image digest": digest and digest.removeprefix("sha256:")[:12],
         "BLAS": cell.details.get("blas"),

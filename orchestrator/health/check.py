@@ -12,7 +12,8 @@ from ..inventory.cron_expression import Expression
 from ..records import Cell
 from ..store import Store, schedules
 from ..store import history as stored_history
-from ..store.trends import Acceptance, CellById, History, Series, accepted_run
+from ..store.history import Cells
+from ..store.trends import Acceptance, History, Series, accepted_run
 from . import changed, expectation, faults, noise, outlier, regression, stale
 from .finding import KINDS, Finding
 
@@ -92,7 +93,7 @@ def _current(store: Store, history: History) -> list[Series]:
     ]
 
 
-def _cell_reader(store: Store, fleet: list[Series]) -> CellById:
+def _cell_reader(store: Store, fleet: list[Series]) -> Cells:
     cells: dict[int, Cell] = {}
 
     def read(ids: list[int]) -> None:
@@ -110,7 +111,7 @@ def _cell_reader(store: Store, fleet: list[Series]) -> CellById:
 
 
 def _from_history(
-    history: History, fleet: list[Series], accepted: list[Acceptance], cell: CellById
+    history: History, fleet: list[Series], accepted: list[Acceptance], cell: Cells
 ) -> Iterator[Finding]:
     # A rented host is another machine each time: it has no past of its own, and is nobody's twin.
     owned = [series for series in fleet if not series.rented]
@@ -127,7 +128,7 @@ def _from_history(
 
 
 def _unmet_expectations(
-    inventory: "Inventory", entries: dict[str, str], history: History, fleet: list[Series], cell: CellById
+    inventory: "Inventory", entries: dict[str, str], history: History, fleet: list[Series], cell: Cells
 ) -> Iterator[Finding]:
     by_host: dict[str, list[Series]] = defaultdict(list)
     for series in fleet:

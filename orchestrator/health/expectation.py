@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from ..analysis import sampled
 from ..analysis.results import Result
-from ..store.trends import CellById, Series, Visit
+from ..store.history import Cells
+from ..store.trends import Series, Visit
 from ..text import short_number
 from .finding import Finding
 
@@ -18,7 +19,7 @@ _ISA_LOOKBACK = 30  # each step back reads a whole probe
 
 
 def find(
-    host: str, expect: "Expect", visits: list[Visit], own: list[Series], cell: CellById
+    host: str, expect: "Expect", visits: list[Visit], own: list[Series], cell: Cells
 ) -> Iterator[Finding]:
     probed = [visit for visit in reversed(visits) if visit.hardware]
 
@@ -62,7 +63,7 @@ def _judged(candidates: list[Series]) -> list[Series]:
     return list({(series.label, series.device): series for series in candidates}.values())
 
 
-def _below(series: Series, least: float, cell: CellById) -> Finding | None:
+def _below(series: Series, least: float, cell: Cells) -> Finding | None:
     points = series.scored()
     now = cell(points[-1].cell)
     value, sign = Result(now).value, 1 if now.higher_is_better else -1
@@ -72,6 +73,6 @@ def _below(series: Series, least: float, cell: CellById) -> Finding | None:
     streak = list(takewhile(lambda point: (point.score or 0) < bound, reversed(points))) or points[-1:]
     message = (
         f"{short_number(value)} {now.unit}, but the inventory expects at {'least' if sign > 0 else 'most'} "
-        f"{short_number(least)}.{' Quick runs score worse than full ones.' * now.run.quick}"
+        f"{short_number(least)}.{' Quick runs score worse than full ones.' if now.run.quick else ''}"
     )
     return Finding.about(now, "expectation", message, streak[-1].time)

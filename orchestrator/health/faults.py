@@ -4,14 +4,15 @@ from itertools import takewhile
 
 from ..analysis import nodes
 from ..records import FAILURES, Status
-from ..store.trends import CellById, Series, Visit
+from ..store.history import Cells
+from ..store.trends import Series, Visit
 from .finding import Finding
 
 _THROTTLE_LOOKBACK = 30  # each step back reads a cell's samples
 
 
 def unreachable(
-    host: str, visits: list[Visit], probed_run: int, accepted_run: int, cell: CellById
+    host: str, visits: list[Visit], probed_run: int, accepted_run: int, cell: Cells
 ) -> Finding | None:
     streak = list(takewhile(lambda visit: not visit.reached, reversed(visits)))
     if not streak or streak[0].run <= accepted_run or streak[0].run < probed_run:
@@ -20,7 +21,7 @@ def unreachable(
     return Finding(host, None, None, None, "unreachable", message, streak[-1].time, cell=streak[0].cell)
 
 
-def failed(series: Series, cell: CellById) -> Finding | None:
+def failed(series: Series, cell: Cells) -> Finding | None:
     streak = list(takewhile(lambda point: point.status in FAILURES, reversed(series.points)))
     if not streak or streak[0].run <= series.accepted_run:
         return None
@@ -32,7 +33,7 @@ def failed(series: Series, cell: CellById) -> Finding | None:
     return Finding.about(now, "failed", message, streak[-1].time)
 
 
-def throttled(series: Series, cell: CellById) -> Finding | None:
+def throttled(series: Series, cell: Cells) -> Finding | None:
     """An ordinary power cap is no fault, and so no finding."""
     recent = [point for point in series.points[-_THROTTLE_LOOKBACK:] if point.status == Status.OK]
     streak = list(takewhile(lambda point: nodes.judge(cell(point.cell)).fault, reversed(recent)))
@@ -51,4 +52,4 @@ def _sentence(text: str) -> str:
 
 
 def _repeats(count: int, at_least: bool = False) -> str:
-    return f" ({'At least ' * at_least}{count} runs in a row.)" if count > 1 else ""
+    return f" ({'At least ' if at_least else ''}{count} runs in a row.)" if count > 1 else ""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from ..analysis import targets
 from ..records import Cell, Json, Params, format_params
 from ..text import amount, moment, timestamp
 
@@ -31,16 +32,13 @@ class Finding:
     @property
     def subject(self) -> str:
         """As in `gpu-03:gpu1 bert batch=8`."""
-        target = (
-            self.host + (f":{self.device}" if self.device else "") + (f"@{self.label}" if self.label else "")
-        )
+        target = targets.spell(self.host, self.device, self.label)
         quick = "(quick)" if self.topic == "quick" else None
         return " ".join(filter(None, (target, self.workload, format_params(self.params or {}), quick)))
 
     def to_json(self) -> Json:
         names = ("host", "device", "label", "workload", "params", "kind", "message")
-        since = timestamp(self.since)
-        return {**{name: getattr(self, name) for name in names}, "since": since}
+        return {**{name: getattr(self, name) for name in names}, "since": timestamp(self.since)}
 
     def __str__(self) -> str:
         return f"{self.subject}  {self.kind} since {moment(self.since)}: {self.message}"

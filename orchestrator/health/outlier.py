@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from ..store.trends import CellById, Point, Series
+from ..store.history import Cells
+from ..store.trends import Point, Series
 from . import causes
 from .finding import Finding, format_gap, format_score
 from .noise import MAD_TO_DEVIATION, SIGNIFICANT, Noise
@@ -19,7 +20,7 @@ _LARGE_GROUP = 30
 _DEVIATIONS = {False: 3.5, True: 5.5}  # in a large group, chance has many more tries
 
 
-def find(fleet: list[Series], noise: dict[Series, Noise], cell: CellById) -> Iterator[Finding]:
+def find(fleet: list[Series], noise: dict[Series, Noise], cell: Cells) -> Iterator[Finding]:
     groups: dict[object, dict[Series, list[Point]]] = defaultdict(dict)
     for series in fleet:
         if series.model and (points := series.scored()):
@@ -46,7 +47,7 @@ class _Twins:
         self._limit = max(least, min(deviations * spread, _GAP_THAT_NO_SPREAD_EXCUSES))
         self._error = median(point.error for point in self._newest.values())
 
-    def judge(self, series: Series, noise: float, cell: CellById) -> Finding | None:
+    def judge(self, series: Series, noise: float, cell: Cells) -> Finding | None:
         points = self._points[series]
         gap = self._gap(series, points[-1], math.inf)
         if gap is None:
@@ -86,7 +87,7 @@ class _Twins:
             middle = median(_score(other) for twin, other in newest.items() if twin is not series)
         return middle - _score(point)
 
-    def _describe(self, series: Series, gap: float, first: Point, cell: CellById) -> Finding:
+    def _describe(self, series: Series, gap: float, first: Point, cell: Cells) -> Finding:
         own = self._newest[series]
         now, middle = cell(own.cell), _score(own) + gap
         others = [point for twin, point in self._newest.items() if twin is not series]
@@ -99,7 +100,7 @@ class _Twins:
         )
         if len(others) == 1:
             message += "Two is thin evidence: the other one may be the unusual one. "
-        if changes := causes.differences(typical, now):
+        if changes := causes.differences(typical, now, cell):
             listed = ", ".join(f"{what} {here} against {there}" for what, there, here in changes)
             message += f"Unlike {name}: {listed}."
         else:

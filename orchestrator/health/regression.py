@@ -8,7 +8,9 @@ import math
 from statistics import median
 from typing import NamedTuple
 
-from ..store.trends import CellById, Point, Series
+from ..store.history import Cells
+from ..store.trends import Point, Series
+from ..text import count
 from . import causes
 from .finding import Finding, format_gap, format_score
 from .noise import SIGNIFICANT, since_accepted
@@ -32,16 +34,16 @@ class Drop(NamedTuple):
     gradual: bool
 
 
-def find(series: Series, noise: float, cell: CellById) -> Finding | None:
+def find(series: Series, noise: float, cell: Cells) -> Finding | None:
     drop = open_drop(since_accepted(series), noise)
     if drop is None:
         return None
     now = cell(drop.last.cell)
-    changes = causes.differences(cell(drop.before.cell), now if drop.gradual else cell(drop.first.cell))
+    changes = causes.differences(cell(drop.before.cell), now if drop.gradual else cell(drop.first.cell), cell)
     message = (
         f"{format_gap(drop.level - drop.score)} slower than its own level: {format_score(drop.score, now)} "
-        f"against {format_score(drop.level, now)} (median of {drop.level_runs} earlier "
-        f"run{'s' * (drop.level_runs > 1)}){', by a slow drift' * drop.gradual}. "
+        f"against {format_score(drop.level, now)} (median of {count(drop.level_runs, 'earlier run')})"
+        f"{', by a slow drift' if drop.gradual else ''}. "
     )
     if changes:
         message += f"What changed: {', '.join(f'{what} from {old} to {new}' for what, old, new in changes)}."
@@ -67,13 +69,13 @@ def open_drop(points: list[Point], noise: float) -> Drop | None:
         healthy.append(point)
         if levels and abs(score - levels[-1]) > LEAST_CHANGE / 2:
             falling = score < levels[-1]
-            count = _shifted(healthy, levels, noise, falling)
-            if count and falling:
-                opened = _describe(healthy, count, noise)
-                fault = _scores(healthy[-count:])
-                del healthy[-count:], levels[len(healthy) :]
-            elif count:
-                del healthy[:-count], levels[:]
+            size = _shifted(healthy, levels, noise, falling)
+            if size and falling:
+                opened = _describe(healthy, size, noise)
+                fault = _scores(healthy[-size:])
+                del healthy[-size:], levels[len(healthy) :]
+            elif size:
+                del healthy[:-size], levels[:]
         while len(levels) < _LEVEL_POINTS and len(levels) < len(healthy):
             levels.append(median(_scores(healthy[: len(levels) + 1])))
     return opened._replace(last=points[-1], score=fault[-1]) if opened else None
@@ -83,28 +85,28 @@ def _shifted(points: list[Point], levels: list[float], noise: float, falling: bo
     """How many of the newest points, taken together, have left the level; 0 if none have."""
     sign = 1 if falling else -1
     recent = _scores(points[-_LONGEST_WINDOW:])
-    for count in _DROP_WINDOWS if falling else _RISE_WINDOWS:
-        runs = min(_LEVEL_POINTS, len(points) - count)
+    for size in _DROP_WINDOWS if falling else _RISE_WINDOWS:
+        runs = min(_LEVEL_POINTS, len(points) - size)
         if runs < 1:
             break
-        level, window = levels[runs - 1], recent[-count:]
-        shift = sign * (level - sum(window) / count)
+        level, window = levels[runs - 1], recent[-size:]
+        shift = sign * (level - sum(window) / size)
         if shift < LEAST_CHANGE or (not falling and median(window) - level < LEAST_CHANGE):
             continue
-        window_noise = max(noise, sum(point.error for point in points[-count:]) / count)
+        window_noise = max(noise, sum(point.error for point in points[-size:]) / size)
         level_noise = max(noise, sum(point.error for point in points[:runs]) / runs)
         level_variance = level_noise**2 / runs * (_MEDIAN_VARIANCE if runs > 2 else 1)
-        if shift > SIGNIFICANT * math.sqrt(window_noise**2 / count + level_variance):
-            return count
+        if shift > SIGNIFICANT * math.sqrt(window_noise**2 / size + level_variance):
+            return size
     return 0
 
 
-def _describe(points: list[Point], count: int, noise: float) -> Drop:
+def _describe(points: list[Point], size: int, noise: float) -> Drop:
     """Dates the drop at the point after which the shortfall, summed, is greatest."""
     scores = _scores(points)
-    level_runs = min(_LEVEL_POINTS, len(points) - count)
+    level_runs = min(_LEVEL_POINTS, len(points) - size)
     level = median(scores[:level_runs])
-    allowance = (level - sum(scores[-count:]) / count) / 2
+    allowance = (level - sum(scores[-size:]) / size) / 2
     start, total, greatest = len(points) - 1, 0.0, 0.0
     for index in range(len(points) - 1, 0, -1):
         total += level - scores[index] - allowance

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from ..agent import stats
-from ..records import Case, Run, Status
+from ..records import Case, Cell, Run, Status
 from . import Store
 from .trends import Card, Hardware, History, Point, Series, Visit
 
@@ -32,6 +32,34 @@ _CELLS = f"""
     FROM cells LEFT JOIN trials ON trials.cell = cells.id AND trials.status = 'ok'
     WHERE {_IS_HISTORY} GROUP BY id
 """
+
+
+class Cells:
+    """Whole cells with their traces, by id. The rules ask only for the few that they explain."""
+
+    def __init__(self, store: Store, expected: list[int]) -> None:
+        self._store, self._cells = store, dict[int, Cell]()
+        self._read(expected)
+
+    def __call__(self, cell_id: int) -> Cell:
+        if cell_id not in self._cells:
+            self._read([cell_id])
+        return self._cells[cell_id]
+
+    def ran_with_other_cards(self, cell: Cell) -> bool:
+        """Whether other cards of its host did the same work at the same time, as under `--device together`."""
+        others = [
+            c for c in self._store.cells(cell.run, [cell.host]) if c.id != cell.id and c.case == cell.case
+        ]
+        spans = [trial.span for other in others for trial in other.trials if trial.span]
+        return any(
+            t.span and start < t.span[1] and t.span[0] < stop for t in cell.trials for start, stop in spans
+        )
+
+    def _read(self, ids: list[int]) -> None:
+        found = self._store.cells(ids=ids)
+        self._store.load_traces(found)
+        self._cells.update((cell.id, cell) for cell in found)
 
 
 def note_measured_again(store: Store, first: Run, second: Run) -> None:
@@ -64,7 +92,7 @@ def read(store: Store) -> History:
         for machine, rows in groupby(_rows(db, _CELLS), key=lambda row: row[0]):
             cells[machine].extend(rows)
 
-    history = History([], defaultdict(list), {}, defaultdict(set))
+    history = History([], defaultdict(list), {}, {}, defaultdict(set))
     by_key: dict[tuple, Series] = {}
     for machine, host, run, time, label, quick, rented, facts, cards in machines:
         hardware = _hardware(facts, cards) if facts else None
@@ -73,11 +101,13 @@ def read(store: Store) -> History:
             history.probed[host] = run
         visit = None
         for _, cell, device, workload, version, params, higher, status, values, spread in cells[machine]:
+            case = _case(workload, version, params, quick)
             if status == Status.UNREACHABLE:
+                history.unreached[host, label, device, case] = cell
                 visit = Visit(cell, run, time, label, hardware, False, bool(rented))
                 continue
             visit = visit or Visit(cell, run, time, label, hardware, True, bool(rented))
-            model, case = _model(hardware, device), _case(workload, version, params, quick)
+            model = _model(hardware, device)
             key = (host, label, device, model, case, rented)
             series = by_key.get(key)
             if series is None:

@@ -1,12 +1,9 @@
 """A fleet's past, cut down to what the rules read, so that years of it fit in memory."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..records import Case, Cell, cards_of
-
-CellById = Callable[[int], Cell]  # with traces; the rules ask only for the few that they explain
+from ..records import Case, cards_of
 
 
 class Point(NamedTuple):
@@ -81,6 +78,7 @@ class History:
     series: list[Series]
     visits: dict[str, list[Visit]]
     probed: dict[str, int]  # the run in which a host last answered, even if it was then found busy
+    unreached: dict[object, int]  # per host, label, device and case, the last cell that was unreachable
     runs_of: dict[str, set[int]]  # the runs that included a host, whatever came of them
 
 

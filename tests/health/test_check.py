@@ -149,8 +149,15 @@ def test_a_score_of_zero_is_the_worst_regression(nights):
 
 
 def test_running_the_cards_together_is_named_as_a_cause(nights):
-    nights.series("a", [100] * 3, reproduce="orch run --hosts a --device gpu0")
-    nights.series("a", [70], reproduce="orch run --hosts a --device together")
+    def night(score, second_starts):
+        cards = [cell("a", score, f"gpu{i}", machine=probe(cards=2)) for i in range(2)]
+        for trial in cards[1].trials:
+            trial.span = [second_starts, second_starts + 30]
+        nights.add(*cards)
+
+    for _ in range(3):
+        night(100, second_starts=100)
+    night(70, second_starts=1)
     assert "cards at work from one to all" in found(nights)[0].message
 
 
