@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from ..analysis import attempts, targets
 from ..errors import BadInput
 from ..inventory.cron_expression import Expression
-from ..records import Cell
 from ..store import Store, schedules
 from ..store import history as stored_history
 from ..store.history import Cells
 from ..store.trends import Acceptance, History, Series, accepted_run
+from ..text import moment
 from . import changed, expectation, faults, noise, outlier, regression, stale
 from .finding import KINDS, Finding
 
@@ -33,13 +33,14 @@ def findings(
         fleet = _current(store, history)
         for series in fleet:
             series.accepted_run = accepted_run(accepted, series.host, series.device, series.label)
-        cell = _cell_reader(store, fleet)
+        cell = Cells(store, [series.points[-1].cell for series in fleet])
         found = list(_from_history(history, fleet, accepted, cell))
         if inventory:
             entries = inventory_entries(store, inventory)
             found += _unmet_expectations(inventory, entries, history, fleet, cell)
             found += _stale_schedules(inventory, history, store)
             found = [finding for finding in found if finding.host in entries]
+        _note_older_scores(store, history, found, cell)
     if hosts is not None:
         wanted = set(hosts)
         found = [finding for finding in found if finding.host in wanted]
@@ -93,21 +94,18 @@ def _current(store: Store, history: History) -> list[Series]:
     ]
 
 
-def _cell_reader(store: Store, fleet: list[Series]) -> Cells:
-    cells: dict[int, Cell] = {}
-
-    def read(ids: list[int]) -> None:
-        found = store.cells(ids=ids)
-        store.load_traces(found)
-        cells.update((cell.id, cell) for cell in found)
-
-    def by_id(cell_id: int) -> Cell:
-        if cell_id not in cells:
-            read([cell_id])
-        return cells[cell_id]
-
-    read([series.points[-1].cell for series in fleet])
-    return by_id
+def _note_older_scores(store: Store, history: History, found: list[Finding], cell: Cells) -> None:
+    """Says so in each finding that rests on a score which is not from the latest attempt."""
+    ids = [*(series.points[-1].cell for series in history.series), *history.unreached.values()]
+    tried = attempts.in_any_version(store.cells(ids=ids, hosts={finding.host for finding in found}))
+    for finding in found:
+        if finding.workload and finding.cell and (scored := cell(finding.cell)).values:
+            latest = tried[attempts.Spot.of(scored)][-1]
+            if latest.id != scored.id:
+                finding.message += (
+                    f" This score is older, from run {scored.run.name} on {moment(scored.run.started)}: "
+                    f"the latest attempt, in run {latest.run.name}, ended as {latest.status}."
+                )
 
 
 def _from_history(

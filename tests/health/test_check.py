@@ -169,6 +169,19 @@ def test_two_twins_name_the_slower_with_a_caveat(nights):
     assert "thin evidence" in finding.message and "kernel 4.4 against 6.1" in finding.message
 
 
+@pytest.mark.parametrize("ending", [Status.FAILED, Status.UNREACHABLE])
+def test_a_finding_says_when_its_score_is_older_than_the_latest_attempt(nights, ending):
+    for score in (100, 100, 100, 70):
+        nights.add(cell("a", score), cell("b", 100))
+    assert [f.kind for f in found(nights) if "older" not in f.message] == ["regression", "outlier"]
+    nights.add(cell("a", ending), cell("b", 100))
+    first, *by_score = found(nights)
+    assert first.kind == ending and "older" not in first.message and len(by_score) == 2
+    for finding in by_score:
+        assert "This score is older, from run 0004" in finding.message
+        assert f"in run 0005, ended as {ending}." in finding.message
+
+
 def test_a_slice_of_a_cpu_is_no_twin_of_the_whole(nights):
     nights.add(cell("vm", 10, device="cpu", machine=probe(threads=2)), cell("metal", 100, device="cpu"))
     assert found(nights) == []
