@@ -5,20 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 import time
 from pathlib import Path
-from typing import Any
 
 from . import runtimes
 from .files import remove_tree
 from .home import workdir
 from .install import disk, images
-from .install.stores import store_of
 from .job import control, journal
 from .job.folder import JobFolder, runs_folder
-from .runtimes.containers import OWNER_LABEL
-from .tools import ToolFailed, output_of
+from .protocol.install import Cleaned, Leftovers, Removable
+from .tools import ToolFailed
 
 # By name, since a `workdir` may hold the user's own venvs/ or images/ too. The agent goes last.
 _OURS = {
@@ -33,11 +30,10 @@ _STAGED = {"files", "alive", "cancel"}  # all that a run's folder holds before i
 _LONGEST_QUEUE_S = 7 * 86400
 
 
-def survey() -> dict[str, Any]:
-    """`remove` lists {kind, name, bytes}. `kept` has a sentence for each run that stays."""
-    removable = [path for path in control.finished_runs() if _is_run(Path(path))]
+def survey() -> Leftovers:
+    finished = [path for path in control.finished_runs() if _is_run(Path(path))]
     others = [JobFolder(path.name) for path in _children(Path(runs_folder())) if _is_run(path)]
-    others = [folder for folder in others if folder.path not in removable]
+    others = [folder for folder in others if folder.path not in finished]
     active = [folder.name for folder in others if _may_be_running(folder)]
     kept = [
         f"run {folder.name} has not ended, so all that it may need stays. Wait for it, or use `orch cancel`"
@@ -45,62 +41,44 @@ def survey() -> dict[str, Any]:
         else f"run {folder.name} holds results that were not collected. Use `orch attach`"
         for folder in others
     ]
-    found = [] if active else _containers() + _images()
-    paths = [Path(path) for path in removable] + ([] if active else _files())
-    found += [{"kind": "files", "name": str(path), "bytes": _size(path)} for path in paths]
-    return {"remove": found, "kept": kept}
+    found = [] if active else _containers() + images.ours()
+    paths = [Path(path) for path in finished] + ([] if active else _files())
+    return Leftovers(found + [Removable("files", str(path), size=_size(path)) for path in paths], kept)
 
 
-def remove(names: list[str]) -> dict[str, Any]:
-    """Of what the user was shown, whatever is still removable. Returns that, and what would not go."""
-    now = survey()
-    removed, problems = [], []
-    for item in (item for item in now["remove"] if item["name"] in names):
+def remove(names: list[str]) -> Cleaned:
+    """Removes what the user was shown, as far as it is still removable."""
+    now, done = survey(), Cleaned([], [])
+    for item in (item for item in now.removable if item.name in names):
         try:
             _remove(item)
-            removed.append(item)
+            done.removed.append(item)
         except (ToolFailed, OSError) as error:
-            problems.append(f"{item['name']} stays: {error}")
-    if removed and not now["kept"] and not images.ours():
+            done.problems.append(f"{item.name} stays: {error}")
+    if done.removed and not now.kept and not images.ours():
         for note in disk.folder("images").glob(images.NOTES):
             note.unlink()
     root = workdir()
     for folder in (*_OURS, "runs", ""):
         with contextlib.suppress(OSError):
             os.rmdir(os.path.join(root, folder))  # only if empty
-    return {"removed": removed, "problems": problems, "kept": now["kept"]}
+    return done
 
 
-def _remove(item: dict[str, Any]) -> None:
-    if item["kind"] == "container":
-        runtimes.get(item["runtime"]).remove(item["name"])
-    elif item["kind"] == "image":
-        store_of(item["runtime"]).remove(item["name"])
-        images.note_path(item["runtime"], item["name"]).unlink()
-    elif os.path.isdir(item["name"]):
-        remove_tree(item["name"])
-        if os.path.exists(item["name"]):
-            raise OSError("some of its files cannot be removed")
+def _remove(item: Removable) -> None:
+    if item.kind == "container":
+        runtimes.get(item.runtime).remove(item.name)
+    elif item.kind == "image":
+        runtimes.get(item.runtime).store().remove(item.name)
+        images.note_path(item.runtime, item.name).unlink()
     else:
-        os.unlink(item["name"])
+        remove_tree(item.name)
+        if os.path.exists(item.name):
+            raise OSError("some of its files cannot be removed")
 
 
-def _containers() -> list[dict[str, Any]]:
-    found = []
-    for engine in filter(shutil.which, ("docker", "podman")):
-        with contextlib.suppress(ToolFailed):
-            ours = ["--filter", f"label={OWNER_LABEL}={workdir()}", "--format", "{{.Names}}"]
-            names = output_of([engine, "ps", "--all", *ours]).split()
-            found += [{"kind": "container", "runtime": engine, "name": name, "bytes": None} for name in names]
-    return found
-
-
-def _images() -> list[dict[str, Any]]:
-    """Those with more layers first: Podman keeps a base for as long as an image is built on it."""
-    return [
-        {"kind": "image", "runtime": image["runtime"], "name": image["reference"], "bytes": image["size"]}
-        for image in sorted(images.ours(), key=lambda image: -len(image["layers"]))
-    ]
+def _containers() -> list[Removable]:
+    return [Removable("container", name, one.name) for one in runtimes.ALL for name in one.containers()]
 
 
 def _files() -> list[Path]:
@@ -125,11 +103,7 @@ def _may_be_running(folder: JobFolder) -> bool:
     """A job in Slurm's queue, or on another node, holds no lock that we can see."""
     if folder.is_alive():
         return True
-    last: dict[str, Any] = {}
-    records, offset = journal.read(folder.journal, 0)
-    while records:
-        last = records[-1]
-        records, offset = journal.read(folder.journal, offset)
+    _, last = journal.ends(folder.journal)
     return last.get("kind") != "end" and time.time() - os.path.getmtime(folder.path) < _LONGEST_QUEUE_S
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from ..errors import BadInput, OrchError
-from ..text import clean as printable
+from ..errors import BadInput
 from .context import Workspace, err, out
+from .image import print_by_host
 
 app = typer.Typer()
 
@@ -20,51 +20,15 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show.")] = False,
 ) -> None:
     """Show, then remove, what orch put on the hosts. Runs that are going on or not collected stay."""
-    from ..environments.prefetch import standing_hosts
-    from ..remote.pool import visit
-    from ..text import size_text
+    from ..environments.cleaning import Cleaning
 
     workspace: Workspace = ctx.obj
-    selected = standing_hosts(workspace.inventory(), hosts)
-    surveys = visit(selected, workspace.ssh_config, lambda agent, host: agent.list_removable())
-    codes, shown = [], {}
-    for name, survey in surveys.items():
-        if isinstance(survey, OrchError):
-            err.print(printable(f"{name}  {survey}"), style="red")
-            codes.append(survey.exit_code)
-            continue
-        for item in survey["remove"]:
-            kind = " ".join(filter(None, [item.get("runtime"), item["kind"]]))
-            size = f" ({size_text(item['bytes'])})" if item["bytes"] is not None else ""
-            out.print(f"{name}  {kind} {item['name']}{size}")
-        for sentence in survey["kept"]:
-            out.print(f"{name}  kept: {sentence}")
-        if survey["remove"]:
-            shown[name] = [item["name"] for item in survey["remove"]]
-
-    if shown and not dry_run:
+    cleaning = Cleaning(workspace.inventory(), hosts, workspace.ssh_config)
+    codes = print_by_host(cleaning.found, out)
+    if cleaning.removable and not dry_run:
         if not yes and not sys.stdin.isatty():
             err.print("Nothing was removed, since there is no terminal to ask on. Add --yes.")
             raise typer.Exit(BadInput.exit_code)
         if yes or typer.confirm("Remove these?", err=True):
-            selected = [host for host in selected if host.name in shown]
-            codes += _report(
-                visit(
-                    selected,
-                    workspace.ssh_config,
-                    lambda agent, host: agent.remove(names=shown[host.name]),
-                )
-            )
+            codes += print_by_host(cleaning.remove(), err)
     raise typer.Exit(min(codes, default=0))
-
-
-def _report(outcomes: dict) -> list[int]:
-    codes = []
-    for name, outcome in outcomes.items():
-        failed = isinstance(outcome, OrchError)
-        if not failed:
-            err.print(f"{name}  removed: {len(outcome['removed'])}")
-        for problem in [outcome] if failed else outcome["problems"]:
-            err.print(printable(f"{name}  {problem}"), style="red")
-            codes.append(outcome.exit_code if failed else 1)
-    return codes

@@ -1,20 +1,18 @@
 """orch image"""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.console import Console
 
-from ..errors import BadInput, HostError, OrchError
+from ..agent import runtimes
+from ..errors import OrchError
 from ..text import clean
 from .context import Workspace, err, out
 
 if TYPE_CHECKING:
-    from ..environments import Provisioner
-    from ..inventory import Host, Workload
-    from ..remote.client import Agent
-
-    Lines = list[str | HostError]
+    from ..environments.prefetch import Line, Prefetch
 
 app = typer.Typer(help="Prepare the hosts' images and virtualenvs ahead of a run.", no_args_is_help=True)
 
@@ -22,7 +20,7 @@ Hosts = Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these h
 Workloads = Annotated[
     str | None, typer.Option(metavar="A,B", help="For these workloads; by default the built-in ones.")
 ]
-Runtime = Annotated[str | None, typer.Option(metavar="R", help="auto, docker, podman, apptainer or native.")]
+Runtime = Annotated[str | None, typer.Option(metavar="R", help=", ".join(runtimes.CHOICES) + ".")]
 
 
 @app.command("list")
@@ -30,13 +28,7 @@ def list_(
     ctx: typer.Context, hosts: Hosts = None, workloads: Workloads = None, runtime: Runtime = None
 ) -> None:
     """Show what each host needs, whether it is there, and how it would get there."""
-    from ..environments import prefetch
-
-    def look(provisioner: "Provisioner", agent: "Agent", host: "Host", chosen: "list[Workload]") -> "Lines":
-        needed = prefetch.needs(provisioner, agent, host, chosen, runtime)
-        return [need if isinstance(need, HostError) else need.summary for need in needed]
-
-    _on_hosts(ctx.obj, hosts, workloads, runtime, look)
+    _on_hosts(ctx.obj, hosts, workloads, runtime, lambda host: host.describe())
 
 
 @app.command()
@@ -47,26 +39,7 @@ def build(
     push: Annotated[bool, typer.Option("--push", help="Also push each to its host's `registry:`.")] = False,
 ) -> None:
     """Build the images that the hosts need, on the controller."""
-    from ..environments import contexts, prefetch
-
-    def make(provisioner: "Provisioner", agent: "Agent", host: "Host", chosen: "list[Workload]") -> "Lines":
-        lines: Lines = []
-        if push and not host.registry:
-            raise HostError("it has no `registry:` to push to. Add one, or leave out --push")
-        for arch, environment in prefetch.images_to_build(agent, host, chosen):
-            if provisioner.engine.arch() != arch:
-                raise HostError(
-                    f"the controller has no Docker for {arch}. `orch image ship` builds on the host"
-                )
-            provisioner.images.on_controller(host, environment, _progress(host))
-            lines.append(f"{environment.image} is on the controller")
-            if push:
-                remote = contexts.in_registry(str(host.registry), str(environment.image))
-                provisioner.images.push(str(environment.image), remote)
-                lines.append(f"pushed {remote}")
-        return lines or ["needs no image to be built"]
-
-    _on_hosts(ctx.obj, hosts, workloads, None, make)
+    _on_hosts(ctx.obj, hosts, workloads, None, lambda host: host.build(push))
 
 
 @app.command()
@@ -74,28 +47,7 @@ def ship(
     ctx: typer.Context, hosts: Hosts = None, workloads: Workloads = None, runtime: Runtime = None
 ) -> None:
     """Get each host's environments ready there, as a run would."""
-    from ..environments import prefetch
-    from ..text import size_text
-
-    def send(provisioner: "Provisioner", agent: "Agent", host: "Host", chosen: "list[Workload]") -> "Lines":
-        lines: Lines = []
-        for need in prefetch.needs(provisioner, agent, host, chosen, runtime):
-            try:
-                if isinstance(need, HostError):
-                    raise need
-                ready = provisioner.deliver(agent, host, need, _progress(host))
-            except HostError as error:
-                lines.append(error)
-                continue
-            what = ready["image"] or ready["python"] or "the host as it is"
-            lines.append(f"{ready['runtime']}, {what}: ready, {size_text(ready.get('bytes_sent', 0))} sent")
-        return lines
-
-    _on_hosts(ctx.obj, hosts, workloads, runtime, send)
-
-
-def _progress(host: "Host") -> Callable[[str], None]:
-    return lambda text: err.print(clean(f"{host.name}  {text}"))
+    _on_hosts(ctx.obj, hosts, workloads, runtime, lambda host: host.ship())
 
 
 def _on_hosts(
@@ -103,24 +55,30 @@ def _on_hosts(
     hosts: str | None,
     workloads: str | None,
     runtime: str | None,
-    work: Callable[..., Any],
+    action: "Callable[[Prefetch], Iterator[Line]]",
 ) -> None:
-    from ..environments import Provisioner, prefetch
-    from ..environments.provisioner import RUNTIMES
-    from ..remote.pool import visit
+    from ..environments.prefetch import on_hosts
 
-    if runtime not in (None, "auto", *RUNTIMES):
-        raise BadInput(f"There is no runtime {runtime!r}. Choose from auto, {', '.join(RUNTIMES)}.")
-    selected = prefetch.standing_hosts(workspace.inventory(), hosts)
-    chosen = prefetch.named_workloads(workspace.inventory(), workloads)
-    with Provisioner(workspace.store_dir / "cache") as provisioner:
-        answers = visit(
-            selected, workspace.ssh_config, lambda agent, host: work(provisioner, agent, host, chosen)
-        )
+    lines = on_hosts(
+        action,
+        workspace.inventory(),
+        hosts,
+        workloads,
+        runtime,
+        ssh_config=workspace.ssh_config,
+        cache_dir=workspace.store_dir / "cache",
+        progress=lambda name, text: err.print(clean(f"{name}  {text}")),
+    )
+    raise typer.Exit(min(print_by_host(lines, out), default=0))
+
+
+def print_by_host(lines: "Mapping[str, Sequence[Line]]", console: Console) -> list[int]:
+    """Prints each line after its host's name, errors on stderr. Returns the errors' exit codes."""
     codes = []
-    for name, lines in answers.items():
-        for line in [lines] if isinstance(lines, OrchError) else lines:
-            failed = isinstance(line, OrchError)
-            (err if failed else out).print(clean(f"{name}  {line}"), style="red" if failed else None)
-            codes += [line.exit_code] if failed else []
-    raise typer.Exit(min(codes, default=0))
+    for name, line in ((host, line) for host in lines for line in lines[host]):
+        if isinstance(line, OrchError):
+            err.print(clean(f"{name}  {line}"), style="red")
+            codes.append(line.exit_code)
+        else:
+            console.print(clean(f"{name}  {line}"))
+    return codes

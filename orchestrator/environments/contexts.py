@@ -8,14 +8,18 @@ from dataclasses import astuple, replace
 
 from ..agent.files import file_chunks
 from ..agent.install import unpack
-from ..agent.install.stores import short_hash
-from ..agent.install.tarstream import Entry, tar_chunks
+from ..agent.install.tarstream import Member, tar_chunks
+from ..agent.protocol.install import (
+    Image,
+    Python,
+    WheelRequest,
+    short_hash,
+)
 from ..errors import HostError
 from ..inventory import Workload
 from ..paths import TEMPLATES
 from ..plan.files import members
-from ..records import Json
-from .environment import Context
+from .environment import BuildContext
 from .recipe import Recipe, torch_problem
 
 # With a host name in it, Docker and Podman spell it alike, and no registry is ever asked for it.
@@ -28,31 +32,31 @@ def our_name(recipe: Recipe, base: str, arch: str) -> str:
     return f"{REPOSITORY}:{recipe.flavour}-{short_hash(contents, base, arch, TEMPLATE.read_text())}"
 
 
-def built_name(context: Context, arch: str) -> str:
+def built_name(context: BuildContext, arch: str) -> str:
     return f"{REPOSITORY}:dockerfile-{short_hash(context.digest, arch)}"
 
 
-def shipped_name(image: Json) -> str:
+def shipped_name(image: Image) -> str:
     """A user's image arrives under a name of ours, so that no tag on the host is ever moved."""
-    return f"{REPOSITORY}:shipped-{short_hash(image['layers'], image['env'])}"
+    return f"{REPOSITORY}:shipped-{short_hash(image.layers, image.env)}"
 
 
 def in_registry(registry: str, name: str) -> str:
     return f"{registry.rstrip('/')}/orch:{name.rpartition(':')[2]}"
 
 
-def our_order(recipe: Recipe, base: str, python: Json) -> Json:
+def our_wheels(recipe: Recipe, base: str, python: Python) -> WheelRequest:
     if problem := torch_problem(python):
         raise HostError(f"in {base}, {problem}. Choose a newer `base_image:`")
-    return recipe.order(python)
+    return recipe.wheels_for(python)
 
 
-def our_dockerfile(recipe: Recipe, base: str, python: Json, layers: int) -> str:
+def our_dockerfile(recipe: Recipe, base: str, python: Python, layers: int) -> str:
     import jinja2
 
     return jinja2.Template(TEMPLATE.read_text(), trim_blocks=True).render(
         base=base,
-        base_python=python["executable"],
+        base_python=python.executable,
         layers=layers,
         compile=shlex.join(unpack.COMPILE),
         imports=recipe.imports,
@@ -60,8 +64,8 @@ def our_dockerfile(recipe: Recipe, base: str, python: Json, layers: int) -> str:
     )
 
 
-def users_context(workload: Workload) -> Context:
-    """The Dockerfile and the workload's `files`, which is also what its version is a hash of."""
+def users_context(workload: Workload) -> BuildContext:
+    """A workload's Dockerfile and `files`, with their digest."""
     files = dict(members(workload))
     files["Dockerfile"] = workload.folder / os.path.expanduser(str(workload.dockerfile))
     digest = hashlib.sha256()
@@ -72,11 +76,11 @@ def users_context(workload: Workload) -> Context:
                 digest.update(chunk)
         except OSError as error:
             raise HostError(f"cannot read {path}: {error.strerror}. Check `dockerfile` and `files`") from None
-    return Context(tuple(sorted(files.items())), digest.hexdigest())
+    return BuildContext(tuple(sorted(files.items())), digest.hexdigest())
 
 
-def archive(context: Context) -> Iterator[bytes]:
+def archive(context: BuildContext) -> Iterator[bytes]:
     return tar_chunks(
-        Entry(name, path.stat().st_size, file_chunks(path), os.access(path, os.X_OK))
+        Member(name, path.stat().st_size, file_chunks(path), os.access(path, os.X_OK))
         for name, path in context.files
     )

@@ -1,19 +1,25 @@
 """The controller's own Docker, through the SDK."""
 
 import contextlib
+import json
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..agent.install import pythons
-from ..agent.install.stores import LONGEST_S, summarise
+from ..agent.protocol.install import (
+    DESCRIBE_PYTHON,
+    Image,
+    Python,
+)
 from ..errors import HostError
 from ..records import Json
 from .flavours import processor
 
 if TYPE_CHECKING:
     import docker
+
+_LONGEST_S = 4 * 3600
 
 
 class Engine:
@@ -24,7 +30,7 @@ class Engine:
         self._tried = False
 
     def arch(self) -> str | None:
-        """Its processor family; None if the controller has no working Docker."""
+        """The daemon's processor family; None if the controller has no working Docker."""
         with self._lock:
             if not self._tried:
                 self._tried = True
@@ -33,59 +39,62 @@ class Engine:
                 with contextlib.suppress(docker.errors.DockerException, OSError):
                     self._connected = docker.from_env(timeout=10)
                     self._arch = processor(self._connected.info()["Architecture"])
-                    self._connected.api.timeout = LONGEST_S
+                    self._connected.api.timeout = _LONGEST_S
         return self._arch
 
     def close(self) -> None:
         if self._connected:
             self._connected.close()
 
-    def inspect(self, reference: str) -> Json | None:
+    def inspect(self, reference: str) -> Image | None:
         if not self.arch():
             return None
-        with contextlib.suppress(HostError), self._doing("inspect") as client:
-            return summarise(client.api.inspect_image(reference))
+        with contextlib.suppress(HostError), self._client_to("inspect") as client:
+            return Image.from_docker(client.api.inspect_image(reference))
         return None
 
     def can_pull(self, reference: str) -> bool:
-        with contextlib.suppress(HostError), self._doing("look up") as client:
+        with contextlib.suppress(HostError), self._client_to("look up") as client:
             return bool(client.api.inspect_distribution(reference))
         return False
 
     def pull(self, reference: str) -> None:
-        """Unless it is here already."""
+        """Pulls an image unless the controller has it."""
         if not self.inspect(reference):
-            with self._doing(f"pull {reference}") as client:
+            with self._client_to(f"pull {reference}") as client:
                 _follow(client.api.pull(reference, stream=True, decode=True))
 
     def push(self, reference: str, remote: str) -> None:
-        with self._doing(f"push {remote}") as client:
+        with self._client_to(f"push {remote}") as client:
             repository, _, tag = remote.rpartition(":")
             client.api.tag(reference, repository, tag)
             _follow(client.api.push(repository, tag, stream=True, decode=True))
 
-    def python_in(self, reference: str) -> Json:
-        with self._doing(f"start python3 in {reference}") as client:
-            command = ["python3", "-c", pythons.DESCRIBE]
+    def python_in(self, reference: str) -> Python:
+        with self._client_to(f"start python3 in {reference}") as client:
+            command = ["python3", "-c", DESCRIBE_PYTHON]
             container = client.containers.create(reference, entrypoint=command, network_mode="none")
             try:
                 output = container.attach(stream=True, stderr=False)
                 container.start()
-                return pythons.parse(b"".join(output).decode())
+                return Python.parse(json.loads(b"".join(output).splitlines()[-1]))
+            except (IndexError, ValueError):
+                raise _Refused("it does not answer as Python 3 does") from None
             finally:
                 container.remove(force=True)
 
     def build(self, reference: str, context: Iterable[bytes]) -> None:
-        with self._doing("build the image") as client:
+        with self._client_to("build the image") as client:
             options: Json = {"custom_context": True, "rm": True, "forcerm": True, "decode": True}
-            _follow(client.api.build(fileobj=context, tag=reference, timeout=LONGEST_S, **options))  # type: ignore[arg-type]
+            _follow(client.api.build(fileobj=context, tag=reference, timeout=_LONGEST_S, **options))  # type: ignore[arg-type]
 
     def save(self, image_id: str) -> Iterator[bytes]:
-        with self._doing("export the image") as client:
+        with self._client_to("export the image") as client:
             yield from client.api.get_image(image_id, chunk_size=1 << 20)
 
     @contextlib.contextmanager
-    def _doing(self, what: str) -> Iterator["docker.DockerClient"]:
+    def _client_to(self, what: str) -> Iterator["docker.DockerClient"]:
+        """The client, with its errors turned into a HostError that says `what` could not be done."""
         import docker
 
         if not self.arch() or not self._connected:
@@ -102,11 +111,11 @@ class Engine:
 
 
 class _Refused(Exception):
-    pass
+    """A failure that the SDK does not raise as one."""
 
 
 def _follow(events: Iterable[Json]) -> None:
-    """The daemon reports a failure inside a successful response."""
+    """Reads the daemon's progress to its end, since a failure comes inside a successful response."""
     recent: deque[str] = deque(maxlen=3)
     for event in events:
         recent.extend(

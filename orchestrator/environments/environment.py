@@ -1,4 +1,4 @@
-"""What was decided for one workload on one host."""
+"""The environment that was chosen for a workload on a host, and its route there."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Route(StrEnum):
 
 
 @dataclass(frozen=True)
-class Context:
+class BuildContext:
     """A user's Dockerfile and the files it may copy."""
 
     files: tuple[tuple[str, Path], ...]  # the name in the build context, and where it lies
@@ -27,18 +27,23 @@ class Context:
 
 @dataclass(frozen=True)
 class Environment:
-    """Equal environments on one host are the same thing, and need delivering once."""
+    """Equal environments on one host need delivering only once."""
 
     runtime: str
     recipe: Recipe | None = None  # for an environment of ours
     python: str | None = None  # native: the host's own interpreter, or the virtualenv's base
     image: str | None = None
-    context: Context | None = None
+    context: BuildContext | None = None
     needs_python: bool = False
     route: Route = field(default=Route.PRESENT, compare=False)
     summary: str = field(default="", compare=False)
     # Under `runtime: auto`: plans the next runtime, should this one fail after all.
     fallback: "Callable[[], Environment] | None" = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_built_by_orch(self) -> bool:
+        """Made from a recipe or a Dockerfile, unlike an image that the user names."""
+        return bool(self.recipe or self.context)
 
     @property
     def flavour(self) -> str | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 from ruamel.yaml import YAML
 
+from ..agent.protocol.probe import Gpu
 from ..errors import HostError
-from ..records import Json
 
 OWN_BUILD = "give the host an `image:` or a `python:` with a torch of your own"
 
@@ -57,33 +57,29 @@ def processor(arch: str) -> str:
 
 
 def choose(
-    arch: str, gpus: Sequence[Json] = (), system: str = "Linux", env: Mapping[str, str] | None = None
+    arch: str, gpus: Sequence[Gpu] = (), system: str = "Linux", env: Mapping[str, str] | None = None
 ) -> Flavour:
     """The flavour that runs on all of `gpus`; on the CPU if there are none. `env` is the host's `env:`."""
     arch = processor(arch)
-    vendors = {gpu["vendor"] for gpu in gpus} or {None}
+    vendors = {gpu.vendor for gpu in gpus} or {None}
     builds = [
         f for f in table().flavours if f.system == system and {f.vendor} == vendors and arch in f.targets
     ]
     if len(vendors) > 1:
         raise HostError("no build of torch runs on NVIDIA and AMD cards at once. Choose cards with --device")
     if not builds:
-        cards = f" with {gpus[0]['vendor']} cards" if gpus else ""
+        cards = f" with {gpus[0].vendor} cards" if gpus else ""
         raise HostError(f"PyTorch has no build for {system} on {arch}{cards}. To measure it, {OWN_BUILD}")
     for gpu in gpus:
-        if gpu["vendor"] == "nvidia":
+        if gpu.vendor == "nvidia":
             builds = _for_nvidia(builds, arch, gpu)
         else:
             builds = _for_amd(builds, arch, gpu, (env or {}).get("HSA_OVERRIDE_GFX_VERSION"))
     return builds[0]
 
 
-def _for_nvidia(builds: list[Flavour], arch: str, gpu: Json) -> list[Flavour]:
-    name, driver, capability = (
-        gpu.get("name") or "this card",
-        gpu.get("driver"),
-        gpu.get("compute_capability"),
-    )
+def _for_nvidia(builds: list[Flavour], arch: str, gpu: Gpu) -> list[Flavour]:
+    name, driver, capability = gpu.name or "this card", gpu.driver, gpu.compute_capability
     if capability:
         # Code for X.y runs on X.z where z is at least y.
         card = numbers(capability)
@@ -107,8 +103,8 @@ def _for_nvidia(builds: list[Flavour], arch: str, gpu: Json) -> list[Flavour]:
     return usable
 
 
-def _for_amd(builds: list[Flavour], arch: str, gpu: Json, override: str | None) -> list[Flavour]:
-    name, target = gpu.get("name") or "this card", gpu.get("gfx_target")
+def _for_amd(builds: list[Flavour], arch: str, gpu: Gpu, override: str | None) -> list[Flavour]:
+    name, target = gpu.name or "this card", gpu.gfx_target
     if override and len(numbers(override)) == 3:
         target = "gfx{}{:x}{:x}".format(*numbers(override))
     if not target:

@@ -1,10 +1,14 @@
 """Deciding how an image gets to a host. Nothing here changes anything."""
 
 from dataclasses import replace
+from functools import cache, partial
 
+from ..agent import runtimes
+from ..agent.protocol.install import (
+    Image,
+)
 from ..errors import HostError
 from ..inventory import Host
-from ..records import Json
 from ..remote.client import Agent
 from ..text import size_text
 from . import contexts, flavours
@@ -18,9 +22,9 @@ def base_of(host: Host) -> str:
     return host.base_image or flavours.table().base_image
 
 
-def is_built_on(image: Json | None, base: Json | None) -> bool:
+def is_built_on(image: Image | None, base: Image | None) -> bool:
     """False if the image is absent, or the user has changed its base since."""
-    return image is not None and (not base or image["layers"][: len(base["layers"])] == base["layers"])
+    return image is not None and (not base or image.layers[: len(base.layers)] == base.layers)
 
 
 class RoutePlanner:
@@ -39,38 +43,27 @@ class RoutePlanner:
     ) -> Environment:
         """`wanted` with its route. As the `last_resort`, a route is tried even if it looks hopeless."""
         assert wanted.image
-        names = [wanted.image]
-        if wanted.recipe or wanted.context:
-            names += [contexts.in_registry(host.registry, wanted.image)] if host.registry else []
-            names += [base_of(host)] if wanted.recipe else []
-        seen = agent.inspect_images(runtime=wanted.runtime, references=names, vendor=vendor)
-        if seen["gpu_problem"]:
-            raise HostError(seen["gpu_problem"])
-        if wanted.recipe or wanted.context:
-            route, image, how = self._for_a_build(agent, host, wanted, arch, seen["images"], last_resort)
+        if vendor and (problem := agent.gpu_problem(wanted.runtime, vendor)):
+            raise HostError(problem)
+        if wanted.is_built_by_orch:
+            route, image, how = self._for_a_build(agent, host, wanted, arch, last_resort)
+            what = f"flavour {wanted.flavour}" if wanted.recipe else "your Dockerfile"
         else:
-            route, image, how = self._for_a_name(agent, host, wanted, arch, seen["images"][wanted.image])
+            route, image, how = self._for_a_name(agent, host, wanted, arch)
+            what = wanted.image
         how = "already there, 0 bytes to send" if route is Route.PRESENT else how
-        what = (
-            f"flavour {wanted.flavour}"
-            if wanted.recipe
-            else "your Dockerfile"
-            if wanted.context
-            else wanted.image
-        )
         return replace(wanted, image=image, route=route, summary=f"{wanted.runtime}, {what}: {how}")
 
-    def _for_a_name(
-        self, agent: Agent, host: Host, wanted: Environment, arch: str, on_host: Json | None
-    ) -> tuple[Route, str, str]:
-        """The controller's copy of a user's image wins, so that every host measures the same one."""
+    def _for_a_name(self, agent: Agent, host: Host, wanted: Environment, arch: str) -> tuple[Route, str, str]:
+        """The route of an image that the user names. The controller's copy wins, so that all hosts agree."""
         name, runtime = str(wanted.image), wanted.runtime
+        on_host = agent.inspect_image(runtime, name)
         own = self._engine.inspect(name) if host.delivery in ("auto", "ship") else None
-        if own and flavours.processor(own["arch"]) == arch:
-            if on_host and (on_host["layers"], on_host["env"]) == (own["layers"], own["env"]):
+        if own and flavours.processor(own.arch) == arch:
+            if on_host and (on_host.layers, on_host.env) == (own.layers, own.env):
                 return Route.PRESENT, name, ""
             copy = contexts.shipped_name(own)
-            if agent.inspect_images(runtime=runtime, references=[copy])["images"][copy]:
+            if agent.inspect_image(runtime, copy):
                 return Route.PRESENT, copy, ""
             return Route.SHIP, name, f"ship {self._shipper.estimate(agent, runtime, own)}"
         if on_host:
@@ -86,14 +79,16 @@ class RoutePlanner:
         return Route.SHIP, name, "pull on the controller, then ship it"
 
     def _for_a_build(
-        self, agent: Agent, host: Host, wanted: Environment, arch: str, on_host: Json, last_resort: bool
+        self, agent: Agent, host: Host, wanted: Environment, arch: str, last_resort: bool
     ) -> tuple[Route, str, str]:
+        """The route of an image that orch builds, the name that it has on the host, and the reason."""
         name, runtime, base = str(wanted.image), wanted.runtime, base_of(host)
+        on_host = cache(partial(agent.inspect_image, runtime))
         newest_base = None
         if wanted.recipe and host.base_image:
             ships = host.delivery in ("auto", "ship") and not self._controller_problem(arch)
-            newest_base = (self._engine.inspect(base) if ships else None) or on_host[base]
-        if is_built_on(on_host[name], newest_base):
+            newest_base = (self._engine.inspect(base) if ships else None) or on_host(base)
+        if is_built_on(on_host(name), newest_base):
             return Route.PRESENT, name, ""
         if host.delivery == "pull" or (host.delivery == "auto" and host.registry):
             if not host.registry:
@@ -101,10 +96,10 @@ class RoutePlanner:
                     "`delivery: pull` needs a `registry:`. Name one, and `orch image build --push`"
                 )
             remote = contexts.in_registry(host.registry, name)
-            return Route.PRESENT if on_host[remote] else Route.PULL, remote, f"pull {remote}, 0 bytes to send"
+            return Route.PRESENT if on_host(remote) else Route.PULL, remote, f"pull {remote}, 0 bytes to send"
 
         # Only for our own base do we know that a registry which does not answer means no network.
-        check = bool(wanted.recipe) and not host.base_image
+        default_base = bool(wanted.recipe) and not host.base_image
         ship_problem = (
             "`delivery: build` is set" if host.delivery == "build" else self._controller_problem(arch)
         )
@@ -112,17 +107,17 @@ class RoutePlanner:
         if own and is_built_on(own, newest_base):
             return Route.SHIP, name, f"ship {self._shipper.estimate(agent, runtime, own)}"
         build_problem = "`delivery: ship` is set" if host.delivery == "ship" else None
-        build_problem = "Apptainer cannot build it" if runtime == "apptainer" else build_problem
+        build_problem = build_problem if runtimes.get(runtime).builds_images else f"{runtime} cannot build it"
         if not ship_problem and wanted.recipe and not self._engine.inspect(base):
-            if on_host[base] and not build_problem:
+            if on_host(base) and not build_problem:
                 ship_problem = f"only the host has {base}"
-            elif check and not (last_resort and build_problem) and not self._controller_can_pull(base):
+            elif default_base and not (last_resort and build_problem) and not self._controller_can_pull(base):
                 ship_problem = f"the controller cannot pull {base}"
         size = f"about {size_text(wanted.recipe.download_bytes * 1.5)}" if wanted.recipe else "its new layers"
         if not ship_problem:
             return Route.SHIP, name, f"build on the controller, then ship it, {size} to send"
 
-        doubtful = not build_problem and check and not last_resort and not on_host[base]
+        doubtful = not build_problem and default_base and not last_resort and not on_host(base)
         if doubtful and not agent.can_pull(runtime=runtime, reference=base):
             build_problem = f"the host cannot pull {base}"
         if build_problem:

@@ -1,9 +1,12 @@
 """Getting an image onto a host by the route that was planned."""
 
 from ..agent.install import unpack
+from ..agent.protocol.environment import Installed
+from ..agent.protocol.install import (
+    Image,
+)
 from ..errors import HostError
 from ..inventory import Host
-from ..records import Json
 from ..remote.client import Agent
 from . import contexts
 from .engine import Engine
@@ -19,7 +22,7 @@ class Images:
     def __init__(self, engine: Engine, shipper: Shipper, wheelhouse: Wheelhouse, shared: Shared) -> None:
         self._engine, self._shipper, self._wheelhouse, self._shared = engine, shipper, wheelhouse, shared
 
-    def deliver(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Json:
+    def deliver(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Installed:
         name, sent = str(environment.image), 0
         if environment.route is Route.SHIP:
             name, sent = self._ship(agent, host, environment, progress)
@@ -27,20 +30,16 @@ class Images:
             sent = self._build_on_host(agent, host, environment, progress)
         elif environment.route is Route.PULL:
             name, sent = self._pull(agent, host, environment, progress)
-        ready = agent.prepare_image(
-            runtime=environment.runtime,
-            reference=name,
-            needs_python=environment.needs_python,
+        ready = agent.prepare_image(environment.runtime, name, environment.needs_python)
+        return ready.replace(
+            source=None if environment.is_built_by_orch else environment.image, bytes_sent=sent
         )
-        if not environment.recipe and not environment.context:
-            ready["source"] = environment.image  # a shipped copy has a name of ours
-        return {**ready, "bytes_sent": sent}
 
-    def on_controller(self, host: Host, environment: Environment, progress: Progress) -> Json:
-        """Builds or pulls the image there, once for all hosts."""
+    def on_controller(self, host: Host, environment: Environment, progress: Progress) -> Image:
+        """Builds or pulls an image on the controller, once for all hosts."""
         name = str(environment.image)
 
-        def make() -> Json:
+        def make() -> Image:
             base = self._engine.inspect(host.base_image) if host.base_image and environment.recipe else None
             if not is_built_on(self._engine.inspect(name), base):
                 self._make_on_controller(host, environment, progress)
@@ -63,13 +62,11 @@ class Images:
             progress(f"looking at {base}")
             self._engine.pull(base)
             python = self._engine.python_in(base)
-            layers = self._wheelhouse.fetch(contexts.our_order(recipe, base, python), host.wheels, progress)
+            layers = self._wheelhouse.fetch(contexts.our_wheels(recipe, base, python), host.wheels, progress)
             paths = [[self._wheelhouse.folder / wheel for wheel in layer] for layer in layers]
             dockerfile = contexts.our_dockerfile(recipe, base, python, len(layers))
             progress(f"building {name} on the controller")
-            self._engine.build(
-                name, unpack.image_context(dockerfile, paths, unpack.site_packages(python["version"]))
-            )
+            self._engine.build(name, unpack.image_context(dockerfile, paths, python.site_packages))
         else:
             progress(f"pulling {name} on the controller")
             self._engine.pull(name)
@@ -78,12 +75,9 @@ class Images:
         self, agent: Agent, host: Host, environment: Environment, progress: Progress
     ) -> tuple[str, int]:
         image = self.on_controller(host, environment, progress)
-        built = environment.recipe or environment.context
-        name = str(environment.image) if built else contexts.shipped_name(image)
-        there = agent.inspect_images(runtime=environment.runtime, references=[name])["images"][name]
-        if (
-            there and there["layers"] == image["layers"]
-        ):  # such as a local host, whose Docker is the controller's
+        name = str(environment.image) if environment.is_built_by_orch else contexts.shipped_name(image)
+        there = agent.inspect_image(environment.runtime, name)
+        if there and there.layers == image.layers:  # as on a local host, which shares the controller's Docker
             agent.mark_image_ours(runtime=environment.runtime, reference=name)
             return name, 0
         return name, self._shipper.ship(agent, environment.runtime, name, image, progress)
@@ -95,7 +89,7 @@ class Images:
         try:
             agent.pull_image(runtime=environment.runtime, reference=str(environment.image))
         except HostError as error:
-            if environment.recipe or environment.context:
+            if environment.is_built_by_orch:
                 raise HostError(f"{error}. `orch image build --push` puts it into the registry") from None
             if host.delivery != "auto" or not self._engine.arch():
                 raise
@@ -104,18 +98,14 @@ class Images:
                 image = self.on_controller(host, environment, progress)
             except HostError:
                 raise error from None
-            if processor(image["arch"]) != processor(agent.own_python()["arch"]):
+            if processor(image.arch) != processor(agent.own_python().arch):
                 raise
             return self._ship(agent, host, environment, progress)
         return str(environment.image), 0
 
     def _build_on_host(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> int:
-        runtime, name, recipe, base = (
-            environment.runtime,
-            str(environment.image),
-            environment.recipe,
-            base_of(host),
-        )
+        runtime, name = environment.runtime, str(environment.image)
+        recipe, base = environment.recipe, base_of(host)
         if environment.context:
             progress("building your Dockerfile on the host")
             meter = Meter("files", 0, progress)
@@ -126,14 +116,14 @@ class Images:
         progress(f"looking at {base}")
         agent.pull_image(runtime=runtime, reference=base)
         python = agent.python_in_image(runtime=runtime, reference=base)
-        order = contexts.our_order(recipe, base, python)
-        layers, sent = self._wheelhouse.bring(agent, host, order, None, progress, ship=False)
+        request = contexts.our_wheels(recipe, base, python)
+        layers, sent = self._wheelhouse.bring(agent, host, request, None, progress, ship=False)
         progress(f"building {name} on the host")
         agent.build_image_from_wheels(
             runtime=runtime,
             reference=name,
             dockerfile=contexts.our_dockerfile(recipe, base, python, len(layers)),
             layers=layers,
-            site=unpack.site_packages(python["version"]),
+            site=python.site_packages,
         )
         return sent

@@ -10,18 +10,22 @@ import tarfile
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 import zstandard
+from xopen import xopen
 
 from ..agent.files import CHUNK, chunks, whole_or_nothing, write_atomically
+from ..agent.protocol.install import (
+    Image,
+)
 from ..errors import HostError
-from ..records import Json
 from .engine import Engine
 from .sharing import Shared
 
+T = TypeVar("T")
 UNUSED_FOR_S = 30 * 86400  # then a layer leaves the cache
 LARGEST_JSON = 8 << 20
 ZSTD = zstandard.ZstdCompressionParameters.from_level(
@@ -47,8 +51,8 @@ class LayerCache:
             return Layer(digest, int(path.stem.partition("-")[2]), path)
         return None
 
-    def layers(self, image: Json, digests: Iterable[str], codec: str) -> Iterator[Layer]:
-        """Each as soon as it is compressed, so that sending overlaps reading the image out."""
+    def layers(self, image: Image, digests: Iterable[str], codec: str) -> Iterator[Layer]:
+        """Yields each layer as soon as it is compressed, so that sending overlaps reading the image out."""
         waiting = list(digests)
         while waiting:
             layer = self._wait(image, lambda: next(filter(None, map(self.cached, waiting)), None))
@@ -56,7 +60,7 @@ class LayerCache:
             layer.path.touch()
             yield layer if codec == "zstd" else self._as_gzip(layer)
 
-    def config(self, image: Json) -> bytes:
+    def config(self, image: Image) -> bytes:
         path = self._config_path(image)
         self._wait(image, path.exists)
         return path.read_bytes()
@@ -66,51 +70,52 @@ class LayerCache:
             for path in self._folder.glob(f"{_hex(digest)}-*"):
                 path.unlink(missing_ok=True)
 
-    def _config_path(self, image: Json) -> Path:
-        return self._folder / f"{_hex(image['id'])}.json"
+    def _config_path(self, image: Image) -> Path:
+        return self._folder / f"{_hex(image.id)}.json"
 
-    def _wait(self, image: Json, find: Any) -> Any:
+    def _wait(self, image: Image, find: Callable[[], T | None]) -> T:
+        """What `find` gives, once it does. If it does not at once, the image is exported into the cache."""
         exported = False
         with self._changed:
             while not (found := find()):
-                if image["id"] in self._failed:
-                    raise HostError(str(self._failed[image["id"]]))
-                if image["id"] not in self._exporting:
+                if image.id in self._failed:
+                    raise HostError(str(self._failed[image.id]))
+                if image.id not in self._exporting:
                     if exported:
                         raise HostError(
                             "the controller's Docker exported an incomplete image. Pull or build it again"
                         )
-                    self._exporting.add(image["id"])
+                    self._exporting.add(image.id)
                     threading.Thread(target=self._export, args=[image], daemon=True).start()
                 exported = True
                 self._changed.wait()
         return found
 
-    def _export(self, image: Json) -> None:
+    def _export(self, image: Image) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._evict(image)
             self._read_archive(image)
         except Exception as error:
             known = isinstance(error, HostError)
-            self._failed[image["id"]] = error if known else HostError(f"cannot fill {self._folder}: {error}")
+            self._failed[image.id] = error if known else HostError(f"cannot fill {self._folder}: {error}")
         finally:
             with self._changed:
-                self._exporting.discard(image["id"])
+                self._exporting.discard(image.id)
                 self._changed.notify_all()
 
-    def _read_archive(self, image: Json) -> None:
-        """Layers are known by their content, so the layout of the archive does not matter."""
+    def _read_archive(self, image: Image) -> None:
+        """Caches an image's layers and config. Layers are known by their content, whatever the layout."""
         documents = {}
-        stream = io.BufferedReader(_ChunkReader(self._engine.save(image["id"])), CHUNK)
+        stream = io.BufferedReader(_ChunkReader(self._engine.save(image.id)), CHUNK)
         with tarfile.open(fileobj=stream, mode="r:") as archive:
             for member in filter(tarfile.TarInfo.isfile, archive):
                 file = cast(io.BufferedReader, archive.extractfile(member))
-                start = file.peek(4)[:4]
-                if start[:2] in (b'{"', b"[{", b"{\n") and member.size < LARGEST_JSON:
+                if file.peek(2)[:2] in (b'{"', b"[{", b"{\n") and member.size < LARGEST_JSON:
                     documents[member.name] = file.read()
                 elif member.size > 32 and not self.cached(os.path.basename(member.name)):
-                    self._store(_decompressed(file, start), image["layers"])
+                    # Docker's containerd store exports layers compressed, as the registry had them.
+                    self._store(xopen(file, "rb", threads=0), image.layers)
         config = documents[json.loads(documents["manifest.json"])[0]["Config"]]
         write_atomically(self._config_path(image), config)
 
@@ -145,8 +150,8 @@ class LayerCache:
         path.touch()
         return layer._replace(path=path)
 
-    def _evict(self, image: Json) -> None:
-        needed = {_hex(digest) for digest in image["layers"]}
+    def _evict(self, image: Image) -> None:
+        needed = {_hex(digest) for digest in image.layers}
         for path in self._folder.iterdir():
             with contextlib.suppress(FileNotFoundError):
                 limit = 86400 if path.suffix == ".part" else UNUSED_FOR_S
@@ -156,15 +161,6 @@ class LayerCache:
 
 def _hex(digest: str) -> str:
     return digest.rpartition(":")[2]
-
-
-def _decompressed(file: IO[bytes], start: bytes) -> IO[bytes]:
-    """Docker's containerd store exports layers as the registry had them."""
-    if start[:2] == b"\x1f\x8b":
-        return cast(IO[bytes], gzip.GzipFile(fileobj=file))
-    if start == b"\x28\xb5\x2f\xfd":
-        return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-    return file
 
 
 class _ChunkReader(io.RawIOBase):
@@ -187,7 +183,7 @@ class _ChunkReader(io.RawIOBase):
         return len(piece)
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        target = offset + self._position * (whence == os.SEEK_CUR)
+        target = offset + self._position if whence == os.SEEK_CUR else offset
         if target < self._position:
             raise io.UnsupportedOperation("cannot seek backwards")
         while self._position < target and self._take(target - self._position):

@@ -1,18 +1,132 @@
-"""Preparing and clearing hosts outside a run: what `orch image` and `orch clean` work on."""
+"""`orch image`: listing, building and shipping the environments that a run would use."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from ..errors import BadInput, HostError
-from ..inventory import Host, Inventory, Workload, catalog
+from ..agent import runtimes
+from ..agent.protocol.probe import Gpu, Probe
+from ..errors import BadInput, HostError, OrchError
+from ..inventory import Host, Inventory, Workload
+from ..plan.devices import place
 from ..remote.client import Agent
+from ..remote.pool import visit
 from ..remote.probing import probe
-from . import flavours
-from .environment import Environment
+from ..text import size_text
+from . import contexts, flavours
+from .environment import Environment, Progress
 from .provisioner import Provisioner, wanted_image
 from .recipe import Recipe
 
+Line = str | OrchError
+
+_DEFAULT_WORKLOAD = "linpack"  # runs on every device, and all built-in workloads share their environments
+
+
+@dataclass
+class Prefetch:
+    """What `orch image` can do for one host. Each action yields the lines to print."""
+
+    provisioner: Provisioner
+    agent: Agent
+    host: Host
+    workloads: list[Workload]
+    runtime: str | None
+    progress: Progress
+
+    def describe(self) -> Iterator[Line]:
+        for need in self._needs():
+            yield need if isinstance(need, HostError) else need.summary
+
+    def ship(self) -> Iterator[Line]:
+        for need in self._needs():
+            yield need if isinstance(need, HostError) else self._deliver(need)
+
+    def build(self, push: bool) -> Iterator[Line]:
+        """Builds the host's images on the controller, whatever the host's runtime."""
+        if push and not self.host.registry:
+            raise HostError("it has no `registry:` to push to. Add one, or leave out --push")
+        seen = probe(self.agent)
+        arch = flavours.processor(str(seen.system.arch))
+        wanted = dict.fromkeys(self._buildable(seen, arch))
+        if not wanted:
+            yield "needs no image to be built"
+        elif self.provisioner.engine.arch() != arch:
+            raise HostError(f"the controller has no Docker for {arch}. `orch image ship` builds on the host")
+        for environment in wanted:
+            self.provisioner.images.on_controller(self.host, environment, self.progress)
+            yield f"{environment.image} is on the controller"
+            if push:
+                remote = contexts.in_registry(str(self.host.registry), str(environment.image))
+                self.provisioner.images.push(str(environment.image), remote)
+                yield f"pushed {remote}"
+
+    def _needs(self) -> list[Environment | HostError]:
+        """Each environment that a run would use on the host, or why there is none."""
+        seen = probe(self.agent)
+        found: dict[object, Environment | HostError] = {}
+        for workload, gpus, fault in self._devices(seen):
+            try:
+                if fault:
+                    raise HostError(fault)
+                need = self.provisioner.describe(self.agent, self.host, seen, workload, gpus, self.runtime)
+                found.setdefault(need, need)
+            except HostError as error:
+                found.setdefault(str(error), error)
+        return list(found.values())
+
+    def _deliver(self, environment: Environment) -> Line:
+        try:
+            ready = self.provisioner.deliver(self.agent, self.host, environment, self.progress)
+        except HostError as error:
+            return error
+        what = ready.image or ready.python or "the host as it is"
+        return f"{ready.runtime}, {what}: ready, {size_text(ready.bytes_sent)} sent"
+
+    def _buildable(self, seen: Probe, arch: str) -> Iterator[Environment]:
+        for workload, gpus, fault in self._devices(seen):
+            if workload.dockerfile:
+                yield wanted_image("docker", self.host, workload, None, arch)
+            elif workload.requirements is not None and not self.host.image and not fault:
+                recipe = Recipe.of(flavours.choose(arch, gpus, env=self.host.env), workload.requirements)
+                yield wanted_image("docker", self.host, workload, recipe, arch)
+
+    def _devices(self, seen: Probe) -> Iterator[tuple[Workload, list[Gpu], str | None]]:
+        """Each workload with the cards that a run would give it, and the fault if those do not answer."""
+        for workload in self.workloads:
+            for placement in place(workload, {}, "auto", seen):
+                if not placement.skipped:
+                    yield workload, seen.cards(placement.cards), placement.failed
+
+
+def on_hosts(
+    action: Callable[[Prefetch], Iterator[Line]],
+    inventory: Inventory,
+    hosts: str | None,
+    workloads: str | None,
+    runtime: str | None,
+    *,
+    ssh_config: Path | None,
+    cache_dir: Path,
+    progress: Callable[[str, str], None],
+) -> dict[str, list[Line]]:
+    """The lines of an action, by host. `progress` is given a host's name and a sentence."""
+    if runtime not in (None, *runtimes.CHOICES):
+        raise BadInput(f"There is no runtime {runtime!r}. Choose from {', '.join(runtimes.CHOICES)}.")
+    selected = standing_hosts(inventory, hosts)
+    chosen = [inventory.workload(name.strip()) for name in (workloads or _DEFAULT_WORKLOAD).split(",")]
+
+    def work(agent: Agent, host: Host) -> list[Line]:
+        return list(action(Prefetch(provisioner, agent, host, chosen, runtime, partial(progress, host.name))))
+
+    with Provisioner(cache_dir) as provisioner:
+        answers = visit(selected, ssh_config, work)
+    return {name: [lines] if isinstance(lines, OrchError) else lines for name, lines in answers.items()}
+
 
 def standing_hosts(inventory: Inventory, pattern: str | None) -> list[Host]:
+    """The selected hosts and members of groups that are not rented."""
     names = [member for name in inventory.select(pattern) for member in inventory.groups.get(name, [name])]
     hosts = [inventory.hosts[name] for name in dict.fromkeys(names) if not inventory.hosts[name].rent]
     if not hosts:
@@ -20,51 +134,3 @@ def standing_hosts(inventory: Inventory, pattern: str | None) -> list[Host]:
             "Rented hosts exist only during a run, so there is nothing to do on them. Choose others."
         )
     return hosts
-
-
-def named_workloads(inventory: Inventory, names: str | None) -> list[Workload]:
-    """By default one that runs on every device: all built-in workloads share their environments."""
-    known = {**catalog(), **inventory.workloads}
-    chosen = [name.strip() for name in (names or "linpack").split(",")]
-    for name in chosen:
-        if name not in known:
-            raise BadInput(f"There is no workload {name!r}. Choose from {', '.join(known)}.")
-    return [known[name] for name in chosen]
-
-
-def needs(
-    provisioner: Provisioner, agent: Agent, host: Host, workloads: list[Workload], runtime: str | None
-) -> list[Environment | HostError]:
-    """Each environment that a run of these workloads would use on this host, or why there is none."""
-    seen = probe(agent)
-    found: dict[object, Environment | HostError] = {}
-    for workload, gpus in _devices(workloads, seen["gpus"]):
-        try:
-            environment = provisioner.describe(agent, host, seen, workload, gpus, runtime)
-            found.setdefault(environment, environment)
-        except HostError as error:
-            found.setdefault(str(error), error)
-    return list(found.values())
-
-
-def images_to_build(agent: Agent, host: Host, workloads: list[Workload]) -> list[tuple[str, Environment]]:
-    """The images that can be built for this host, whatever its runtime, each with its processor."""
-    seen = probe(agent)
-    arch = flavours.processor(seen["system"]["arch"])
-    wanted = []
-    for workload, gpus in _devices(workloads, seen["gpus"]):
-        if workload.dockerfile:
-            wanted.append(wanted_image("docker", host, workload, None, arch))
-        elif workload.requirements is not None and not host.image:
-            recipe = Recipe.of(flavours.choose(arch, gpus, env=host.env), workload.requirements)
-            wanted.append(wanted_image("docker", host, workload, recipe, arch))
-    return [(arch, environment) for environment in dict.fromkeys(wanted)]
-
-
-def _devices(workloads: list[Workload], gpus: list[dict]) -> Iterator[tuple[Workload, list[dict]]]:
-    models = {gpu["name"]: gpu for gpu in reversed(gpus)}
-    for workload in workloads:
-        if workload.device == "cpu" or (workload.device == "any" and (workload.also_cpu or not gpus)):
-            yield workload, []
-        if workload.device != "cpu":
-            yield from ((workload, [gpu]) for gpu in models.values())

@@ -6,10 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from ..agent import runtimes
 from ..agent.protocol.environment import Installed
+from ..agent.protocol.probe import Gpu, Probe
+from ..agent.runtimes import Runtime
 from ..errors import HostError
 from ..inventory import Host, Workload
-from ..records import Json
 from ..remote.client import Agent
 from . import contexts, flavours, virtualenvs
 from .engine import Engine
@@ -22,19 +24,10 @@ from .sharing import Shared
 from .shipping import Shipper
 from .wheelhouse import Wheelhouse
 
-RUNTIMES = ("docker", "podman", "apptainer", "native")
-# Of a host's `env:`, these describe the host or steer its runtime, and stay out of containers.
-HOST_ONLY = (
-    "PATH",
-    "HOME",
-    "TMPDIR",
-    "LD_",
-    "PYTHONHOME",
-    "DOCKER_",
-    "CONTAINER",
-    "APPTAINER",
-    "XDG_",
-    "ORCH_",
+# Of a host's `env:`, these describe the host or configure a runtime, and stay out of containers.
+_HOST_ONLY = (
+    *("PATH", "HOME", "TMPDIR", "LD_", "PYTHONHOME", "XDG_", "ORCH_"),
+    *(prefix for runtime in runtimes.ALL for prefix in runtime.variables),
 )
 
 
@@ -59,24 +52,24 @@ class Provisioner:
         self,
         agent: Agent,
         host: Host,
-        probe: Json,
+        probe: Probe,
         workload: Workload,
-        gpus: list[Json],
+        gpus: list[Gpu],
         runtime: str | None = None,
         system_packages: tuple[str, ...] = (),
     ) -> Environment:
-        """Decides without changing anything. `runtime` is --runtime; `system_packages` are Debian's."""
+        """Chooses an environment, and changes nothing. `runtime` is --runtime; packages are Debian's."""
         own_image = workload.image or workload.dockerfile
         if not own_image and workload.requirements is None:
             return Environment("native", summary="native, the host as it is")
         asked = runtime or host.runtime
         if host.python and not own_image and (asked == "native" or (asked == "auto" and not host.image)):
             return Environment("native", python=host.python, summary=f"native, the host's own {host.python}")
-        arch = flavours.processor(probe["system"]["arch"])
+        arch = flavours.processor(str(probe.system.arch))
         torch_optional = not gpus and workload.builtin and workload.name in flavours.table().without_torch
         recipe = None
         if not own_image and (not host.image or asked == "native"):
-            system = "Darwin" if probe["system"]["os"] == "macOS" else "Linux"
+            system = "Darwin" if probe.system.os == "macOS" else "Linux"
             try:
                 flavour = flavours.choose(arch, gpus, system, host.env)
             except HostError:
@@ -86,29 +79,25 @@ class Provisioner:
             else:
                 recipe = Recipe.of(flavour, workload.requirements or (), system_packages)
 
-        def plan(name: str, last_resort: bool) -> Environment:
-            if name == "native":
+        def plan(candidate: Runtime, last_resort: bool) -> Environment:
+            _require_working(candidate, host, probe)
+            if not candidate.runs_images:
                 if not recipe:
-                    raise HostError("it cannot run an image. Use Docker, Podman or Apptainer")
-                packages_only = replace(recipe, system_packages=())
-                return virtualenvs.plan(
-                    agent, host, packages_only, self._wheelhouse, torch_optional=torch_optional
-                )
-            if host.slurm and name != "apptainer":
-                raise HostError("Slurm's nodes do not see the login node's images. Use native or apptainer")
-            if name not in probe["runtimes"]:
-                raise HostError(probe["runtime_problems"].get(name) or "not working. See `orch probe`")
-            wanted = wanted_image(name, host, workload, recipe, arch)
-            vendor = gpus[0]["vendor"] if gpus else None
+                    others = " or ".join(other.name for other in runtimes.ALL if other.runs_images)
+                    raise HostError(f"it cannot run an image. Use {others}")
+                return virtualenvs.plan(agent, host, candidate.name, recipe, self._wheelhouse, torch_optional)
+            wanted = wanted_image(candidate.name, host, workload, recipe, arch)
+            vendor = gpus[0].vendor if gpus else None
             return self._routes.plan(agent, host, wanted, arch, vendor, last_resort=last_resort)
 
-        names = [name for name in RUNTIMES if recipe or name != "native"] if asked == "auto" else [asked]
-        return _first_that_works(plan, names)
+        if asked != "auto":
+            return _first_that_works(plan, [runtimes.get(asked)])
+        return _first_that_works(plan, [one for one in runtimes.ALL if recipe or one.runs_images])
 
     def deliver(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Installed:
-        """Makes it ready. Under `auto` the result's runtime may be a later one than was planned."""
+        """Installs an environment. Under `auto` the result's runtime may be a later one than planned."""
         try:
-            made = self._make_ready(agent, host, environment, progress)
+            made = self._install(agent, host, environment, progress)
         except HostError as error:
             if not environment.fallback:
                 raise
@@ -122,23 +111,21 @@ class Provisioner:
             except HostError as later:
                 raise later if str(later) in str(error) else HostError(f"{error}; then {later}") from None
             return ready.replace(passed_over={environment.runtime: str(error), **ready.passed_over})
-        return Installed(environment.runtime, environment.flavour, **made)
+        return made.replace(runtime=environment.runtime, flavour=environment.flavour)
 
-    def _make_ready(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Json:
+    def _install(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Installed:
         if environment.image:
-            names = [name for name in host.env if not name.startswith(HOST_ONLY)]
-            return {**self.images.deliver(agent, host, environment, progress), "host_env": names}
+            names = [name for name in host.env if not name.startswith(_HOST_ONLY)]
+            return self.images.deliver(agent, host, environment, progress).replace(host_env=names)
         if environment.recipe:
             return virtualenvs.deliver(agent, host, environment, self._wheelhouse, progress)
-        if environment.python:
-            return {"python": agent.describe_python(python=environment.python)["executable"]}
-        return {}
+        return Installed(python=environment.python and agent.describe_python(environment.python).executable)
 
 
 def wanted_image(
     runtime: str, host: Host, workload: Workload, recipe: Recipe | None, arch: str
 ) -> Environment:
-    """The image that a workload needs, before any thought of how it gets there."""
+    """The image that a workload needs, without its route to the host."""
     if recipe:
         return Environment(
             runtime, recipe, image=contexts.our_name(recipe, base_of(host), arch), needs_python=True
@@ -149,21 +136,33 @@ def wanted_image(
     return Environment(runtime, image=workload.image or host.image, needs_python=not workload.image)
 
 
-def _first_that_works(plan: Callable[[str, bool], Environment], names: list[str]) -> Environment:
-    refused: dict[str, str] = {}
-    for position, name in enumerate(names):
-        rest = names[position + 1 :]
+class _NotInstalled(HostError):
+    """A runtime is absent, which is worth saying only if nothing else went wrong."""
+
+
+def _require_working(runtime: Runtime, host: Host, probe: Probe) -> None:
+    if host.slurm and not runtime.works_under_slurm:
+        others = " or ".join(other.name for other in reversed(runtimes.ALL) if other.works_under_slurm)
+        raise HostError(f"Slurm's nodes do not see the login node's images. Use {others}")
+    if runtime.name not in probe.runtimes:
+        kind = _NotInstalled if runtime.name in probe.missing_runtimes else HostError
+        raise kind(probe.runtime_problems.get(runtime.name) or "not working. See `orch probe`")
+
+
+def _first_that_works(plan: Callable[[Runtime, bool], Environment], candidates: list[Runtime]) -> Environment:
+    refused: dict[str, HostError] = {}
+    for position, runtime in enumerate(candidates):
+        rest = candidates[position + 1 :]
         try:
-            environment = plan(name, not rest)
+            environment = plan(runtime, not rest)
         except HostError as error:
-            refused[name] = str(error)
+            refused[runtime.name] = error
             continue
-        causes = "; ".join(f"{other}: {reason.split('. ')[0]}" for other, reason in refused.items())
+        causes = "; ".join(f"{name}: {str(error).split('. ')[0]}" for name, error in refused.items())
         return replace(
             environment,
             summary=environment.summary + (f" (passed over {causes})" if causes else ""),
             fallback=partial(_first_that_works, plan, rest) if rest else None,
         )
-    # That a runtime is not installed matters only if nothing else went wrong.
-    telling = {name: reason for name, reason in refused.items() if not reason.startswith("not installed")}
-    raise HostError("; ".join(f"{name}: {reason}" for name, reason in (telling or refused).items()))
+    telling = {name: error for name, error in refused.items() if not isinstance(error, _NotInstalled)}
+    raise HostError("; ".join(f"{name}: {error}" for name, error in (telling or refused).items()))

@@ -1,4 +1,4 @@
-"""The contents of one of our environments, and the wheels that this comes to for one Python."""
+"""The contents of one of our environments, and the wheels that it needs for a given Python."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,11 @@ from typing import Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from ..agent.protocol.install import (
+    Python,
+    WheelRequest,
+)
 from ..errors import HostError
-from ..records import Json
 from . import flavours
 from .flavours import Flavour, numbers, processor
 
@@ -56,43 +59,42 @@ class Recipe:
             NO_TORCH, (numeric,), _modules(numeric), index=None, from_index=(), download_bytes=60 * 10**6
         )
 
-    def order(self, python: Json) -> Json:
-        """What agent.environments.wheels.fetch needs, for an interpreter as `pythons.DESCRIBE` gives it."""
-        short = python["version"].rpartition(".")[0]
+    def wheels_for(self, python: Python) -> WheelRequest:
         # Pinned wheels are fetched for the oldest system that torch allows, so that hosts share them.
         oldest = min(_system_version(python), numbers(_oldest_system(python)))
-        return {
-            "platform": "-".join([f"py{short}", python["system"], *map(str, oldest), python["arch"]]).lower(),
-            "layers": [_pins_for(layer, short) for layer in self.layers],
-            "index": self.index,
-            "from_index": list(self.from_index),
-            "requirements": list(self.requirements),
-            "pin_options": _pip_options(python, short, oldest),
-            "requirement_options": _pip_options(python, short, _system_version(python)),
-            "download_bytes": self.download_bytes,
-        }
+        platform = [f"py{python.minor_version}", python.system, *map(str, oldest), python.arch]
+        return WheelRequest(
+            platform="-".join(platform).lower(),
+            layers=[_pins_for(layer, python.minor_version) for layer in self.layers],
+            index=self.index,
+            from_index=list(self.from_index),
+            requirements=list(self.requirements),
+            pin_options=_pip_options(python, oldest),
+            requirement_options=_pip_options(python, _system_version(python)),
+            download_bytes=self.download_bytes,
+        )
 
 
-def torch_problem(python: Json) -> str | None:
+def torch_problem(python: Python) -> str | None:
     """Why our torch cannot be installed for this interpreter."""
     table = flavours.table()
     oldest, *_, newest = sorted(table.pythons, key=numbers)
-    if python["version"].rpartition(".")[0] not in table.pythons or not python["standard"]:
-        kind = "Python" if python["standard"] else "this build of Python"
-        return f"torch has no wheels for {kind} {python['version']}: it needs CPython {oldest} to {newest}"
+    if python.minor_version not in table.pythons or not python.standard:
+        kind = "Python" if python.standard else "this build of Python"
+        return f"torch has no wheels for {kind} {python.version}: it needs CPython {oldest} to {newest}"
     if _system_version(python) < numbers(_oldest_system(python)):
-        system = "macOS" if python["system"] == "Darwin" else "glibc"
-        found = python["macos"] or python["glibc"] or "another C library"
+        system = "macOS" if python.system == "Darwin" else "glibc"
+        found = python.macos or python.glibc or "another C library"
         return f"torch needs {system} {_oldest_system(python)} or newer, and found {found}"
     return None
 
 
-def _oldest_system(python: Json) -> str:
-    return flavours.table().min_macos if python["system"] == "Darwin" else flavours.table().min_glibc
+def _oldest_system(python: Python) -> str:
+    return flavours.table().min_macos if python.system == "Darwin" else flavours.table().min_glibc
 
 
-def _system_version(python: Json) -> tuple[int, ...]:
-    return numbers(python["macos"] or python["glibc"] or "0.0")[:2]
+def _system_version(python: Python) -> tuple[int, ...]:
+    return numbers(python.macos or python.glibc or "0.0")[:2]
 
 
 def _modules(pins: Sequence[str]) -> tuple[str, ...]:
@@ -107,15 +109,15 @@ def _pins_for(pins: Sequence[str], python_version: str) -> list[str]:
     return [f"{pin.name}{pin.specifier}" for pin in fitting]
 
 
-def _pip_options(python: Json, python_version: str, system_version: tuple[int, ...]) -> list[str]:
-    if python["system"] == "Darwin":
-        platforms = [f"macosx_{system_version[0]}_0_{python['arch']}"]  # pip adds the older ones
+def _pip_options(python: Python, system_version: tuple[int, ...]) -> list[str]:
+    if python.system == "Darwin":
+        platforms = [f"macosx_{system_version[0]}_0_{python.arch}"]  # pip adds the older ones
     else:
-        arch = processor(python["arch"])
+        arch = processor(python.arch)
         platforms = [f"manylinux_2_{minor}_{arch}" for minor in range(system_version[1], 4, -1)]
         platforms += [
-            f"manylinux2014_{arch}" if python["glibc"] else f"musllinux_1_2_{arch}",
+            f"manylinux2014_{arch}" if python.glibc else f"musllinux_1_2_{arch}",
             f"linux_{arch}",
         ]
-    options = ["--implementation", "cp", "--python-version", python_version]
+    options = ["--implementation", "cp", "--python-version", python.minor_version]
     return options + [word for platform in platforms for word in ("--platform", platform)]

@@ -20,21 +20,23 @@ class Shared:
         self._results: dict[Hashable, Future[Any]] = {}
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """The first caller works, and the others get its result or its error."""
+        """Does `work` once for each key. Later callers get the first one's result or error."""
         mine: Future[T] = Future()
         result = self._results.setdefault(key, mine)
         if result is mine:
             try:
                 mine.set_result(work())
             except (AgentError, OSError) as error:
-                mine.set_exception(HostError(f"on the controller, {error}"))
+                failure = HostError(f"on the controller, {error}")
+                failure.__cause__ = error
+                mine.set_exception(failure)
             except BaseException as error:
                 mine.set_exception(error)
         return result.result()
 
 
 class Meter:
-    """Counts the bytes sent, and says so about ten times."""
+    """Counts the bytes sent, and reports progress about ten times."""
 
     def __init__(self, what: str, expected: int, progress: Progress) -> None:
         self.sent = 0

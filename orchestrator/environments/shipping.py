@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from ..agent.files import file_chunks
-from ..agent.install.loading import part_header
+from ..agent.protocol.install import Image, LoadFailure, PartHeader, Shipment
 from ..errors import HostError
-from ..records import Json
 from ..remote.client import Agent
 from ..text import size_text
 from .environment import Progress
@@ -17,72 +16,61 @@ class Shipper:
     def __init__(self, cache: LayerCache, shared: Shared) -> None:
         self._cache, self._shared = cache, shared
 
-    def estimate(self, agent: Agent, runtime: str, image: Json) -> str:
-        layers = agent.wanted_layers(runtime=runtime, layers=image["layers"])["layers"]
+    def estimate(self, agent: Agent, runtime: str, image: Image) -> str:
+        layers = agent.lacking_layers(runtime, image.layers).layers
         cached = [layer for layer in map(self._cache.cached, layers) if layer]
         if len(cached) == len(layers):
             size = size_text(sum(layer.path.stat().st_size for layer in cached))
         else:
             size = f"at most {size_text(self._unpacked_size(image, layers))}"
-        return f"{len(layers)} of {len(image['layers'])} layers, {size} to send"
+        return f"{len(layers)} of {len(image.layers)} layers, {size} to send"
 
-    def ship(self, agent: Agent, runtime: str, reference: str, image: Json, progress: Progress) -> int:
+    def ship(self, agent: Agent, runtime: str, reference: str, image: Image, progress: Progress) -> int:
         """Returns the bytes sent. `image` is the controller's, and the host will call it `reference`."""
-        wanted = agent.wanted_layers(runtime=runtime, layers=image["layers"])
-        size = self._unpacked_size(image, wanted["layers"])
-        agent.require_image_space(
-            runtime=runtime,
-            size=image["size"] if wanted["keep"] else size,
-        )
+        lacking = agent.lacking_layers(runtime, image.layers)
+        whole = lacking.replace(layers=list(dict.fromkeys(image.layers)))
+        size = self._unpacked_size(image, lacking.layers)
+        agent.require_image_space(runtime, image.size if lacking.keep else size)
         meter = Meter("the image", size // 3, progress)
         with self._shared.uplink:
-            progress(f"shipping {len(wanted['layers'])} of the image's {len(image['layers'])} layers")
-            refusal = self._send(agent, runtime, reference, image, wanted, meter)
-            everything = list(dict.fromkeys(image["layers"]))
-            damaged = bool(refusal and refusal.startswith("a layer is"))
-            if damaged:
-                self._cache.forget(everything)
-            if damaged or (refusal and wanted["layers"] != everything):
-                progress(f"{runtime} did not take that ({refusal}); shipping the whole image")
-                refusal = self._send(
-                    agent, runtime, reference, image, {**wanted, "layers": everything}, meter
-                )
-        if refusal:
+            progress(f"shipping {len(lacking.layers)} of the image's {len(image.layers)} layers")
+            failure = self._send(agent, runtime, reference, image, lacking, meter)
+            if failure and failure.damaged:
+                self._cache.forget(whole.layers)
+            if failure and (failure.damaged or lacking != whole):
+                progress(f"{runtime} did not take that ({failure.message}); shipping the whole image")
+                failure = self._send(agent, runtime, reference, image, whole, meter)
+        if failure:
             raise HostError(
-                f"{runtime} could not load the image ({refusal}). Check its disk, or set `delivery: build`"
+                f"{runtime} could not load the image ({failure.message}). "
+                "Check its disk, or set `delivery: build`"
             )
         return meter.sent
 
     def _send(
-        self, agent: Agent, runtime: str, reference: str, image: Json, wanted: Json, meter: Meter
-    ) -> str | None:
-        failures: list[HostError] = []
+        self, agent: Agent, runtime: str, reference: str, image: Image, shipment: Shipment, meter: Meter
+    ) -> LoadFailure | None:
+        errors: list[HostError] = []
 
         def parts() -> Iterator[bytes]:
             try:
-                for layer in self._cache.layers(image, wanted["layers"], wanted["codec"]):
-                    yield part_header(layer=layer.digest, size=layer.size, stored=layer.path.stat().st_size)
+                for layer in self._cache.layers(image, shipment.layers, shipment.codec):
+                    yield PartHeader(layer.path.stat().st_size, layer.digest, layer.size).line()
                     yield from file_chunks(layer.path)
                 config = self._cache.config(image)
-                yield part_header(stored=len(config)) + config
-            except HostError as error:  # raised from here, it would cost the link
-                failures.append(error)
+                yield PartHeader(len(config)).line() + config
+            except HostError as error:  # raised from here, it would close the link
+                errors.append(error)
 
-        arguments = {
-            "runtime": runtime,
-            "reference": reference,
-            "codec": wanted["codec"],
-            "keep": wanted["keep"],
-        }
         try:
-            return agent.load_image(meter.count(parts()), image=image, **arguments)
+            return agent.load_image(meter.count(parts()), runtime, reference, image, shipment)
         except HostError as error:
-            raise (failures[0] if failures else error) from None
+            raise (errors[0] if errors else error) from None
 
-    def _unpacked_size(self, image: Json, layers: list[str]) -> int:
-        """An upper bound where the cache does not know every layer."""
-        known = {layer.digest: layer.size for layer in map(self._cache.cached, image["layers"]) if layer}
+    def _unpacked_size(self, image: Image, layers: list[str]) -> int:
+        """The size of these layers; an upper bound where the cache does not know them all."""
+        known = {layer.digest: layer.size for layer in map(self._cache.cached, image.layers) if layer}
         if known.keys() >= set(layers):
             return sum(known[digest] for digest in layers)
         others = sum(size for digest, size in known.items() if digest not in layers)
-        return max(image["size"] - others, image["size"] // 100)
+        return max(image.size - others, image.size // 100)

@@ -1,9 +1,14 @@
-"""The native runtime: planning and building a virtualenv on a host."""
+"""Planning and building a virtualenv on a host, for a runtime without images."""
 
-from ..agent.install.stores import short_hash
+from dataclasses import replace
+
+from ..agent.protocol.environment import Installed
+from ..agent.protocol.install import (
+    Python,
+    short_hash,
+)
 from ..errors import HostError
 from ..inventory import Host
-from ..records import Json
 from ..remote.client import Agent
 from ..text import size_text
 from . import flavours
@@ -13,7 +18,7 @@ from .wheelhouse import Wheelhouse
 
 
 def plan(
-    agent: Agent, host: Host, recipe: Recipe, wheelhouse: Wheelhouse, *, torch_optional: bool
+    agent: Agent, host: Host, runtime: str, recipe: Recipe, wheelhouse: Wheelhouse, torch_optional: bool
 ) -> Environment:
     python = agent.choose_python(versions=flavours.table().pythons)
     problem = torch_problem(python)
@@ -22,23 +27,22 @@ def plan(
             f"{problem}. Put a newer python3.N on the host's PATH, install Docker or Podman there, "
             f"or {flavours.OWN_BUILD}"
         )
-    if problem:
-        recipe = Recipe.without_torch()
+    recipe = Recipe.without_torch() if problem else replace(recipe, system_packages=())
     size = size_text(recipe.download_bytes)
     if agent.find_venv(name=_name(recipe, python)):
         route, how = Route.PRESENT, "already there, 0 bytes to send"
-    elif host.delivery != "ship" and wheelhouse.host_fetches(agent, host, python["executable"]):
+    elif host.delivery != "ship" and wheelhouse.host_fetches(agent, host, python.executable):
         route, how = Route.BUILD, f"build on the host, whose pip fetches about {size}, 0 bytes to send"
     else:
         route, how = Route.SHIP, f"ship wheels, about {size} to send"
-    summary = f"native, flavour {recipe.flavour}, a virtualenv of Python {python['version']}: {how}"
+    summary = f"{runtime}, flavour {recipe.flavour}, a virtualenv of Python {python.version}: {how}"
     summary += f" ({problem})" if problem else ""
-    return Environment("native", recipe, python["executable"], route=route, summary=summary)
+    return Environment(runtime, recipe, python.executable, route=route, summary=summary)
 
 
 def deliver(
     agent: Agent, host: Host, environment: Environment, wheelhouse: Wheelhouse, progress: Progress
-) -> Json:
+) -> Installed:
     recipe, base = environment.recipe, environment.python
     assert recipe and base
     python = agent.describe_python(python=base)
@@ -46,20 +50,18 @@ def deliver(
     inside, sent = agent.find_venv(name=name), 0
     if not inside:
         ship = environment.route is Route.SHIP
-        layers, sent = wheelhouse.bring(agent, host, recipe.order(python), base, progress, ship=ship)
+        layers, sent = wheelhouse.bring(agent, host, recipe.wheels_for(python), base, progress, ship=ship)
         progress(f"building the virtualenv {name}")
         inside = agent.create_venv(
             name=name,
-            python=base,
-            version=python["version"],
+            python=python,
             wheels=[wheel for layer in layers for wheel in layer],
             imports=list(recipe.imports),
         )
-    packages = agent.venv_packages(name=name)
-    return {"python": inside, "digest": name, "packages": packages, "bytes_sent": sent}
+    return Installed(python=inside, digest=name, packages=agent.venv_packages(name), bytes_sent=sent)
 
 
-def _name(recipe: Recipe, python: Json) -> str:
-    order = recipe.order(python)
-    contents = order["platform"], order["layers"], order["requirements"]
-    return f"{recipe.flavour}-{short_hash(python['executable'], *contents)}"
+def _name(recipe: Recipe, python: Python) -> str:
+    request = recipe.wheels_for(python)
+    contents = request.platform, request.layers, request.requirements
+    return f"{recipe.flavour}-{short_hash(python.executable, *contents)}"

@@ -1,15 +1,14 @@
-"""Getting an order's wheels onto the controller or a host."""
+"""Getting an environment's wheels onto the controller or a host."""
 
-import json
 import sys
 import threading
 from pathlib import Path
 
 from ..agent.files import file_chunks
 from ..agent.install import wheels
+from ..agent.protocol.install import WheelRequest
 from ..errors import HostError
 from ..inventory import Host
-from ..records import Json
 from ..remote.client import Agent
 from .environment import Progress
 from .sharing import Meter, Shared
@@ -19,10 +18,10 @@ class Wheelhouse:
     def __init__(self, folder: Path, shared: Shared) -> None:
         self.folder = folder
         self._shared = shared
-        self._pip = threading.Lock()  # orders overlap, and each wheel should be downloaded once
+        self._pip = threading.Lock()  # requests overlap, and each wheel should be downloaded once
 
-    def fetch(self, order: Json, source: str | None, progress: Progress) -> list[list[str]]:
-        """On the controller, with the user's own pip settings."""
+    def fetch(self, request: WheelRequest, source: str | None, progress: Progress) -> list[list[str]]:
+        """Fetches wheels on the controller, with the user's own pip settings."""
         if is_folder(source) and not Path(str(source)).expanduser().is_dir():
             raise HostError(
                 f"`wheels: {source}` is no folder on the controller. Give a folder or an index's URL"
@@ -30,31 +29,42 @@ class Wheelhouse:
 
         def work() -> list[list[str]]:
             with self._pip:
-                return wheels.fetch(order, self.folder, sys.executable, source)
+                return wheels.fetch(request, self.folder, sys.executable, source)
 
         progress("fetching wheels on the controller")
-        return self._shared.once(("wheels", json.dumps(order), source), work)
+        return self._shared.once(("wheels", repr(request), source), work)
 
     def host_fetches(self, agent: Agent, host: Host, python: str | None) -> bool:
-        """A host's own line is usually faster than the controller's uplink."""
+        """Whether the host can fetch for itself, which is usually faster than the controller's uplink."""
         return not is_folder(host.wheels) and agent.has_pip(python=python)
 
     def bring(
-        self, agent: Agent, host: Host, order: Json, python: str | None, progress: Progress, *, ship: bool
+        self,
+        agent: Agent,
+        host: Host,
+        request: WheelRequest,
+        python: str | None,
+        progress: Progress,
+        *,
+        ship: bool,
     ) -> tuple[list[list[str]], int]:
-        """Onto the host: the layers of wheels, and the bytes that we sent."""
-        failure = ""
+        """Gets wheels onto a host. Returns their names by layer, and the bytes sent."""
+        on_host = None
         if not ship and self.host_fetches(agent, host, python):
             progress("fetching wheels on the host")
             try:
-                return agent.download_wheels(order=order, python=python, source=host.wheels), 0
+                return agent.download_wheels(request=request, python=python, source=host.wheels), 0
             except HostError as error:
-                failure = f"on the host, {error}; "
+                on_host = error
         try:
-            layers = self.fetch(order, host.wheels, progress)
+            layers = self.fetch(request, host.wheels, progress)
         except HostError as error:
-            said = str(error).removeprefix("on the controller, ")
-            raise HostError(f"on the host and {error}" if said in failure else f"{failure}{error}") from None
+            if not on_host:
+                raise
+            same = str(error.__cause__) == str(on_host)
+            raise HostError(
+                f"on the host and {error}" if same else f"on the host, {on_host}; {error}"
+            ) from None
         sizes = {name: (self.folder / name).stat().st_size for layer in layers for name in layer}
         lacking = agent.lacking_wheels(sizes=sizes)
         meter = Meter("wheels", sum(sizes[name] for name in lacking), progress)

@@ -87,7 +87,7 @@ def _runtimes(host: Host, probe: Probe) -> Iterator[Check]:
         if name == host.runtime or not working:
             yield Check("problem", name, problem)
         # With one container runtime there is no need to hear that the others are absent.
-        elif not problem.startswith("not installed") or (name == "docker" and working == ["native"]):
+        elif name not in probe.missing_runtimes or (name == "docker" and working == ["native"]):
             yield Check("note", name, problem)
 
 

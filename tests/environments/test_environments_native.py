@@ -15,6 +15,8 @@ import pytest
 
 from orchestrator.agent.errors import AgentError
 from orchestrator.agent.install import unpack, wheels
+from orchestrator.agent.protocol.install import WheelRequest
+from orchestrator.agent.protocol.probe import Probe
 from orchestrator.environments import flavours
 from orchestrator.environments.environment import Route
 from orchestrator.errors import HostError
@@ -44,13 +46,13 @@ def test_a_plain_command_needs_nothing(site):
     provisioner = site.provisioner()
     from orchestrator.inventory import Workload
 
-    plan = provisioner.describe(None, site.host(), {}, Workload(name="w", command="true"), [], "docker")
+    plan = provisioner.describe(None, site.host(), Probe(), Workload(name="w", command="true"), [], "docker")
     ready = provisioner.deliver(None, site.host(), plan, print)
-    assert (ready["runtime"], ready["python"]) == ("native", None)
+    assert (ready.runtime, ready.python) == ("native", None)
 
 
 def test_the_hosts_own_python_is_used_or_refused_by_name(site):
-    assert site.deliver(site.host(python=sys.executable), requirements=[])[1]["python"] == sys.executable
+    assert site.deliver(site.host(python=sys.executable), requirements=[])[1].python == sys.executable
     with pytest.raises(HostError, match="`python: /opt/none/python` does not run"):
         site.deliver(site.host(python="/opt/none/python"), requirements=[])
 
@@ -63,7 +65,7 @@ def test_the_hosts_pip_fetches_and_a_second_run_does_nothing(site, source):
     assert os.listdir(host.workdir) == ["agent"], "deciding changes nothing"
 
     _, ready = site.deliver(host, requirements=[])
-    assert (ready["runtime"], ready["flavour"], ready["bytes_sent"]) == ("native", "cpu", 0)
+    assert (ready.runtime, ready.flavour, ready.bytes_sent) == ("native", "cpu", 0)
     assert site.run(host, ready, "python", "-c", VERSIONS) == "2.0 3.0+cpu"
     assert site.run(host, ready, "tensors-version") == "3.0+cpu"
     plan, again = site.deliver(host, requirements=[])
@@ -74,7 +76,7 @@ def test_the_hosts_pip_fetches_and_a_second_run_does_nothing(site, source):
 def test_the_controller_sends_what_the_host_cannot_fetch(site, source, pip):
     host = host_with(site, pip=pip)
     _, ready = site.deliver(host, requirements=[])
-    assert ready["bytes_sent"] > 0
+    assert ready.bytes_sent > 0
     assert site.run(host, ready, "python", "-c", VERSIONS) == "2.0 3.0+cpu"
 
 
@@ -82,7 +84,7 @@ def test_two_runs_at_once_get_one_sound_virtualenv(site, source):
     host = site.host(wheels=str(source))
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: site.deliver(host, requirements=[])[1], range(3)))
-    assert len({ready["python"] for ready in results}) == 1
+    assert len({ready.python for ready in results}) == 1
     assert site.run(host, results[0], "python", "-c", VERSIONS) == "2.0 3.0+cpu"
     assert not list(site.folder.rglob("*.part"))
 
@@ -102,7 +104,7 @@ def test_requirements_bring_their_dependencies_and_may_replace_numpy_but_not_tor
     host = site.host(wheels=str(source))
     _, ready = site.deliver(host, requirements=["extra"])
     assert site.run(host, ready, "python", "-c", f"import extra, helper; {VERSIONS}") == "1.0 3.0+cpu"
-    assert ready["packages"] == {"arrays": "1.0", "extra": "1.0", "helper": "0.1", "tensors": "3.0+cpu"}
+    assert ready.packages == {"arrays": "1.0", "extra": "1.0", "helper": "0.1", "tensors": "3.0+cpu"}
     with pytest.raises(HostError, match="is no pip requirement"):
         site.deliver(host, requirements=["-r more.txt"])
 
@@ -122,7 +124,7 @@ def test_a_python_too_old_for_torch_still_runs_linpack(site, source, monkeypatch
     with pytest.raises(HostError, match=r"needs CPython 3.98 to 3.99. Put a newer .* `python:`"):
         site.deliver(host, name="bert", requirements=[])
     _, ready = site.deliver(host, name="linpack", version="1", requirements=[])
-    assert (ready["flavour"], list(ready["packages"])) == ("no-torch", ["arrays"])
+    assert (ready.flavour, list(ready.packages)) == ("no-torch", ["arrays"])
 
 
 def test_the_vendors_index_is_asked_last_and_never_beside_wheels(tmp_path, monkeypatch):
@@ -143,15 +145,14 @@ def test_the_vendors_index_is_asked_last_and_never_beside_wheels(tmp_path, monke
     monkeypatch.setenv("PIP_INDEX_URL", f"{url}/usual")
     monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
     pins = ["tensors==3.0+cpu"]
-    order = {"platform": "p", "layers": [pins], "from_index": pins, "index": f"{url}/vendor"}
-    order.update(requirements=[], pin_options=[])
+    request = WheelRequest("p", [pins], f"{url}/vendor", from_index=pins)
     try:
-        wheels.fetch(order, tmp_path / "a", sys.executable, str(tmp_path / "local"))
+        wheels.fetch(request, tmp_path / "a", sys.executable, str(tmp_path / "local"))
         assert not asked
         with pytest.raises(AgentError):
-            wheels.fetch(order, tmp_path / "b", sys.executable, f"{url}/mirror")
+            wheels.fetch(request, tmp_path / "b", sys.executable, f"{url}/mirror")
         assert {path.split("/")[1] for path in asked} == {"mirror", "usual"}
-        assert wheels.fetch(order, tmp_path / "c", sys.executable, None) == [
+        assert wheels.fetch(request, tmp_path / "c", sys.executable, None) == [
             ["p/tensors-3.0+cpu-py3-none-any.whl"]
         ]
     finally:

@@ -10,6 +10,8 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.agent.hardware.probe import amd, nvidia
 from orchestrator.agent.hardware.sensors import amd_smi, nvidia_smi
+from orchestrator.agent.protocol.install import Python
+from orchestrator.agent.protocol.probe import Gpu
 from orchestrator.environments import flavours
 from orchestrator.environments.recipe import Recipe, torch_problem
 from orchestrator.errors import HostError
@@ -26,16 +28,16 @@ def verdict(*gpus, arch="x86_64", **options):
 
 
 def geforce(capability, driver):
-    return {"vendor": "nvidia", "name": "card", "compute_capability": capability, "driver": driver}
+    return Gpu(vendor="nvidia", name="card", compute_capability=capability, driver=driver)
 
 
 def radeon(target):
-    return {"vendor": "amd", "name": "card", "gfx_target": target}
+    return Gpu(vendor="amd", name="card", gfx_target=target)
 
 
 def python(version="3.12.3", glibc="2.35", **changes):
     linux = {"system": "Linux", "arch": "x86_64", "glibc": glibc, "macos": None, "standard": True}
-    return {"version": version, **linux, **changes}
+    return Python("python", version, **{**linux, **changes})
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_processors_and_mixed_cards():
 def test_captured_nvidia_cards():
     for path in needs.shared("captures/nvidia-smi-csv").glob("*_idle.csv"):
         row = nvidia_smi.parse(path.read_text().rstrip() + "\n", [])[0]
-        assert verdict({"vendor": "nvidia", **nvidia.card_from(row)}) == "cu126", path.name
+        assert verdict(nvidia.card_from(row).replace(vendor="nvidia")) == "cu126", path.name
     # The XML has no compute capability; these are NVIDIA's figures for the models.
     for name, capability, expected in [
         ("a100-sxm4-v12", "8.0", "cu126"),
@@ -104,7 +106,7 @@ def test_captured_nvidia_cards():
 
 def test_captured_amd_cards(tmp_path, monkeypatch):
     mi210 = amd_smi.parse_amd_smi(needs.shared("captures/amd-smi/static_mi210.json").read_text())[0].gpu
-    assert verdict({"vendor": "amd", **mi210}) == "rocm7.2"
+    assert verdict(mi210.replace(vendor="amd")) == "rocm7.2"
     too_old = {"r9-280", "rx580", "vega56", "phoenix"}
     for path in needs.shared("captures/sysfs-amdgpu").glob("*.tar.gz"):
         name = path.name.removesuffix(".tar.gz")
@@ -113,7 +115,7 @@ def test_captured_amd_cards(tmp_path, monkeypatch):
         monkeypatch.setenv("ORCH_SYSROOT", str(next((tmp_path / name).rglob("sys")).parent))
         (card,), _ = amd.describe()
         # These captures lack the kernel's compute nodes, without which ROCm cannot run.
-        assert (verdict(card) == "rocm7.2") == (bool(card.get("gfx_target")) and name not in too_old), name
+        assert (verdict(card) == "rocm7.2") == (bool(card.gfx_target) and name not in too_old), name
 
 
 @pytest.mark.parametrize("version", ["3.8.10", "3.9.2", "3.10.12", "3.11.2", "3.12.3", "3.13.1", "3.14.0"])
@@ -121,7 +123,7 @@ def test_each_python_gets_one_pin_of_each_package(version):
     for flavour in flavours.table().flavours:
         recipe = Recipe.of(flavour)
         recipe = Recipe.without_torch() if torch_problem(python(version)) else recipe
-        pins = [pin for layer in recipe.order(python(version))["layers"] for pin in layer]
+        pins = [pin for layer in recipe.wheels_for(python(version)).layers for pin in layer]
         assert all(re.fullmatch(r"[a-z0-9-]+==[\w.+]+", pin) for pin in pins)
         names = [pin.split("==")[0] for pin in pins]
         assert len(names) == len(set(names))
@@ -133,8 +135,8 @@ def test_the_fleet_runs_one_version_of_torch_whose_needs_are_all_pinned():
     (version,) = {re.split(r"==|\+", flavour.torch[0])[1] for flavour in flavours.table().flavours}
     if importlib.metadata.version("torch") != f"{version}+cpu":
         pytest.skip("the installed torch is not the pinned CPU build")
-    order = Recipe.of(flavours.choose("x86_64")).order(python())
-    pins = dict(pin.split("==") for layer in order["layers"] for pin in layer)
+    request = Recipe.of(flavours.choose("x86_64")).wheels_for(python())
+    pins = dict(pin.split("==") for layer in request.layers for pin in layer)
     for package in ("torch", "sympy", "jinja2"):
         for need in map(Requirement, importlib.metadata.requires(package)):
             if not need.marker or need.marker.evaluate({"extra": ""}):
@@ -152,7 +154,7 @@ def test_what_keeps_torch_from_a_python():
 
 def test_hosts_with_different_systems_share_pinned_wheels():
     recipe = Recipe.of(flavours.choose("x86_64"))
-    ubuntu, rocky = recipe.order(python(glibc="2.39")), recipe.order(python(glibc="2.28"))
-    assert (ubuntu["platform"], ubuntu["pin_options"]) == (rocky["platform"], rocky["pin_options"])
-    assert "manylinux_2_39_x86_64" in ubuntu["requirement_options"]
-    assert "manylinux_2_29_x86_64" not in rocky["requirement_options"]
+    ubuntu, rocky = recipe.wheels_for(python(glibc="2.39")), recipe.wheels_for(python(glibc="2.28"))
+    assert (ubuntu.platform, ubuntu.pin_options) == (rocky.platform, rocky.pin_options)
+    assert "manylinux_2_39_x86_64" in ubuntu.requirement_options
+    assert "manylinux_2_29_x86_64" not in rocky.requirement_options

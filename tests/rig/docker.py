@@ -1,9 +1,5 @@
 """Real Docker daemons, Podman and Apptainer, and base images that need no registry.
 
-A test file imports the fixtures that it uses, with those that they depend on:
-
-    from .rig.docker import controller_docker, host_docker  # noqa: F401
-
 Each daemon has its own network and mount namespaces, so it reaches nothing and leaves nothing behind.
 """
 

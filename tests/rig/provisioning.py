@@ -19,8 +19,10 @@ from .docker import NO_ENGINES
 _COMMAND = """
 import json, os, sys
 from orchestrator.agent import runtimes
+from orchestrator.agent.protocol.environment import Installed
 launch = runtimes.Launch(**json.loads(sys.argv[1]))
-argv, env = runtimes.get(launch.environment["runtime"]).command(launch)
+launch.environment = Installed.parse(launch.environment)
+argv, env = runtimes.get(launch.environment.runtime).command(launch)
 os.execvpe(argv[0], argv, env)
 """
 
@@ -59,12 +61,12 @@ class Site:
 
     def run(self, host, ready, *argv, name="orch-test", **launch):
         env = {**os.environ, **host.env, "ORCH_WORKDIR": host.workdir}
-        launch = json.dumps({"name": name, "argv": argv, "environment": ready, **launch})
+        launch = json.dumps({"name": name, "argv": argv, "environment": ready.to_json(), **launch})
         done = subprocess.run(
             [sys.executable, "-c", _COMMAND, launch], env=env, capture_output=True, text=True
         )
-        if ready["runtime"] in ("docker", "podman"):
-            subprocess.run([ready["runtime"], "rm", "--force", name], env=env, capture_output=True)
+        if ready.runtime in ("docker", "podman"):
+            subprocess.run([ready.runtime, "rm", "--force", name], env=env, capture_output=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 

@@ -1,29 +1,21 @@
 """Our own image and users' Dockerfiles, by every route, and `orch image` and `orch clean`."""
 
-# ruff: noqa: F811
-
 import json
 import subprocess
 
 import pytest
 
+from orchestrator.agent.protocol.probe import Gpu
 from orchestrator.environments.environment import Route
 from orchestrator.errors import HostError
 from orchestrator.inventory.schema import Slurm
 
 from ..rig import needs, wait
 from ..rig.docker import BASE, TINY, Dockerd, host_keys
-from ..rig.provisioning import site  # noqa: F401
 from ..rig.wheels import small_table
 
 VERSIONS = "import arrays, tensors; print(arrays.VERSION, tensors.VERSION)"
-RTX_3090 = {
-    "vendor": "nvidia",
-    "name": "RTX 3090",
-    "uuid": "GPU-1",
-    "driver": "550.54",
-    "compute_capability": "8.6",
-}
+RTX_3090 = Gpu(vendor="nvidia", name="RTX 3090", uuid="GPU-1", driver="550.54", compute_capability="8.6")
 
 
 @pytest.fixture
@@ -43,10 +35,10 @@ def controller(site, controller_docker, monkeypatch):
 def test_our_image_is_built_on_the_controller_and_shipped(site, source, controller, host_docker):
     host = site.host(engine=host_docker, base_image=controller.need(BASE), wheels=source)
     plan, ready = site.deliver(host, requirements=[], system_packages=("python3",))
-    assert (plan.runtime, plan.route, ready["flavour"]) == ("docker", Route.SHIP, "cpu")
-    assert ready["python"] == "/opt/orch/bin/python"
+    assert (plan.runtime, plan.route, ready.flavour) == ("docker", Route.SHIP, "cpu")
+    assert ready.python == "/opt/orch/bin/python"
     assert site.run(host, ready, "python", "-c", VERSIONS) == "2.0 3.0+cpu"
-    as_nobody = host_docker("run", "--rm", "--user", "65534", ready["image"], "tensors-version")
+    as_nobody = host_docker("run", "--rm", "--user", "65534", ready.image, "tensors-version")
     assert as_nobody == "3.0+cpu"
     assert site.deliver(host, requirements=[], system_packages=("python3",))[0].route is Route.PRESENT
     assert site.describe(host, requirements=[])[2].image != plan.image
@@ -57,7 +49,7 @@ def test_our_image_is_built_on_the_controller_and_shipped(site, source, controll
     controller.build("base:mine", f"FROM {BASE}\nRUN echo 2 >/edition")
     _, ready = site.deliver(host, requirements=[])
     assert site.run(host, ready, "cat", "/edition") == "2", "a changed base is noticed"
-    assert ready["bytes_sent"] < 10**6
+    assert ready.bytes_sent < 10**6
 
 
 @pytest.mark.parametrize("kind", ["host_docker", "podman"])
@@ -65,19 +57,19 @@ def test_without_docker_on_the_controller_the_host_builds(site, source, kind, re
     engine = request.getfixturevalue(kind)
     host = site.host(engine=engine, base_image=engine.need(BASE), wheels=source)
     plan, ready = site.deliver(host, requirements=[])
-    assert (ready["runtime"], plan.route) == (engine.program, Route.BUILD)
+    assert (ready.runtime, plan.route) == (engine.program, Route.BUILD)
     assert "since the controller has no working Docker" in plan.summary
     assert site.run(host, ready, "python", "-c", VERSIONS) == "2.0 3.0+cpu"
     assert not engine.containers()
 
     link = site.link(host)
-    outcome = link.remove(names=[item["name"] for item in link.list_removable()["remove"]])
-    assert (outcome["problems"], engine.images()) == ([], {BASE})
+    outcome = link.remove(names=[item.name for item in link.list_removable().removable])
+    assert (outcome.problems, engine.images()) == ([], {BASE})
 
 
 def test_auto_passes_over_a_docker_that_cannot_get_the_image(site, source, controller, host_docker):
     plan, ready = site.deliver(site.host(engine=host_docker, wheels=source), requirements=[])
-    assert ready["runtime"] == "native"
+    assert ready.runtime == "native"
     assert "the controller cannot pull 127.0.0.1:9/python:3, and the host cannot pull" in plan.summary
     with pytest.raises(HostError, match="docker cannot pull"):
         site.deliver(site.host(engine=host_docker, wheels=source, runtime="docker"), requirements=[])
@@ -86,8 +78,8 @@ def test_auto_passes_over_a_docker_that_cannot_get_the_image(site, source, contr
 def test_auto_moves_on_when_a_runtime_fails_after_all(site, source, host_docker):
     host = site.host(engine=host_docker, base_image=host_docker.need(TINY), wheels=source)
     plan, ready = site.deliver(host, requirements=[])
-    assert (plan.runtime, ready["runtime"]) == ("docker", "native")
-    assert "cannot start Python 3" in ready["passed_over"]["docker"]
+    assert (plan.runtime, ready.runtime) == ("docker", "native")
+    assert "cannot start Python 3" in ready.passed_over["docker"]
     assert site.run(host, ready, "python", "-c", VERSIONS) == "2.0 3.0+cpu"
 
 

@@ -1,10 +1,8 @@
 """The main job, whole: real torch on a Docker host and a native one, and a third host that is down."""
 
-# ruff: noqa: F811
-
 import html
 
-from ..rig.docker import BASE, _host_daemon, host_docker, host_keys, lasting_dockerd  # noqa: F401
+from ..rig.docker import BASE, host_keys, lasting_dockerd
 from ..rig.sshd import free_port
 
 
@@ -43,8 +41,8 @@ def test_two_hosts_are_compared_and_the_third_is_named(orch, sshd, host_docker):
         ("box-down", "unreachable")
     }
     for cell in (cell for cell in orch.store().cells() if cell.host != "box-down"):
-        assert cell.environment["flavour"] == "cpu"
-        assert cell.environment["digest"]
+        assert cell.environment.flavour == "cpu"
+        assert cell.environment.digest
         assert cell.workload == "linpack" or cell.details["libraries"]["torch"] == "2.13.0+cpu"
     assert not host_docker.containers()
 

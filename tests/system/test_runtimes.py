@@ -9,6 +9,8 @@ import pytest
 
 from orchestrator.agent import runtimes
 from orchestrator.agent.errors import AgentError
+from orchestrator.agent.protocol.environment import Installed
+from orchestrator.agent.protocol.probe import Gpu
 from orchestrator.agent.runtimes import Launch
 from orchestrator.agent.runtimes.containers import Docker, Podman
 
@@ -20,8 +22,8 @@ from ..rig.docker import (
     ordinary_account,
 )
 
-NVIDIA = [{"vendor": "nvidia", "uuid": "GPU-aa"}, {"vendor": "nvidia", "uuid": "GPU-bb"}]
-RADEON = {"vendor": "amd", "name": "Radeon", "render_node": "/dev/dri/renderD129"}
+NVIDIA = [Gpu(vendor="nvidia", uuid="GPU-aa"), Gpu(vendor="nvidia", uuid="GPU-bb")]
+RADEON = Gpu(vendor="amd", name="Radeon", render_node="/dev/dri/renderD129")
 HERE = {"ServerVersion": "27", "Name": os.uname().nodename, "KernelVersion": os.uname().release}
 
 
@@ -35,7 +37,7 @@ def command(monkeypatch):
     monkeypatch.setattr(Docker, "info", lambda self: HERE)
 
     def of(runtime, **launch):
-        environment = {"image": "img", "python": "/env/bin/python"}
+        environment = Installed(image="img", python="/env/bin/python")
         argv, env = runtimes.get(runtime).command(
             Launch("n", ["python", "x"], environment=environment, **launch)
         )
@@ -58,7 +60,7 @@ def test_nvidia_cards_are_passed_by_uuid(command):
     assert env["APPTAINERENV_CUDA_VISIBLE_DEVICES"] == "GPU-aa,GPU-bb"
     assert command("native", gpus=NVIDIA[1:])[1]["CUDA_VISIBLE_DEVICES"] == "GPU-bb"
     with pytest.raises(AgentError, match="no uuid"):
-        command("native", gpus=[{"vendor": "nvidia", "uuid": None}])
+        command("native", gpus=[Gpu(vendor="nvidia")])
 
 
 def test_amd_cards_are_passed_by_device_file_or_by_rocms_own_number(command, tmp_path, monkeypatch):
@@ -86,7 +88,7 @@ def test_amd_cards_are_passed_by_device_file_or_by_rocms_own_number(command, tmp
 
 def test_an_amd_card_without_rocm_keeps_the_drivers_number(command, tmp_path, monkeypatch):
     monkeypatch.setenv("ORCH_SYSROOT", str(tmp_path))
-    _, env = command("native", gpus=[{"vendor": "amd", "vendor_index": 2}])
+    _, env = command("native", gpus=[Gpu(vendor="amd", vendor_index=2)])
     assert env["ROCR_VISIBLE_DEVICES"] == "2"
 
 
@@ -124,9 +126,26 @@ def test_what_is_wrong_with_docker_is_told_apart(tmp_path, monkeypatch, script, 
         (tmp_path / "docker").write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "docker").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    working, problems = runtimes.survey()
-    assert working == ["native"]
-    assert verdict in problems["docker"]
+    survey = runtimes.survey()
+    assert survey.working == ["native"]
+    assert verdict in survey.problems["docker"]
+    assert ("docker" in survey.missing) == (script is None)
+
+
+def test_podman_with_a_broken_setting_that_only_its_info_reads_does_not_count_as_working(podman, monkeypatch):
+    Path(podman.env["CONTAINERS_REGISTRIES_CONF"]).write_text("[[")
+    for name, value in podman.env.items():
+        monkeypatch.setenv(name, value)
+    assert "loading registries configuration" in Podman().problem()
+
+
+def test_the_survey_tries_apptainer_inside_the_workdir_and_leaves_nothing(tmp_path, monkeypatch):
+    (tmp_path / "apptainer").write_text(f'#!/bin/sh\necho "$@" >{tmp_path}/arguments\n')
+    (tmp_path / "apptainer").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert runtimes.survey().working == ["apptainer", "native"]
+    assert (tmp_path / "arguments").read_text().split()[-2].startswith(str(tmp_path / "workdir"))
+    assert not list((tmp_path / "workdir/agent").iterdir())
 
 
 @pytest.mark.parametrize("kind", ["host_docker", "podman"])
@@ -145,7 +164,7 @@ def test_a_container_is_confined_found_and_removed(kind, request, tmp_path, monk
     launch = Launch(
         "orch-test", ["sh", "-c", script], {"TOKEN": "s3 $(cret)"}, str(work), [(work, False), (data, True)]
     )
-    launch.environment = {"image": engine.need(TINY), "host_env": ["PROXY"]}
+    launch.environment = Installed(image=engine.need(TINY), host_env=["PROXY"])
     argv, env = runtime.command(launch)
     assert "cret" not in " ".join(argv)
     with subprocess.Popen(argv, env=env) as process:

@@ -1,8 +1,8 @@
 """Images travel from a real Docker daemon, through sshd, into a second daemon and into Podman."""
 
-# ruff: noqa: F811
-
 import gzip
+import importlib
+import io
 import os
 import random
 import shutil
@@ -13,17 +13,17 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.agent.install import decompress, loading
-from orchestrator.agent.install.stores import EngineStore
-from orchestrator.agent.protocol.record import to_json
+from orchestrator.agent.errors import AgentError
+from orchestrator.agent.install import decompress
+from orchestrator.agent.protocol.record import parse_as, to_json
+from orchestrator.agent.runtimes.stores import EngineStore
 from orchestrator.environments.engine import Engine
 from orchestrator.environments.environment import Route
 from orchestrator.environments.sharing import Meter
 from orchestrator.errors import HostError, Unreachable
 from orchestrator.remote.client import Agent
 
-from ..rig.docker import TINY, _host_daemon, controller_docker, host_docker, podman  # noqa: F401
-from ..rig.provisioning import site  # noqa: F401
+from ..rig.docker import TINY
 
 MB = 10**6
 
@@ -50,16 +50,16 @@ def test_only_what_the_host_lacks_is_sent(site, controller, engine):
     plan, first = site.deliver(host, image=image)
     assert (plan.runtime, plan.route) == (engine.program, Route.SHIP)
     assert "ship 3 of 3 layers, at most" in plan.summary
-    assert 3 * MB < first["bytes_sent"] < 8 * MB
-    assert first["digest"] == controller("image", "inspect", "-f", "{{.Id}}", image)
+    assert 3 * MB < first.bytes_sent < 8 * MB
+    assert first.digest == controller("image", "inspect", "-f", "{{.Id}}", image)
     assert site.run(host, first, "cat", "/top") == "one"
 
     plan, second = site.deliver(host, image=image)
-    assert (plan.route, second["bytes_sent"], second["digest"]) == (Route.PRESENT, 0, first["digest"])
+    assert (plan.route, second.bytes_sent, second.digest) == (Route.PRESENT, 0, first.digest)
 
     plan, third = site.deliver(host, image=build(controller, top=b"two"))
     assert "ship 1 of 3 layers" in plan.summary
-    assert 0 < third["bytes_sent"] < 10_000
+    assert 0 < third.bytes_sent < 10_000
     assert site.run(host, third, "cat", "/top") == "two"
     assert site.run(host, first, "cat", "/top") == "one"
 
@@ -81,13 +81,13 @@ def test_several_hosts_share_one_export(site, controller, host_docker, podman, m
         results = list(
             pool.map(lambda host: site.deliver(host, image=image, provisioner=provisioner)[1], hosts)
         )
-    assert [ready["runtime"] for ready in results] == ["docker", "podman"]
+    assert [ready.runtime for ready in results] == ["docker", "podman"]
     assert len(exports) == 1
 
     host_docker.empty()
     plan, ready = site.deliver(hosts[0], image=image)
     assert "at most" not in plan.summary
-    assert ready["bytes_sent"] > 3 * MB
+    assert ready.bytes_sent > 3 * MB
     assert len(exports) == 1, "a later run uses the compressed layers again"
 
 
@@ -123,14 +123,14 @@ class DirectLink:
     """Calls the agent in this process, so that a test can change what kind of host it is."""
 
     def request(self, function, arguments, body, silence, within):
-        import io
-
-        from orchestrator.agent.errors import AgentError
-
+        module, _, name = function.rpartition(".")
+        function = getattr(importlib.import_module("orchestrator.agent." + module), name)
+        types = function.__annotations__
+        arguments = {key: parse_as(types[key], function.__module__, arguments[key]) for key in arguments}
         if body is not None:
             arguments["body"] = io.BytesIO(b"".join(body))
         try:
-            return to_json(getattr(loading, function.rpartition(".")[2])(**arguments))
+            return to_json(function(**arguments))
         except AgentError as error:
             raise HostError(str(error)) from None
 
@@ -187,6 +187,6 @@ def test_decoding_gives_all_or_an_error(unit, repeats, step, use_zstd):
     codec = decompress.best_codec() if use_zstd else "gzip"
     packed = zstandard.compress(data) if codec == "zstd" else gzip.compress(data)
     pieces = [packed[start : start + step] for start in range(0, len(packed), step)]
-    assert b"".join(decompress.decompress(codec, pieces)) == data
+    assert b"".join(decompress.DECODERS[codec](pieces)) == data
     with pytest.raises(decompress.Damaged):
-        list(decompress.decompress(codec, [packed[:-1]]))
+        list(decompress.DECODERS[codec]([packed[:-1]]))

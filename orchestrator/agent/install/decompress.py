@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import zlib
-from typing import Iterable, Iterator
+from typing import Iterable, Iterator, Literal
 
 from ..errors import AgentError
 from ..files import CHUNK
@@ -18,7 +18,7 @@ class _Buffer(ctypes.Structure):
 
 
 class Damaged(AgentError):
-    pass
+    """A layer does not decompress."""
 
 
 @functools.lru_cache(maxsize=None)
@@ -32,17 +32,13 @@ def _libzstd() -> ctypes.CDLL | None:
     return library
 
 
-def best_codec() -> str:
+def best_codec() -> Literal["zstd", "gzip"]:
     return "zstd" if _libzstd() else "gzip"
 
 
-def decompress(codec: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """In pieces of bounded size, however well the input was compressed."""
+def _unzstd(chunks: Iterable[bytes]) -> Iterator[bytes]:
     library = _libzstd()
-    return _unzstd(library, chunks) if codec == "zstd" and library else _gunzip(chunks)
-
-
-def _unzstd(library: ctypes.CDLL, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    assert library
     stream = ctypes.c_void_p(library.ZSTD_createDStream())
     space = ctypes.create_string_buffer(CHUNK)
     wanted = 1  # 0 once a frame has ended and its checksum was right
@@ -77,3 +73,7 @@ def _gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
         raise Damaged("a layer is damaged") from None
     if not stream.eof:
         raise Damaged("a layer is cut short")
+
+
+# By the codec that the sender names. Each yields pieces of bounded size, however well the input compressed.
+DECODERS = {"zstd": _unzstd, "gzip": _gunzip}

@@ -1,4 +1,4 @@
-"""Our folders for environments, and room in them."""
+"""The workdir's folders for environments, and the free space in them."""
 
 from __future__ import annotations
 

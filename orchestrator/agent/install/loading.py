@@ -1,8 +1,4 @@
-"""Receiving a shipped image: compressed layers in, a `docker save` archive out.
-
-The body is a series of parts, each a line of JSON and then `stored` bytes. A layer's line is
-{layer, size, stored}. The last part, {stored}, is the image's config.
-"""
+"""Receiving a shipped image: compressed layers in, a `docker save` archive out."""
 
 from __future__ import annotations
 
@@ -10,90 +6,84 @@ import hashlib
 import json
 import struct
 from pathlib import Path
-from typing import IO, Any, Iterable, Iterator
+from typing import IO, Iterable, Iterator
 
+from .. import runtimes
 from ..errors import AgentError
 from ..files import chunks, remove_tree, whole_or_nothing
+from ..protocol.install import Image, LoadFailure, PartHeader, Shipment
 from ..tools import ToolFailed
 from . import disk, images
-from .decompress import Damaged, best_codec, decompress
-from .stores import store_of
-from .tarstream import Entry, tar_chunks
+from .decompress import DECODERS, Damaged, best_codec
+from .tarstream import Member, tar_chunks
 
 _SIZE = struct.Struct("<Q")  # leads a kept layer: its size once decompressed
 
 
-def part_header(**fields: object) -> bytes:
-    return json.dumps(fields).encode() + b"\n"
-
-
-def wanted(runtime: str, layers: list[str]) -> dict[str, Any]:
-    """The layers to send. A runtime that loads only whole archives has ours kept for it in layers/."""
+def lacking(runtime: str, layers: list[str]) -> Shipment:
+    """Which of an image's layers must be sent."""
     codec = best_codec()
-    shared = store_of(runtime).shared_layers(layers)
+    shared = runtimes.get(runtime).store().shared_layers(layers)
     if shared is None:
-        lacking = [layer for layer in layers if not _kept(layer, codec).exists()]
+        needed = [layer for layer in layers if not _kept(layer, codec).exists()]
     else:
-        lacking = layers[shared:]
-    return {"layers": list(dict.fromkeys(lacking)), "codec": codec, "keep": shared is None}
-
-
-def require_space(runtime: str, size: int) -> None:
-    disk.require_space(store_of(runtime).folder(), 2 * size)  # loading spools the archive, then unpacks it
+        needed = layers[shared:]
+    return Shipment(list(dict.fromkeys(needed)), codec, keep=shared is None)
 
 
 def load(
-    body: IO[bytes], runtime: str, reference: str, image: dict[str, Any], codec: str, keep: bool
-) -> str | None:
-    """Returns what the runtime said if it refused the archive."""
+    body: IO[bytes], runtime: str, reference: str, image: Image, shipment: Shipment
+) -> LoadFailure | None:
+    """Loads an image. `body` is a series of parts, each after its PartHeader."""
+    archive = tar_chunks(_members(body, reference, image, shipment))
     try:
-        store_of(runtime).load(reference, tar_chunks(_entries(reference, image, codec, keep, body)), image)
-    except (ToolFailed, Damaged) as error:
-        for layer in image["layers"] if isinstance(error, Damaged) else ():
-            remove_tree(_kept(layer, codec))
-        return str(error)
-    images.note_ours(runtime, reference)
+        runtimes.get(runtime).store().load(reference, archive, image)
+    except ToolFailed as error:
+        return LoadFailure(str(error), damaged=False)
+    except Damaged as error:
+        for layer in image.layers:
+            remove_tree(_kept(layer, shipment.codec))
+        return LoadFailure(str(error), damaged=True)
+    images.mark_ours(runtime, reference)
     return None
 
 
-def _entries(
-    reference: str, image: dict[str, Any], codec: str, keep: bool, body: IO[bytes]
-) -> Iterator[Entry]:
-    absent = set(image["layers"])
-    while "layer" in (part := _read_header(body)):
-        absent.discard(part["layer"])
-        stored = chunks(body, part["stored"])
-        if keep:
-            stored = _keeping(stored, part["size"], _kept(part["layer"], codec))
-        yield Entry(_name(part["layer"]), part["size"], decompress(codec, stored))
-    config = b"".join(chunks(body, part["stored"]))
+def _members(body: IO[bytes], reference: str, image: Image, shipment: Shipment) -> Iterator[Member]:
+    absent, decode = set(image.layers), DECODERS[shipment.codec]
+    part = _read_header(body)
+    while part.layer:
+        absent.discard(part.layer)
+        stored = chunks(body, part.stored)
+        if shipment.keep:
+            stored = _keeping(stored, part.size, _kept(part.layer, shipment.codec))
+        yield Member(_name(part.layer), part.size, decode(stored))
+        part = _read_header(body)
+    config = b"".join(chunks(body, part.stored))
 
     for layer in sorted(absent):
-        if not keep:
-            yield Entry.of(_name(layer), b"")  # the runtime has it, and will not open this
+        if not shipment.keep:
+            yield Member.of(_name(layer), b"")  # the runtime has it, and will not open this
             continue
-        with _kept(layer, codec).open("rb") as file:
+        with _kept(layer, shipment.codec).open("rb") as file:
             (size,) = _SIZE.unpack(file.read(_SIZE.size))
-            yield Entry(_name(layer), size, decompress(codec, chunks(file)))
+            yield Member(_name(layer), size, decode(chunks(file)))
 
     # Last, so that an interrupted archive can never be loaded.
     config_name = hashlib.sha256(config).hexdigest() + ".json"
-    manifest = [{"Config": config_name, "RepoTags": [reference], "Layers": [*map(_name, image["layers"])]}]
-    yield Entry.of(config_name, config)
-    yield Entry.of("manifest.json", json.dumps(manifest).encode())
+    manifest = [{"Config": config_name, "RepoTags": [reference], "Layers": [*map(_name, image.layers)]}]
+    yield Member.of(config_name, config)
+    yield Member.of("manifest.json", json.dumps(manifest).encode())
 
 
-def _read_header(body: IO[bytes]) -> dict[str, Any]:
-    line = b""
-    while not line.endswith(b"\n"):
-        byte = body.read(1)
-        if not byte:
-            raise AgentError("the transfer ended early, and the image was not loaded. Run again")
-        line += byte
-    return dict(json.loads(line))
+def _read_header(body: IO[bytes]) -> PartHeader:
+    line = body.readline()
+    if not line.endswith(b"\n"):
+        raise AgentError("the transfer ended early, and the image was not loaded. Run again")
+    return PartHeader.parse(json.loads(line))
 
 
 def _keeping(content: Iterable[bytes], size: int, path: Path) -> Iterator[bytes]:
+    """Passes a compressed layer on, and saves it at `path`."""
     path.parent.mkdir(exist_ok=True)
     with whole_or_nothing(path) as partial, open(partial, "wb") as file:
         file.write(_SIZE.pack(size))

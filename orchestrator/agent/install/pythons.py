@@ -6,55 +6,43 @@ import json
 import os
 import shutil
 import sys
-from typing import Any
+from typing import Mapping
 
 from ..errors import AgentError
+from ..protocol.install import DESCRIBE_PYTHON, Python
 from ..tools import ToolFailed, output_of
 
-# Prints what decides which wheels fit. It also runs inside images.
-DESCRIBE = """
-import json, platform, sys, sysconfig
-print(json.dumps({
-    "executable": sys.executable,
-    "version": platform.python_version(),
-    "system": platform.system(),
-    "arch": platform.machine(),
-    "glibc": platform.libc_ver()[1] if platform.libc_ver()[0] == "glibc" else None,
-    "macos": platform.mac_ver()[0] or None,
-    "standard": sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED"),
-}))
-"""
 
-
-def parse(output: str) -> dict[str, Any]:
+def ask(argv: list[str], timeout: float = 30, env: Mapping[str, str] | None = None) -> Python:
+    """The answer of a command that runs DESCRIBE_PYTHON."""
     try:
-        return dict(json.loads(output.splitlines()[-1]))
-    except (IndexError, TypeError, ValueError):
+        return Python.parse(json.loads(output_of(argv, timeout, env).splitlines()[-1]))
+    except (IndexError, ValueError):
         raise ToolFailed("it does not answer as Python 3 does") from None
 
 
-def describe(python: str) -> dict[str, Any]:
+def describe(python: str) -> Python:
     """The inventory's `python:`, which may be a name on PATH or start with ~."""
     try:
-        return parse(output_of([os.path.expanduser(python), "-c", DESCRIBE]))
+        return ask([os.path.expanduser(python), "-c", DESCRIBE_PYTHON])
     except ToolFailed as error:
         raise AgentError(f"`python: {python}` does not run ({error}). Give an interpreter's path") from None
 
 
-def choose(versions: list[str]) -> dict[str, Any]:
-    """Our own interpreter if it is one of `versions`; else one of them from PATH; else ours after all."""
+def choose(versions: list[str]) -> Python:
+    """The agent's interpreter if it is one of `versions`, else one from PATH that is, else the agent's."""
     ours = own()
-    if ours["standard"] and ours["version"].rpartition(".")[0] in versions:
+    if ours.standard and ours.minor_version in versions:
         return ours
     for path in filter(None, (shutil.which(f"python{version}") for version in versions)):
         try:
             other = describe(path)
         except AgentError:  # such as a pyenv shim for a version that is not switched on
             continue
-        if other["standard"]:
+        if other.standard:
             return other
     return ours
 
 
-def own() -> dict[str, Any]:
+def own() -> Python:
     return describe(sys.executable)

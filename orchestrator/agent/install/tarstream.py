@@ -12,34 +12,34 @@ from ..errors import AgentError
 MODIFIED = 1_700_000_000
 
 
-class Entry(NamedTuple):
+class Member(NamedTuple):
     name: str
     size: int
     content: Iterable[bytes]
     executable: bool = False
 
     @classmethod
-    def of(cls, name: str, data: bytes, executable: bool = False) -> Entry:
+    def of(cls, name: str, data: bytes, executable: bool = False) -> Member:
         return cls(name, len(data), [data], executable)
 
 
-def tar_chunks(entries: Iterable[Entry]) -> Iterator[bytes]:
+def tar_chunks(members: Iterable[Member]) -> Iterator[bytes]:
     folders = {""}
-    for entry in entries:
+    for member in members:
         missing = []
-        parent = posixpath.dirname(entry.name)
+        parent = posixpath.dirname(member.name)
         while parent not in folders:
             folders.add(parent)
             missing.append(_header(parent, tarfile.DIRTYPE, 0, 0o755))
             parent = posixpath.dirname(parent)
-        mode = 0o755 if entry.executable else 0o644
-        yield b"".join([*reversed(missing), _header(entry.name, tarfile.REGTYPE, entry.size, mode)])
+        mode = 0o755 if member.executable else 0o644
+        yield b"".join([*reversed(missing), _header(member.name, tarfile.REGTYPE, member.size, mode)])
         written = 0
-        for chunk in filter(None, entry.content):  # an empty chunk would end an HTTP upload
+        for chunk in filter(None, member.content):  # an empty chunk would end an HTTP upload
             written += len(chunk)
             yield chunk
-        if written != entry.size:
-            raise AgentError(f"{entry.name} has {written} bytes instead of {entry.size}. Run again")
+        if written != member.size:
+            raise AgentError(f"{member.name} has {written} bytes instead of {member.size}. Run again")
         if written % tarfile.BLOCKSIZE:
             yield bytes(-written % tarfile.BLOCKSIZE)
     yield bytes(2 * tarfile.BLOCKSIZE)

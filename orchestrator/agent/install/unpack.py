@@ -9,7 +9,7 @@ from typing import Iterator, Sequence
 
 from ..errors import AgentError
 from ..files import chunks
-from .tarstream import Entry, tar_chunks
+from .tarstream import Member, tar_chunks
 
 # The environment's bin folder leads PATH, so scripts need not know where it lies.
 SHEBANG = "#!/usr/bin/env python"
@@ -17,22 +17,18 @@ SHEBANG = "#!/usr/bin/env python"
 COMPILE = ("-m", "compileall", "-qq", "-j0", "-x", "/tests/|/testing/_internal/")
 
 
-def site_packages(python_version: str) -> str:
-    return "lib/python{}.{}/site-packages".format(*python_version.split("."))
-
-
 def unpacked_size(wheel: Path) -> int:
     with _open(wheel) as archive:
-        return sum(member.file_size for member in archive.infolist())
+        return sum(info.file_size for info in archive.infolist())
 
 
-def entries(wheel: Path, site: str) -> Iterator[Entry]:
+def members(wheel: Path, site: str) -> Iterator[Member]:
     """A wheel's files, named from the environment's root. Read each before asking for the next."""
     homes = {"purelib": site, "platlib": site, "scripts": "bin", "headers": "include", "data": ""}
     with _open(wheel) as archive:
-        for member in archive.infolist():
-            parts = member.filename.split("/")
-            if member.is_dir():
+        for info in archive.infolist():
+            parts = info.filename.split("/")
+            if info.is_dir():
                 continue
             if ".." in parts or not parts[0]:
                 raise AgentError(f"{wheel.name} would write outside its environment. Replace that wheel")
@@ -41,36 +37,36 @@ def entries(wheel: Path, site: str) -> Iterator[Entry]:
                 home, parts = homes[parts[1]], parts[2:]
             name = "/".join(filter(None, [home, *parts]))
             if home == "bin":
-                script = archive.read(member)
+                script = archive.read(info)
                 if script.startswith(b"#!python"):
                     script = SHEBANG.encode() + b"\n" + script.partition(b"\n")[2]
-                yield Entry.of(name, script, executable=True)
+                yield Member.of(name, script, executable=True)
                 continue
-            with archive.open(member) as file:
-                yield Entry(name, member.file_size, chunks(file), bool(member.external_attr >> 16 & 0o111))
+            with archive.open(info) as file:
+                yield Member(name, info.file_size, chunks(file), bool(info.external_attr >> 16 & 0o111))
             if parts[0].endswith(".dist-info") and parts[1:] == ["entry_points.txt"]:
-                yield from _console_scripts(archive.read(member).decode())
+                yield from _console_scripts(archive.read(info).decode())
 
 
 def install(wheel: Path, root: Path, site: str) -> None:
-    for entry in entries(wheel, site):
-        path = root / entry.name
+    for member in members(wheel, site):
+        path = root / member.name
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
-            file.writelines(entry.content)
-        if entry.executable:
+            file.writelines(member.content)
+        if member.executable:
             path.chmod(0o755)
 
 
 def image_context(dockerfile: str, layers: Sequence[Sequence[Path]], site: str) -> Iterator[bytes]:
     """A build context in which layerN/ holds the Nth list of wheels, installed."""
 
-    def files() -> Iterator[Entry]:
-        yield Entry.of("Dockerfile", dockerfile.encode())
+    def files() -> Iterator[Member]:
+        yield Member.of("Dockerfile", dockerfile.encode())
         for number, wheels in enumerate(layers):
             for wheel in wheels:
-                for entry in entries(wheel, site):
-                    yield entry._replace(name=f"layer{number}/{entry.name}")
+                for member in members(wheel, site):
+                    yield member._replace(name=f"layer{number}/{member.name}")
 
     return tar_chunks(files())
 
@@ -82,7 +78,7 @@ def _open(wheel: Path) -> zipfile.ZipFile:
         raise AgentError(f"{wheel} is damaged. Delete it, and it will be fetched again") from None
 
 
-def _console_scripts(entry_points: str) -> Iterator[Entry]:
+def _console_scripts(entry_points: str) -> Iterator[Member]:
     parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     parser.read_string(entry_points)
@@ -91,4 +87,4 @@ def _console_scripts(entry_points: str) -> Iterator[Entry]:
         if "/" not in name:
             body = f"import sys\nfrom {module} import {function.split('.')[0]}\n"
             body += f"if __name__ == '__main__':\n    sys.exit({function}())\n"
-            yield Entry.of(f"bin/{name}", f"{SHEBANG}\n{body}".encode(), executable=True)
+            yield Member.of(f"bin/{name}", f"{SHEBANG}\n{body}".encode(), executable=True)

@@ -11,12 +11,13 @@ from typing import Iterator
 
 from ..errors import AgentError
 from ..files import remove_tree, whole_or_nothing
+from ..protocol.install import Python
 from ..tools import ToolFailed, output_of
 from . import disk, unpack
 
 
 def find(name: str) -> str | None:
-    """Its interpreter, if it is there."""
+    """A virtualenv's interpreter, if it is there."""
     python = disk.folder("venvs", name, "bin", "python")
     return str(python) if python.exists() else None
 
@@ -26,15 +27,15 @@ def packages(name: str) -> dict[str, str]:
     return {path.stem.rpartition("-")[0].lower(): path.stem.rpartition("-")[2] for path in sorted(found)}
 
 
-def create(name: str, python: str, version: str, wheels: list[str], imports: list[str]) -> str:
+def create(name: str, python: Python, wheels: list[str], imports: list[str]) -> str:
     home = disk.folder("venvs", name)
     paths = [disk.folder("wheels", wheel) for wheel in wheels]
-    with _one_builder(home):
+    with _build_lock(home):
         if not find(name):
             remove_tree(home)  # its base interpreter is gone
             disk.require_space(home, int(1.2 * sum(map(unpack.unpacked_size, paths))))
             with whole_or_nothing(home) as partial:
-                _fill(Path(partial), python, unpack.site_packages(version), paths, imports)
+                _fill(Path(partial), python.executable, python.site_packages, paths, imports)
     return str(home / "bin" / "python")
 
 
@@ -59,8 +60,8 @@ def _fill(root: Path, python: str, site: str, wheels: list[Path], imports: list[
 
 
 @contextlib.contextmanager
-def _one_builder(home: Path) -> Iterator[None]:
-    """Saves double work. Where a file system has no locks, the final rename still keeps it safe."""
+def _build_lock(home: Path) -> Iterator[None]:
+    """Lets one process build a virtualenv. Without file locks, the final rename still keeps it safe."""
     os.makedirs(home.parent, exist_ok=True)
     with open(f"{home}.lock", "w") as lock:
         with contextlib.suppress(OSError):

@@ -1,6 +1,5 @@
 """Fetching an environment's wheels with pip. The controller uses this too.
 
-An `order` says what to fetch and for which platform; environments/recipe.py writes it.
 A result is a list of layers, each a list of file names under the wheel folder.
 """
 
@@ -13,10 +12,11 @@ import re
 import sys
 import tempfile
 from pathlib import Path
-from typing import IO, Any, Sequence
+from typing import IO, Sequence
 
 from ..errors import AgentError
 from ..files import chunks, remove_tree, whole_or_nothing
+from ..protocol.install import WheelRequest
 from ..tools import ToolFailed, output_of
 from . import disk
 
@@ -24,28 +24,27 @@ DOWNLOAD = ("-m", "pip", "download", "--quiet", "--no-input", "--retries", "2", 
 LONGEST_DOWNLOAD_S = 4 * 3600
 
 
-def fetch(order: dict[str, Any], root: Path, python: str, source: str | None) -> list[list[str]]:
-    """`source` is the inventory's `wheels:`, a folder or an index that stands in for PyTorch's own."""
-    folder = root / order["platform"]
+def fetch(request: WheelRequest, root: Path, python: str, source: str | None) -> list[list[str]]:
+    """Fetches into `root`. `source` is the inventory's `wheels:`: a folder or an index."""
+    folder = root / request.platform
     folder.mkdir(parents=True, exist_ok=True)
     is_index = source is not None and "://" in source
     pip = [python, *DOWNLOAD, *(["--find-links", source] if source and not is_index else [])]
     # Local folders come first, so that a machine which has the wheels needs no network.
     general = [["--no-index"], *([["--index-url", str(source)]] if is_index else []), []]
-    vendor = [["--index-url", order["index"]]] if order["index"] and not source else []
+    vendor = [["--index-url", request.index]] if request.index and not source else []
 
-    pins = [pin for layer in order["layers"] for pin in layer]
-    from_vendor = [pin for pin in pins if pin in order["from_index"]]
-    from_anywhere = [pin for pin in pins if pin not in from_vendor]
+    from_vendor = [pin for pin in request.pins if pin in request.from_index]
+    from_anywhere = [pin for pin in request.pins if pin not in from_vendor]
     for group, sources in ((from_vendor, [general[0], *vendor, *general[1:]]), (from_anywhere, general)):
         missing = [pin for pin in group if not _find(folder, pin)]
         if missing:
-            _download([[*pip, "--no-deps", *order["pin_options"], *way, *missing] for way in sources], folder)
-    layers = [[f"{folder.name}/{_require(folder, pin)}" for pin in layer] for layer in order["layers"]]
-    if not order["requirements"]:
+            _download([[*pip, "--no-deps", *request.pin_options, *way, *missing] for way in sources], folder)
+    layers = [[f"{folder.name}/{_require(folder, pin)}" for pin in layer] for layer in request.layers]
+    if not request.requirements:
         return layers
 
-    extra = _fetch_requirements(order, folder, [[*pip, *way] for way in general])
+    extra = _fetch_requirements(request, folder, [[*pip, *way] for way in general])
     ours = {os.path.basename(name) for layer in layers for name in layer}
     added = [f"{extra.name}/{path.name}" for path in sorted(extra.glob("*.whl")) if path.name not in ours]
     replaced = {_project(os.path.basename(name)) for name in added}
@@ -55,9 +54,11 @@ def fetch(order: dict[str, Any], root: Path, python: str, source: str | None) ->
     return [layer for layer in [*layers, added] if layer]
 
 
-def _fetch_requirements(order: dict[str, Any], pinned: Path, pips: list[list[str]]) -> Path:
-    """The user's packages keep all our pins if they can, and else only torch's own."""
-    folder = pinned.with_name("own-" + hashlib.sha256(json.dumps(order).encode()).hexdigest()[:12])
+def _fetch_requirements(request: WheelRequest, pinned: Path, pips: list[list[str]]) -> Path:
+    """Fetches the user's packages, which keep all our pins if they can, and else only torch's own."""
+    folder = pinned.with_name(
+        "own-" + hashlib.sha256(json.dumps(request.to_json()).encode()).hexdigest()[:12]
+    )
     complete = folder / "complete"
     if complete.exists():
         return folder
@@ -67,13 +68,13 @@ def _fetch_requirements(order: dict[str, Any], pinned: Path, pips: list[list[str
         partial.mkdir()
         (partial / complete.name).touch()
         attempts = []
-        for number, layers in enumerate((order["layers"], order["layers"][1:])):
+        for number, layers in enumerate((request.layers, request.layers[1:])):
             constraints = Path(scratch, f"{number}.txt")
             constraints.write_text("\n".join(pin for layer in layers for pin in layer))
-            options = [*order["requirement_options"], "--find-links", str(pinned), "-c", str(constraints)]
-            attempts += [[*pip, *options, *order["requirements"]] for pip in pips]
+            options = [*request.requirement_options, "--find-links", str(pinned), "-c", str(constraints)]
+            attempts += [[*pip, *options, *request.requirements] for pip in pips]
         _download(attempts, partial)
-        for pin in (pin for layer in order["layers"] for pin in layer):
+        for pin in request.pins:
             copy = _find(partial, pin)
             if copy:
                 (partial / copy).unlink()
@@ -126,9 +127,9 @@ def _require(folder: Path, pin: str) -> str:
 # Called over the link.
 
 
-def download(order: dict[str, Any], python: str | None, source: str | None) -> list[list[str]]:
-    disk.require_space(disk.folder("wheels"), order["download_bytes"])
-    return fetch(order, disk.folder("wheels"), python or sys.executable, source)
+def download(request: WheelRequest, python: str | None, source: str | None) -> list[list[str]]:
+    disk.require_space(disk.folder("wheels"), request.download_bytes)
+    return fetch(request, disk.folder("wheels"), python or sys.executable, source)
 
 
 def has_pip(python: str | None) -> bool:

@@ -37,7 +37,7 @@ def execute(
     locks: Sequence[int],
 ) -> Execution:
     """The supervisor inherits `locks`, so they are held until the command's last process is gone."""
-    runtime = runtimes.get(launch.environment["runtime"])
+    runtime = runtimes.get(launch.environment.runtime)
     argv, env = runtime.command(launch)
     order = {"argv": argv, "env": env, "cwd": launch.cwd, "timeout": timeout}
     order.update(runtime=runtime.name, name=launch.name)

@@ -10,6 +10,7 @@ from typing import Any
 from .. import home
 from ..errors import disk_full
 from ..files import remove_tree
+from ..protocol.environment import Installed
 from ..runtimes import Launch
 from .folder import JobFolder
 
@@ -58,7 +59,7 @@ def prepare(
         gpus=gpus,
         hide_gpus=cell["hide_gpus"],
         host_network=bool(facts.get("nodes")),
-        environment=cell["environment"],
+        environment=Installed.parse(cell["environment"]),
     )
 
 

@@ -106,7 +106,8 @@ class Probe(Bridged):
     memory: Memory = Memory()
     gpus: list[Gpu] = []
     runtimes: list[str] = []  # those that work, best first
-    runtime_problems: dict[str, str] = {}
+    runtime_problems: dict[str, str] = {}  # of all the others
+    missing_runtimes: list[str] = []  # those of the others that are not installed
     hpl: str | None = None
     warnings: list[Notice] = []
 

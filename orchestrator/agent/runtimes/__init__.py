@@ -1,29 +1,56 @@
-"""The ways to start a workload on this host, behind one interface."""
+"""The ways to start a workload on a host. Every probe and `orch --help` import this, so keep it light."""
 
 from __future__ import annotations
 
-from ..errors import AgentError
+import threading
+
+from ..errors import AgentError, describe
+from ..protocol.record import Record
 from .apptainer import Apptainer
 from .base import Launch, Runtime
 from .containers import Docker, Podman
 from .native import Native
 
-__all__ = ["CHOICES", "Launch", "Runtime", "get", "survey"]
+__all__ = ["ALL", "CHOICES", "Launch", "Runtime", "Survey", "get", "survey"]
 
-_BEST_FIRST = {runtime.name: runtime for runtime in (Docker(), Podman(), Apptainer(), Native())}
-CHOICES = ("auto", *_BEST_FIRST)  # of `runtime:` and --runtime
+ALL: tuple[Runtime, ...] = (Docker(), Podman(), Apptainer(), Native())  # best first
+CHOICES = ("auto", *(runtime.name for runtime in ALL))  # of `runtime:` and --runtime
+
+
+class Survey(Record):
+    """Which runtimes work on this host."""
+
+    working: list[str]  # best first
+    problems: dict[str, str]  # what is wrong with each of the others
+    missing: list[str]  # those of the others that are not installed
 
 
 def get(name: str) -> Runtime:
-    if name not in _BEST_FIRST:
-        raise AgentError(f"there is no runtime {name!r}. Use one of {', '.join(_BEST_FIRST)}")
-    return _BEST_FIRST[name]
+    for runtime in ALL:
+        if runtime.name == name:
+            return runtime
+    raise AgentError(f"there is no runtime {name!r}. Use one of {', '.join(CHOICES[1:])}")
 
 
-def survey() -> tuple[list[str], dict[str, str]]:
-    """The runtimes that work here, best first, and what is wrong with each of the others."""
-    from concurrent.futures import ThreadPoolExecutor
+def survey() -> Survey:
+    """Asks the installed runtimes, all at once."""
+    missing = [runtime for runtime in ALL if not runtime.is_installed()]
+    found: dict[str, str | None] = {
+        runtime.name: f"not installed. Install {runtime.product}, or put it on PATH with `env:`"
+        for runtime in missing
+    }
 
-    with ThreadPoolExecutor(len(_BEST_FIRST)) as pool:
-        found = dict(zip(_BEST_FIRST, pool.map(lambda runtime: runtime.problem(), _BEST_FIRST.values())))
-    return [name for name in found if not found[name]], {name: why for name, why in found.items() if why}
+    def ask(runtime: Runtime) -> None:
+        try:
+            found[runtime.name] = runtime.problem()
+        except Exception as error:
+            found[runtime.name] = describe(error)
+
+    threads = [threading.Thread(target=ask, args=[runtime]) for runtime in ALL if runtime not in missing]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    problems = {runtime.name: problem for runtime in ALL if (problem := found[runtime.name])}
+    working = [runtime.name for runtime in ALL if runtime.name not in problems]
+    return Survey(working, problems, [runtime.name for runtime in missing])

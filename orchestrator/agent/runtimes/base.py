@@ -3,37 +3,41 @@
 from __future__ import annotations
 
 import os
+import shutil
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Sequence
 
 from ..errors import AgentError
+from ..protocol.environment import Installed
+from ..protocol.probe import Gpu
+from ..protocol.record import Record
+
+if TYPE_CHECKING:
+    from .stores import ImageStore
 
 
-@dataclass
-class Launch:
+class Launch(Record):
     """One process to start."""
 
     name: str  # unique; also the container's name
     argv: Sequence[str]
-    env: dict[str, str] = field(default_factory=dict)  # beyond the host's own
+    env: dict[str, str] = {}  # beyond the host's own
     cwd: str = "/"
     mounts: Sequence[tuple[str, bool]] = ()  # (path, read only); the same path inside
-    gpus: Sequence[dict[str, Any]] = ()  # entries of the probe
+    gpus: Sequence[Gpu] = ()
     hide_gpus: bool = False
     host_network: bool = False
-    environment: dict[str, Any] = field(default_factory=dict)  # as Provisioner.deliver returned it
+    environment: Installed = Installed()
 
     def resolved_argv(self) -> list[str]:
         """The command, with `python` replaced by the environment's interpreter."""
-        python = self.environment.get("python")
-        if python and self.argv[0] == "python":
-            return [python, *self.argv[1:]]
+        if self.environment.python and self.argv[0] == "python":
+            return [self.environment.python, *self.argv[1:]]
         return list(self.argv)
 
     def container_env(self) -> dict[str, str]:
         """A container inherits nothing, so the inventory's `env:` is handed in by name."""
-        names = self.environment.get("host_env", ())
+        names = self.environment.host_env
         return {**{name: os.environ[name] for name in names if name in os.environ}, **self.env}
 
     def checked_mounts(self) -> list[tuple[str, bool]]:
@@ -48,19 +52,41 @@ class Launch:
 
 
 class Runtime(ABC):
-    name: str
+    """A way to start a workload. The controller reads the attributes; the methods run on the host."""
 
-    @abstractmethod
-    def problem(self) -> str | None:
-        """Why this runtime does not work here, and the fix; None if it does."""
+    name: str  # also that of its program
+    product = ""  # what to install where it is missing
+    variables: tuple[str, ...] = ()  # the prefixes of the environment variables that configure it
+    runs_images = True
+    builds_images = False
+    works_under_slurm = False  # what it installs from the login node is visible on the others
 
     @abstractmethod
     def command(self, launch: Launch) -> tuple[list[str], dict[str, str]]:
         """The arguments and the whole environment to hand to Popen."""
 
+    def is_installed(self) -> bool:
+        return bool(shutil.which(self.name))
+
+    def problem(self) -> str | None:
+        """Why it does not work here although it is installed, and the fix; None if it works."""
+        return None
+
+    def watched_files(self) -> list[str]:
+        """When one of these changes, `problem` is asked again."""
+        return list(filter(None, [shutil.which(self.name)]))
+
     def gpu_problem(self, vendor: str) -> str | None:
         """Why it cannot hand this vendor's cards to a workload; None if it can."""
         return None
+
+    def store(self) -> ImageStore:
+        """Its images, if it `runs_images`."""
+        raise AgentError(f"{self.name} has no images")
+
+    def containers(self) -> list[str]:
+        """The names of the containers that were started from this workdir and still exist."""
+        return []
 
     def main_pid(self, name: str) -> int | None:
         """The workload's process on the host, where that is no descendant of the command."""
@@ -70,5 +96,21 @@ class Runtime(ABC):
         return False
 
     def remove(self, name: str) -> None:
-        """Kill and remove whatever outlives the command's own processes."""
+        """Kills and removes whatever outlives the command's own processes."""
         return None
+
+
+def csv_fields(fields: Sequence[str]) -> str:
+    """--mount and --gpus are read as a line of CSV."""
+    return ",".join(
+        '"' + text.replace('"', '""') + '"' if set(text) & set(',"\r\n') else text for text in fields
+    )
+
+
+def mount_options(launch: Launch) -> list[str]:
+    """In the form that Docker, Podman and Apptainer all take."""
+    options = []
+    for path, read_only in launch.checked_mounts():
+        fields = ["type=bind", f"source={path}", f"destination={path}"]
+        options += ["--mount", csv_fields([*fields, "readonly"] if read_only else fields)]
+    return options

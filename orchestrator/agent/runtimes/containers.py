@@ -3,41 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-import csv
-import getpass
-import glob
-import io
 import json
 import os
 import shutil
 from abc import abstractmethod
-from typing import Any, Sequence
+from typing import TYPE_CHECKING
 
 from ..home import workdir
+from ..protocol.record import Json
 from ..tools import ToolFailed, output_of
 from . import devices
-from .base import Launch, Runtime
+from .base import Launch, Runtime, csv_fields, mount_options
+
+if TYPE_CHECKING:
+    from .stores import ImageStore
 
 OWNER_LABEL = "orch.workdir"  # on every container of ours; `orch clean` goes by it
 # The client itself obeys these, so they cannot reach the container through its environment.
 CLIENT_VARIABLES = ("PATH", "HOME", "USER", "TMPDIR")
 
 
-def csv_fields(fields: Sequence[str]) -> str:
-    """--mount and --gpus are read as a line of CSV."""
-    line = io.StringIO()
-    csv.writer(line).writerow(fields)
-    return line.getvalue()[:-2]
-
-
 class ContainerEngine(Runtime):
+    """A runtime with Docker's command line."""
+
+    builds_images = True
+    remove_options: tuple[str, ...] = ("--force", "--volumes")
+
     @abstractmethod
     def storage_folder(self) -> str:
-        """Where it keeps images."""
+        """The folder in which the engine keeps images."""
 
     @abstractmethod
     def user_options(self) -> list[str]:
-        """Make the workload run as the SSH user."""
+        """The options that make a workload run as the SSH user."""
 
     @abstractmethod
     def nvidia_options(self, uuids: list[str]) -> list[str]: ...
@@ -49,11 +47,9 @@ class ContainerEngine(Runtime):
         argv += ["--cap-drop", "ALL", *self.privilege_options(), *self.user_options()]
         argv += ["--security-opt", "label=disable"]  # SELinux would bar the mounted folders and the cards
         argv += ["--shm-size", str(memory // 2)]  # as on a host; the default 64 MB kills data loaders
-        argv += ["--network", "host"] * launch.host_network
-        argv += self._gpu_options(launch)
-        for path, read_only in launch.checked_mounts():
-            fields = ["type=bind", f"source={path}", f"target={path}"]
-            argv += ["--mount", csv_fields(fields + ["readonly"] * read_only)]
+        argv += [*self._gpu_options(launch), *mount_options(launch)]
+        if launch.host_network:
+            argv += ["--network", "host"]
 
         # The image has no account for this user, and torch asks for a name and a home.
         inside = {"HOME": "/tmp", "USER": _user_name(), **launch.container_env()}
@@ -69,8 +65,24 @@ class ContainerEngine(Runtime):
                 env[name] = value
 
         program, *arguments = launch.resolved_argv()
-        image = launch.environment.get("digest") or launch.environment["image"]  # a tag can move mid-run
+        image = launch.environment.digest or str(launch.environment.image)  # a tag can move mid-run
         return [*argv, "--entrypoint", program, image, *arguments], env
+
+    def store(self) -> ImageStore:
+        from .stores import EngineStore
+
+        return EngineStore(self)
+
+    def loads_partial_archives(self) -> bool:
+        """Whether an archive may leave out the layers that the engine has."""
+        return True
+
+    def containers(self) -> list[str]:
+        ours = ["--filter", f"label={OWNER_LABEL}={workdir()}", "--format", "{{.Names}}"]
+        try:
+            return output_of([self.name, "ps", "--all", *ours]).split()
+        except ToolFailed:
+            return []
 
     def privilege_options(self) -> list[str]:
         return ["--security-opt", "no-new-privileges"]
@@ -78,9 +90,9 @@ class ContainerEngine(Runtime):
     def _gpu_options(self, launch: Launch) -> list[str]:
         if not launch.gpus:
             return []
-        if launch.gpus[0]["vendor"] == "nvidia":
-            return self.nvidia_options([devices.required(gpu, "uuid") for gpu in launch.gpus])
-        nodes = [os.path.join("/dev/dri", devices.required(gpu, "render_node")) for gpu in launch.gpus]
+        if launch.gpus[0].vendor == "nvidia":
+            return self.nvidia_options([devices.uuid_of(gpu) for gpu in launch.gpus])
+        nodes = [os.path.join("/dev/dri", devices.render_node_of(gpu)) for gpu in launch.gpus]
         return [word for node in ["/dev/kfd", *nodes] for word in ("--device", node)]
 
     def gpu_problem(self, vendor: str) -> str | None:
@@ -99,7 +111,7 @@ class ContainerEngine(Runtime):
 
     def remove(self, name: str) -> None:
         with contextlib.suppress(ToolFailed):
-            output_of([self.name, "rm", "--force", "--volumes", name])
+            output_of([self.name, "rm", *self.remove_options, name])
 
     def _state(self, name: str, field: str) -> str:
         try:
@@ -112,11 +124,13 @@ class ContainerEngine(Runtime):
 
 class Docker(ContainerEngine):
     name = "docker"
+    product = "Docker Engine"
+    variables = ("DOCKER_",)
 
     def __init__(self) -> None:
-        self._info: dict[str, Any] = {}
+        self._info: Json = {}
 
-    def info(self) -> dict[str, Any]:
+    def info(self) -> Json:
         if not self._info:
             try:
                 answer = dict(json.loads(output_of(["docker", "info", "--format", "{{json .}}"], timeout=15)))
@@ -128,8 +142,6 @@ class Docker(ContainerEngine):
         return self._info
 
     def problem(self) -> str | None:
-        if not shutil.which("docker"):
-            return "not installed. Install Docker Engine, or put it on PATH with `env:`"
         self._info = {}
         try:
             info = self.info()
@@ -155,6 +167,13 @@ class Docker(ContainerEngine):
             return super().gpu_problem(vendor)
         return "the NVIDIA Container Toolkit is missing. Install nvidia-container-toolkit and restart Docker"
 
+    def watched_files(self) -> list[str]:
+        socket = os.environ.get("DOCKER_HOST", "/var/run/docker.sock").replace("unix://", "")
+        return [socket, *super().watched_files()]
+
+    def loads_partial_archives(self) -> bool:
+        return "containerd" not in str(self.info().get("DriverStatus"))
+
     def storage_folder(self) -> str:
         return str(self.info().get("DockerRootDir") or "/var/lib/docker")
 
@@ -166,10 +185,8 @@ class Docker(ContainerEngine):
         security = self.info().get("SecurityOptions") or []
         if "name=rootless" in security:
             return ["--user", "0:0"]  # which is the SSH user outside
-        options = ["--user", f"{os.getuid()}:{os.getgid()}"] + ["--userns", "host"] * (
-            "name=userns" in security
-        )
-        return options + _group_options()
+        namespace = ["--userns", "host"] if "name=userns" in security else []
+        return ["--user", f"{os.getuid()}:{os.getgid()}", *namespace, *_group_options()]
 
     def nvidia_options(self, uuids: list[str]) -> list[str]:
         return ["--gpus", csv_fields(["device=" + ",".join(uuids)])]
@@ -177,22 +194,25 @@ class Docker(ContainerEngine):
 
 class Podman(ContainerEngine):
     name = "podman"
+    product = "Podman 4.1 or newer"
+    variables = ("CONTAINER",)
+    remove_options = ("--force", "--time", "0", "--volumes")
     CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
 
     def problem(self) -> str | None:
-        if not shutil.which("podman"):
-            return "not installed. Install Podman 4.1 or newer, or put it on PATH with `env:`"
         try:
-            remote = output_of(["podman", "info", "--format", "{{.Host.ServiceIsRemote}}"], timeout=15)
+            remote = self._info("Host.ServiceIsRemote", timeout=15)
         except ToolFailed as error:
             return f"not working ({error}). Try `podman info` on the host"
-        if remote.strip() == "true":
+        if remote == "true":
             return "it runs containers on another machine or in a VM. Unset CONTAINER_HOST, or use native"
         return None
 
     def gpu_problem(self, vendor: str) -> str | None:
         if vendor != "nvidia":
             return super().gpu_problem(vendor)
+        import glob
+
         for path in (path for folder in self.CDI_FOLDERS for path in glob.glob(folder + "/*")):
             with contextlib.suppress(OSError), open(path, errors="replace") as spec:
                 if "nvidia.com/gpu" in spec.read():
@@ -200,7 +220,7 @@ class Podman(ContainerEngine):
         return "no CDI file names the cards. Run: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
 
     def storage_folder(self) -> str:
-        return output_of(["podman", "info", "--format", "{{.Store.GraphRoot}}"]).strip()
+        return self._info("Store.GraphRoot")
 
     def user_options(self) -> list[str]:
         # Rootless, the container's root is the SSH user; --userns=keep-id would copy the whole image.
@@ -209,9 +229,10 @@ class Podman(ContainerEngine):
     def nvidia_options(self, uuids: list[str]) -> list[str]:
         return [word for uuid in uuids for word in ("--device", f"nvidia.com/gpu={uuid}")]
 
-    def remove(self, name: str) -> None:
-        with contextlib.suppress(ToolFailed):
-            output_of(["podman", "rm", "--force", "--time", "0", "--volumes", name])
+    def _info(self, field: str, timeout: float = 30) -> str:
+        # Four fifths of its time go into asking dpkg which packages own its helpers, which may stay unknown.
+        env = {**os.environ, "DPKG_ADMINDIR": "/nonexistent"}
+        return output_of(["podman", "info", "--format", "{{." + field + "}}"], timeout, env).strip()
 
 
 def _group_options() -> list[str]:
@@ -220,6 +241,8 @@ def _group_options() -> list[str]:
 
 
 def _user_name() -> str:
+    import getpass  # slow to import
+
     try:
         return getpass.getuser()
     except (KeyError, OSError):

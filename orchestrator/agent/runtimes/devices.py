@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
-from typing import Any
 
 from ..errors import AgentError
+from ..protocol.probe import Gpu
 from .base import Launch
 
 VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
@@ -16,31 +15,41 @@ def visible_devices(launch: Launch, *, sees_all_cards: bool) -> dict[str, str]:
     """`sees_all_cards` is false in a container that is given only the chosen cards' device files."""
     if not launch.gpus:
         return dict.fromkeys(VARIABLES[:3], "") if launch.hide_gpus else {}
-    if launch.gpus[0]["vendor"] == "nvidia":
+    if launch.gpus[0].vendor == "nvidia":
         # CUDA numbers cards differently from nvidia-smi, so only a UUID is safe.
-        return {"CUDA_VISIBLE_DEVICES": ",".join(required(gpu, "uuid") for gpu in launch.gpus)}
+        return {"CUDA_VISIBLE_DEVICES": ",".join(uuid_of(gpu) for gpu in launch.gpus)}
     in_order = ",".join(str(number) for number in range(len(launch.gpus)))
     chosen = ",".join(_rocm_name(gpu) for gpu in launch.gpus) if sees_all_cards else in_order
     # HIP counts within what ROCR left visible.
     return {"ROCR_VISIBLE_DEVICES": chosen, "HIP_VISIBLE_DEVICES": in_order}
 
 
-def required(gpu: dict[str, Any], field: str) -> str:
-    if not gpu.get(field):
+def uuid_of(gpu: Gpu) -> str:
+    return _required(gpu, "uuid", gpu.uuid)
+
+
+def render_node_of(gpu: Gpu) -> str:
+    return os.path.basename(_required(gpu, "render_node", gpu.render_node))
+
+
+def _required(gpu: Gpu, field: str, value: str | None) -> str:
+    if not value:
         raise AgentError(
-            f"the driver gives no {field} for {gpu.get('name') or 'this card'}, so it cannot be selected. "
+            f"the driver gives no {field} for {gpu.name or 'this card'}, so it cannot be selected. "
             "Check the driver with nvidia-smi or amd-smi"
         )
-    return str(gpu[field])
+    return value
 
 
-def _rocm_name(gpu: dict[str, Any]) -> str:
+def _rocm_name(gpu: Gpu) -> str:
     """ROCm counts the cards that this user may open, in the order of the kernel's KFD nodes."""
+    from pathlib import Path  # slow to import
+
     root = Path(os.environ.get("ORCH_SYSROOT") or "/")
     nodes = list(root.glob("sys/class/kfd/kfd/topology/nodes/*/properties"))
     if not nodes:  # no ROCm to number the cards, but a Vulkan or OpenCL workload can still use one
-        return str(gpu["vendor_index"])
-    wanted = os.path.basename(required(gpu, "render_node"))
+        return str(gpu.vendor_index)
+    wanted = render_node_of(gpu)
     cards = []
     for path in sorted(nodes, key=lambda path: int(path.parent.name)):
         try:
@@ -53,7 +62,7 @@ def _rocm_name(gpu: dict[str, Any]) -> str:
             cards.append(node)
     if wanted not in cards:
         raise AgentError(
-            f"ROCm does not list {gpu.get('name') or wanted}: it is not in /sys/class/kfd. "
+            f"ROCm does not list {gpu.name or wanted}: it is not in /sys/class/kfd. "
             "Load the amdgpu driver with compute support"
         )
     return str(cards.index(wanted))

@@ -10,9 +10,11 @@ from .base import Launch, Runtime
 
 class Native(Runtime):
     name = "native"
+    runs_images = False
+    works_under_slurm = True
 
-    def problem(self) -> str | None:
-        return None
+    def is_installed(self) -> bool:
+        return True
 
     def command(self, launch: Launch) -> tuple[list[str], dict[str, str]]:
         env = dict(os.environ)
@@ -20,7 +22,7 @@ class Native(Runtime):
         if visible:
             env = {name: value for name, value in env.items() if name not in devices.VARIABLES}
         env.update(launch.env, **visible)
-        python = launch.environment.get("python")
+        python = launch.environment.python
         if python and os.path.dirname(python):
             env["PATH"] = os.path.dirname(python) + os.pathsep + env.get("PATH", os.defpath)
         return launch.resolved_argv(), env

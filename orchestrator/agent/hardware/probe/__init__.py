@@ -13,7 +13,7 @@ from . import cpu, engines, gpus, memory, system
 
 def collect(reuse_runtimes: bool = False) -> Probe:
     cards, warnings = gpus.describe()
-    working, problems = engines.survey(reuse_runtimes)
+    survey = engines.survey(reuse_runtimes)
     processor, ram = cpu.describe(), memory.describe()
     if sys.platform == "darwin":
         from . import mac
@@ -26,8 +26,9 @@ def collect(reuse_runtimes: bool = False) -> Probe:
         cpu=processor,
         memory=ram,
         gpus=cards,
-        runtimes=working,
-        runtime_problems=problems,
+        runtimes=survey.working,
+        runtime_problems=survey.problems,
+        missing_runtimes=survey.missing,
         hpl=shutil.which("xhpl") or shutil.which("hpcc"),
         warnings=warnings,
     )

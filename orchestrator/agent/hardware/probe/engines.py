@@ -1,4 +1,4 @@
-"""Which runtimes work. Asking them costs more than all the rest of a probe, so the answer is kept a while."""
+"""Which runtimes work. Asking them costs more than all the rest of a probe, so the answer is cached."""
 
 from __future__ import annotations
 
@@ -6,39 +6,35 @@ import contextlib
 import hashlib
 import json
 import os
-import shutil
 import time
 
-from ... import home, lock
+from ... import home, lock, runtimes
 from ...files import write_atomically
 
 KEPT_SECONDS = 600
-_STEERING = ("PATH", "HOME", "DOCKER", "CONTAINER", "APPTAINER", "XDG_RUNTIME", "XDG_CONFIG", "XDG_DATA")
+_VARIABLES = ("PATH", "HOME", "XDG_RUNTIME", "XDG_CONFIG", "XDG_DATA")
 
 
-def survey(reuse: bool) -> tuple[list[str], dict[str, str]]:
+def survey(reuse: bool) -> runtimes.Survey:
     path = os.path.join(home.BUNDLE, f"runtimes-{os.uname().nodename}.json")  # hosts may share a workdir
-    circumstances = _circumstances()
+    key = _cache_key()
     with contextlib.suppress(OSError, ValueError), open(path) as file:
-        at, then, working, problems = json.load(file)
-        if reuse and then == circumstances and 0 <= time.time() - at < KEPT_SECONDS:
-            return working, problems
-
-    from ... import runtimes
-
-    working, problems = runtimes.survey()
+        at, its_key, cached = json.load(file)
+        if reuse and its_key == key and 0 <= time.time() - at < KEPT_SECONDS:
+            return runtimes.Survey.parse(cached)
+    found = runtimes.survey()
     if reuse or os.path.exists(path):
         with contextlib.suppress(OSError):
-            write_atomically(path, json.dumps([time.time(), circumstances, working, problems]).encode())
-    return working, problems
+            write_atomically(path, json.dumps([time.time(), key, found.to_json()]).encode())
+    return found
 
 
-def _circumstances() -> str:
-    """Changes when a runtime is installed, Docker starts or stops, or the user joins a group."""
-    socket = os.environ.get("DOCKER_HOST", "/var/run/docker.sock").replace("unix://", "")
+def _cache_key() -> str:
+    """Changes when a runtime is installed, its daemon starts or stops, or the user joins a group."""
+    prefixes = sum((runtime.variables for runtime in runtimes.ALL), _VARIABLES)
     facts: list[object] = [lock.boot_id(), os.getgroups()]
-    facts += sorted(item for item in os.environ.items() if item[0].startswith(_STEERING))
-    for path in filter(None, [socket, *map(shutil.which, ("docker", "podman", "apptainer"))]):
+    facts += sorted(item for item in os.environ.items() if item[0].startswith(prefixes))
+    for path in (path for runtime in runtimes.ALL for path in runtime.watched_files()):
         with contextlib.suppress(OSError):
             facts += [path, os.stat(path).st_ctime_ns]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()

@@ -1,0 +1,50 @@
+"""`orch image` prepares what a run would use."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from orchestrator.agent.protocol.notice import Notice
+from orchestrator.agent.protocol.probe import Gpu, Probe, System
+from orchestrator.environments.prefetch import Prefetch
+from orchestrator.inventory import Host, catalog
+
+GEFORCE = Gpu(0, "nvidia", "RTX 3090")
+RYZEN = Gpu(0, "amd", "Radeon Graphics", gfx_target="gfx1036")
+
+
+def listed(workload, **facts):
+    """The names of the cards for which `orch image list` looks for an environment, and its errors."""
+    probe = Probe(system=System(arch="x86_64"), runtimes=["native"], **facts)
+
+    class Cards(str):
+        summary = property(str)
+
+    def describe(agent, host, seen, workload, gpus, runtime):
+        return Cards(gpus[0].name if gpus else "cpu")
+
+    provisioner, agent = SimpleNamespace(describe=describe), SimpleNamespace(probe=lambda **options: probe)
+    prefetch = Prefetch(provisioner, agent, Host(name="box"), [catalog()[workload]], None, print)
+    return [str(line) for line in prefetch.describe()]
+
+
+@pytest.mark.parametrize(
+    ("workload", "gpus", "expected"),
+    [
+        ("linpack", [RYZEN], ["cpu"]),
+        ("bert", [RYZEN], ["cpu"]),
+        ("linpack", [GEFORCE, RYZEN.replace(index=1)], ["cpu", "RTX 3090"]),
+        ("bert", [GEFORCE, RYZEN.replace(index=1)], ["RTX 3090"]),
+    ],
+)
+def test_the_graphics_inside_a_ryzen_get_no_environment(workload, gpus, expected):
+    assert listed(workload, gpus=gpus) == expected
+
+
+def test_a_broken_driver_is_named_and_the_cpu_does_not_stand_in():
+    assert listed("bert", warnings=[Notice("gpu-fault", "nvidia-smi hung")]) == ["nvidia-smi hung"]
+
+
+def test_a_misspelt_workload_gets_a_suggestion(orch):
+    orch.inventory("hosts: {box: {local: true}}")
+    assert "Did you mean 'linpack'?" in orch("image", "list", "--workloads", "linpak", expect=2).stderr

@@ -1,0 +1,2 @@
+from ..rig.docker import _host_daemon, controller_docker, host_docker, podman  # noqa: F401
+from ..rig.provisioning import site  # noqa: F401
