@@ -47,7 +47,7 @@ class Cells:
         return self._cells[cell_id]
 
     def ran_with_other_cards(self, cell: Cell) -> bool:
-        """Whether other cards of its host did the same work at the same time, as under `--device together`."""
+        """Whether other cards of its host did the same work at once, as under `--device together`."""
         others = [
             c for c in self._store.cells(cell.run, [cell.host]) if c.id != cell.id and c.case == cell.case
         ]
