@@ -19,7 +19,7 @@ def measure(trial: Trial, mib: int = 64) -> Result:
     with Ranks(trial, device) as ranks:
 
         def timed(array: torch.Tensor, seconds: float) -> tuple[list[events.Lap], float]:
-            """With the slowest rank's seconds for one sum."""
+            """The timed laps, and the slowest rank's seconds for one sum."""
             for duration in (min(1, seconds / 5), seconds):  # the first warms up
                 ranks.gather(0)
                 laps = timing.repeat(

@@ -22,7 +22,7 @@ def measure(trial: Trial, n: int | str = "auto") -> Result:
 
 
 def _size(trial: Trial) -> int:
-    """Large enough to keep every core busy."""
+    """A matrix size that keeps every core busy."""
     full = 8192 if trial.on_gpu or trial.threads > 16 else 4096
     return full // 4 if trial.quick else full
 

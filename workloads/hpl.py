@@ -107,13 +107,13 @@ def measure(trial: Trial, n: int | str) -> Result:
 
 
 def grid(ranks: int) -> tuple[int, int]:
-    """As near to a square as can be. HPL does better with more columns than rows."""
+    """The process grid, as near to a square as can be. HPL does better with more columns than rows."""
     rows = max(rows for rows in range(1, math.isqrt(ranks) + 1) if ranks % rows == 0)
     return rows, ranks // rows
 
 
 def block_size(n: int, ranks: int) -> int:
-    """Smaller where a column of the grid would get fewer than four blocks."""
+    """HPL's block size, reduced where a column of the grid would get fewer than four blocks."""
     return max(8, min(BLOCK, n // (4 * grid(ranks)[1]) // 8 * 8))
 
 

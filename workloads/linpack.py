@@ -53,7 +53,7 @@ def _on_cpu(trial: Trial, n: int | None) -> Result:
 
 
 def _plan_for_cpu(trial: Trial, n: int | None, choices: list[Solver]) -> None:
-    """No one BLAS wins everywhere, and the wrong one can halve a score: race them, then choose N."""
+    """Choose the solver by a race, since the wrong BLAS can halve a score, and then choose N."""
     free = memory.free_bytes(trial)
     free = max(free - OWN_BYTES, free // 10)
     _refuse_beyond_memory(n, free)

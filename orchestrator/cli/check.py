@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import BadInput
+from ..errors import BadInput, Exit
 from ..text import clean
 from .context import Workspace, err, out, print_json
 
@@ -62,4 +62,4 @@ def check(
         f"Findings: {len(found) or 'none'}. Hosts checked: {len(checked)}."
         + (f" Never measured: {unmeasured}." if unmeasured else "")
     )
-    raise typer.Exit(1 if found else 0)
+    raise typer.Exit(Exit.FAILED if found else Exit.OK)

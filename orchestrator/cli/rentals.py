@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import BadInput, OrchError
+from ..errors import BadInput, Exit, OrchError
 from ..rentals import ledger
 from ..rentals.ledger import LedgerEntry
 from ..text import dollars
@@ -50,7 +50,7 @@ def rentals(ctx: typer.Context) -> None:
         out.print("No rented box is alive.")
     if any(status.entry.left_behind for status in statuses):
         err.print("End the billing with `orch rentals destroy ID`, or `orch rentals destroy --all`.")
-        raise typer.Exit(1)
+        raise typer.Exit(Exit.FAILED)
 
 
 @app.command()
@@ -96,7 +96,7 @@ def offers(
             ["offer", "an hour", "traffic", "GPU", "CPU", "RAM", "reliability", "machine", "place"], rows
         )
     if lacking:
-        raise typer.Exit(3)
+        raise typer.Exit(Exit.INCOMPLETE)
 
 
 @app.command()
@@ -134,7 +134,7 @@ def destroy(
         else:
             out.print(f"{entry.title} is gone. It cost about {dollars(entry.cost_usd)}.")
     if leaked:
-        raise typer.Exit(1)
+        raise typer.Exit(Exit.FAILED)
 
 
 @app.command()
@@ -168,7 +168,7 @@ def _confirm(verb: str, entries: list[LedgerEntry], yes: bool) -> None:
     if not sys.stdin.isatty():
         raise BadInput(f"nothing was done to {names}: there is no terminal to ask on. Add --yes")
     if not typer.confirm(f"{verb} {names}?", err=True):
-        raise typer.Exit(1)
+        raise typer.Exit(Exit.FAILED)
 
 
 def _print_table(columns: list[str], rows: list[list[str | None]]) -> None:

@@ -1,4 +1,4 @@
-"""How a run ended: the closing table, each failure with its way out, and the exit."""
+"""How a run ended: the closing table, and each failure with the commands for its log and a retry."""
 
 import shlex
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ def _is_throttled(result: Result) -> bool:
 
 
 def _explain_warnings(results: Sequence[Result]) -> None:
-    """One example of each kind per host; the report has them all."""
+    """Print one warning of each kind per host; the report has them all."""
     examples: dict[tuple[str, str], str] = {}
     for result in (result for result in results if result.value is not None):
         if _is_throttled(result):

@@ -91,7 +91,7 @@ def _read_workloads(entries: Block, folder: Path, mistakes: Mistakes) -> dict[st
 
 
 def _check_expectations(blocks: list[Any], workloads: dict[str, Workload], mistakes: Mistakes) -> None:
-    """A misspelt workload would never be checked. One like no known name may be of imported results."""
+    """Refuse a misspelt workload under `at_least`. A name like no other may be of imported results."""
     for block in blocks:
         for key in ("expect", "at_least"):
             block = block.get(key) if isinstance(block, dict) else None

@@ -131,14 +131,14 @@ class Email(Model):
 
 
 class Alerts(Model):
-    """${NAME} is left as typed, so that secrets are read only when an alert is sent."""
+    """Where alerts go. ${NAME} is left as typed, so that secrets are read only when one is sent."""
 
     webhook: Word | None = Field(default=None, repr=False)
     email: Email | None = None
 
 
 class Retention(Model):
-    """None keeps for ever."""
+    """How long samples and logs are kept; None is for ever."""
 
     samples_days: Count | None = None
     logs_days: Count | None = None

@@ -42,7 +42,7 @@ class Plan(BaseModel):
 
     @classmethod
     def from_stored(cls, text: str) -> Self:
-        """What a built-in workload needs is not stored: it goes with the code, which is this release's."""
+        """A stored plan. `mpi_program` comes from the catalog, as it belongs to the code that will run."""
         plan = cls.model_validate_json(text)
         for name, workload in plan.workloads.items():
             if workload.builtin and name in catalog():
@@ -56,7 +56,7 @@ class Plan(BaseModel):
         return [self.hosts[name] for name in self.groups.get(target, [target])]
 
     def without_secrets(self) -> str:
-        """For the store: `env:` keeps its names only, and `wheels:` may have a password in its URL."""
+        """The plan as it is stored: without the values of `env:`, or `wheels:`, which may hold a password."""
         hosts = {
             name: host.model_copy(
                 update={"env": dict.fromkeys(host.env, ""), "wheels": host.wheels and "withheld"}
@@ -197,7 +197,7 @@ def _assemble(
 
 
 def _command_workload(request: Request, settings: list[params.Setting]) -> Workload:
-    """A single word is a line for the shell, as it is for ssh."""
+    """The workload for `-- COMMAND`. A single word is a line for the shell, as it is for ssh."""
     one_line = len(request.command) == 1 and not Path(request.command[0]).is_file()
     text = request.command[0] if one_line else shlex.join(request.command)
     if not text.strip():

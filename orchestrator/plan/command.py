@@ -11,7 +11,7 @@ _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[~#!\n\\]|^\s*(\w+=|(\.|cd|exec|exit|e
 
 
 def compile_command(command: str, params: Params) -> tuple[list[str], dict[str, str]]:
-    """The arguments to start, and the variables that they need."""
+    """A command's argv, and the environment variables that hold its parameters."""
     variables = {f"ORCH_PARAM_{name}": format_value(value) for name, value in params.items()}
     words = plain_words(command)
     if words is None:
@@ -28,7 +28,7 @@ def compile_command(command: str, params: Params) -> tuple[list[str], dict[str, 
 
 
 def plain_words(command: str) -> list[str] | None:
-    """Its words, if it needs no shell."""
+    """A command's words, or None if it needs a shell."""
     unquoted = re.sub(r"""'[^']*'|"[^"$`\\]*\"""", "''", command.strip())
     try:
         return None if _SHELL_SYNTAX.search(unquoted) else shlex.split(command) or None

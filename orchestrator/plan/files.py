@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
+from ..agent.files import whole_or_nothing
 from ..errors import BadInput
 from ..inventory import Workload
 
@@ -17,7 +18,7 @@ _NEVER_SENT = {".git", ".orch", "__pycache__"}
 
 
 def version_of(workload: Workload, snapshots: Path | None) -> str:
-    """A hash of the definition and files. The files are kept under that name in `snapshots`."""
+    """A built-in workload's version, else a hash of the definition and files, which go to `snapshots`."""
     if workload.version:
         return workload.version
     digest = hashlib.sha256(json.dumps(workload.model_dump(include=_DEFINITION), sort_keys=True).encode())
@@ -37,16 +38,15 @@ def version_of(workload: Workload, snapshots: Path | None) -> str:
             if snapshots and workload.files:
                 snapshots.mkdir(parents=True, exist_ok=True)
                 snapshot.seek(0)
-                with tempfile.NamedTemporaryFile(dir=snapshots, delete=False) as copy:
+                with whole_or_nothing(snapshots / version) as partial, open(partial, "wb") as copy:
                     shutil.copyfileobj(snapshot, copy)
-                os.replace(copy.name, snapshots / version)
     except OSError as error:
         raise BadInput(f"Cannot pack the files of {workload.name}: {error}. Check its files.") from None
     return version
 
 
 def members(workload: Workload) -> Iterator[tuple[str, Path]]:
-    """A file keeps its relative path; one from outside the workload's folder keeps only its name."""
+    """Each file with its path on the host, which for one outside the workload's folder is its name."""
     for entry in workload.files:
         given = workload.folder / os.path.expanduser(entry)
         found = [given] if given.exists() or os.path.isabs(entry) else sorted(workload.folder.glob(entry))
@@ -60,7 +60,7 @@ def members(workload: Workload) -> Iterator[tuple[str, Path]]:
 
 
 def _files_under(path: Path, parents: list[Path]) -> Iterator[Path]:
-    """Links are followed, but not in circles."""
+    """The files at or below a path. Links are followed, unless they lead back to a parent."""
     if path.is_file():
         yield path
     elif path.is_dir() and path.resolve() not in parents:

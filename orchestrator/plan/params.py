@@ -34,7 +34,7 @@ def parse_setting(text: str) -> Setting:
 
 
 def check_settings(settings: Sequence[Setting], workloads: Sequence[Workload]) -> None:
-    """Each must apply to at least one of the chosen workloads."""
+    """Refuse a setting that applies to none of the chosen workloads."""
     for setting in settings:
         meant = [workload for workload in workloads if setting.applies_to(workload)]
         if not meant:
@@ -47,7 +47,7 @@ def check_settings(settings: Sequence[Setting], workloads: Sequence[Workload]) -
 
 
 def combinations(workload: Workload, settings: Sequence[Setting], quick: bool) -> list[Params]:
-    """A later setting of a parameter replaces an earlier one."""
+    """Every set of parameters to run. A later setting of a parameter replaces an earlier one."""
     axes = dict(workload.params)
     if quick:
         axes.update({name: [value] for name, value in workload.quick.items()})

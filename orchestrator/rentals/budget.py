@@ -7,7 +7,7 @@ than the cap, so it holds even if the controller dies and each box is left to it
 import threading
 import time
 
-from ..errors import OrchError
+from ..errors import Exit, OrchError
 from ..text import dollars
 from .ledger import LedgerEntry
 from .provider import Offer
@@ -20,7 +20,7 @@ PRICE_SLACK = 1.05  # a box may turn out this much dearer than its offer
 class CapReached(OrchError):
     """What is left of --max-cost pays for no more."""
 
-    exit_code = 3
+    exit_code = Exit.INCOMPLETE
 
 
 class Budget:

@@ -16,7 +16,7 @@ from .start import stored_plan
 def plan_retry(
     inventory: Inventory, store: Store, name: str, given: Request, snapshots: Path | None
 ) -> Plan | None:
-    """What has no good result in that run, nor in any since. None if there is nothing."""
+    """A plan for the cells with no good result in that run or any later one; None if there are none."""
     run = store.find_run(name)
     earlier = stored_plan(store, run)
     tags = {target: earlier.members_of(target)[0].tags for target in earlier.targets}

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .. import health
 from ..errors import OrchError
 from ..health.check import Finding
+from ..inventory import Inventory
 from ..records import Cell, Run, Status
 from ..store import Store, history
 from . import alerts
-
-if TYPE_CHECKING:
-    from ..inventory import Inventory
 
 _NOT_MEASURED = (Status.BUSY, Status.CANCELLED, Status.PENDING)
 
@@ -24,7 +22,7 @@ class Checked(NamedTuple):
 
 def check(
     store: Store,
-    inventory: "Inventory | None",
+    inventory: Inventory | None,
     run: Run,
     channels: Iterable[str],
     measure_again: Callable[[list[Cell]], Run],
@@ -52,7 +50,7 @@ def check(
 
 
 def _suspects(findings: list[Finding], cells: dict[int, Cell]) -> list[Cell]:
-    """Never a rented host: that would pay twice, and for another machine."""
+    """The cells to measure again. Never those of a rented host: that would pay for another machine."""
     named = {finding.cell for finding in findings}
     lost = {finding.host for finding in findings if finding.kind == "unreachable"}
     return [

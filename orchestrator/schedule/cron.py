@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 from ..agent import tools
 from ..errors import BadInput, OrchError
@@ -52,6 +53,9 @@ class Cron(Scheduler):
         lines = _read() if self.available() else []
         marks = (_MARK.search(line) for line in lines if not line.lstrip().startswith("#"))
         return [mark[1] for mark in marks if mark]
+
+    def where_logged(self, name: str, log: Path) -> str:
+        return str(log)
 
     def warnings(self) -> list[str]:
         processes = tools.run(["ps", "-A", "-o", "comm="])

@@ -4,10 +4,9 @@ import hashlib
 import os
 import re
 import sys
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from ..errors import BadInput
 
@@ -43,33 +42,26 @@ class ScheduledPass:
         )
 
 
-class Scheduler(ABC):
+class Scheduler(Protocol):
     name: str
 
-    @abstractmethod
     def available(self) -> bool: ...
 
-    @abstractmethod
     def render(self, scheduled: ScheduledPass) -> str:
         """The text that `install` writes."""
 
-    @abstractmethod
     def install(self, scheduled: ScheduledPass) -> None: ...
 
-    @abstractmethod
     def remove(self, name: str) -> None: ...
 
-    @abstractmethod
     def installed(self) -> list[str]:
         """The names of the passes that it has, of any inventory."""
 
-    @abstractmethod
     def warnings(self) -> list[str]:
         """Whatever would keep it from starting a pass."""
 
     def where_logged(self, name: str, log: Path) -> str:
         """The file, or the command, that shows a pass's output."""
-        return str(log)
 
 
 def slug(suite: str) -> str:

@@ -295,7 +295,7 @@ def test_help_and_workloads_need_no_heavy_import(orch):
     shown = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"pandas", "fabric", "torch", "paramiko", "scipy"}
+    assert not imported & {"pandas", "fabric", "torch", "paramiko", "scipy", "pydantic"}
     assert "precision=fp32" in orch("workloads").stdout
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from ..rig import harness, wait
 from ..rig.cli import Orch
-from ..rig.hardware import Tree
+from ..rig.hardware import Nvidia, Tree
 from ..rig.sshd import free_port
 
 ALLREDUCE = ("run", "--quick", "--trials", 1, "--workloads", "allreduce", "--set", "mib=1")
@@ -163,3 +163,13 @@ def test_two_nodes_end_with_the_weights_of_one_process_with_their_batch(tmp_path
     assert {harness.ok(each.finish())["effective_batch"] for each in started} == {32}
     alone, first, second = (torch.load(tmp_path / f"weights-{name}") for name in ("alone", 0, 1))
     assert torch.equal(first, second) and torch.allclose(first, alone, atol=1e-6)
+
+
+def test_a_member_with_a_broken_driver_fails_the_gpu_cell(orch, sshd):
+    sound, broken = Nvidia(orch.dir / "sound"), Nvidia(orch.dir / "broken")
+    broken.behave(error="Failed to initialize NVML: Driver/library version mismatch")
+    inventory(orch, sshd, "{pair: 'a,b'}", a=sound.env, b=broken.env)
+    orch(*ALLREDUCE, "--hosts", "pair", "--runtime", "native", expect=1)
+    (cell,) = orch.cells()
+    assert (cell["device"], cell["status"]) == ("gpu0", "failed")
+    assert cell["reason"].startswith("on b: ") and "mismatch" in cell["reason"]

@@ -2,12 +2,14 @@ import dataclasses
 import importlib
 import inspect
 import math
+import re
 
 import pytest
 import torch
 
 from orchestrator.inventory import catalog
 
+from ..release.frozen import FIXTURES
 from ..rig import harness
 
 TRAININGS = ["bert", "gru-tagger", "lstm", "tabular", "transformer", "skipgram"]
@@ -187,3 +189,12 @@ def test_stream_stays_out_of_the_caches(tmp_path):
     assert details["array_bytes"] >= 4 * (details["cache_bytes"] or 0)
     passes = event["events"][1]["items"] * 1e9 / (3 * details["array_bytes"])
     assert math.isclose(passes, round(passes))
+
+
+def test_the_catalog_lists_parameters_in_the_order_of_the_release():
+    """The order shows in titles, in the rows of a sweep and in exports."""
+    listing = (FIXTURES / "workloads.txt").read_text()
+    for name, workload in catalog().items():
+        block = re.search(rf"^{name}  .*\n((?: .*\n)*)", listing, re.M)
+        released = re.findall(r"(\w+)=", block[1]) if block else []
+        assert [param for param in workload.params if param in released] == released

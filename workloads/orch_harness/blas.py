@@ -35,7 +35,7 @@ class Blas:
         return ctypes.c_int64 if self.is_64_bit else ctypes.c_int32
 
     def call(self, routine: str, *arguments: Any) -> None:
-        """Fortran takes everything by address; an array stands for its first element."""
+        """Call a routine. Fortran takes everything by address; an array stands for its first element."""
         real = ctypes.c_float if routine.startswith("s") else ctypes.c_double
         passed: list[Any] = []
         for argument in arguments:
@@ -59,13 +59,13 @@ class Blas:
             self.set_threads(self.threads)
 
     def multiply(self, a: numpy.ndarray, b: numpy.ndarray, out: numpy.ndarray) -> None:
-        """Square, column-major matrices."""
+        """out = a b, for square, column-major matrices."""
         n = len(a)
         self.call("sgemm" if a.itemsize == 4 else "dgemm", "N", "N", n, n, n, 1.0, a, n, b, n, 0.0, out, n)
 
 
 def candidates(trial: Trial) -> list[Blas]:
-    """Those that obey the trial's `isa`; in a later trial, only the one that the first chose."""
+    """The libraries that obey the trial's `isa`; in a later trial, only the one that the first chose."""
     loaders = {"numpy": _of_numpy, "scipy": _of_scipy, "torch": _of_torch}
     chosen = trial.carry.get("blas")
     by_maker: dict[str, Blas] = {}  # the wheels of numpy and scipy each hold the same OpenBLAS

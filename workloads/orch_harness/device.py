@@ -110,7 +110,7 @@ def _find(card: dict[str, Any], seen: list[Any], position: int) -> int:
 
 
 def _check_gpu_precision(precision: str) -> None:
-    """torch would emulate these, or quietly use fp32, and the score would carry the wrong name."""
+    """Skip a precision that the card lacks: torch would emulate it, or quietly use fp32."""
     card = torch.cuda.get_device_properties(torch.cuda.current_device())
     if torch.version.hip:
         target = card.gcnArchName.split(":")[0]

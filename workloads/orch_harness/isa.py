@@ -43,7 +43,7 @@ _INHERITED = (
 
 
 def host_flags(trial: Trial) -> set[str]:
-    """The running kernel's word comes first: a probe may describe another root than ours."""
+    """The CPU's feature flags, from /proc if it has them: a probe may describe another root."""
     cpuinfo = Path("/proc/cpuinfo")
     found = re.search(r"^(?:flags|Features)\s*:(.*)", cpuinfo.read_text(), re.M) if cpuinfo.exists() else None
     return set(found.group(1).split() if found else trial.cpu.get("isa") or [])
@@ -67,7 +67,7 @@ def check(trial: Trial) -> None:
 
 
 def apply(trial: Trial) -> None:
-    """Must run before any numerical library loads. It changes this process only."""
+    """Cap this process's vector instructions. Must run before any numerical library loads."""
     cap = _CAPS.get(trial.axis("isa"), {})
     inherited = {name: os.environ.pop(name) for name in _INHERITED if name in os.environ}
     ignored = {name: value for name, value in inherited.items() if cap.get(name) != value}

@@ -24,7 +24,7 @@ def find(trial: Trial, device: Device, build: Callable[[int], Training]) -> tupl
     peaks: dict[int, int] = {}
 
     def step_seconds(batch: int) -> float | None:
-        """None if it does not fit."""
+        """The time of one step at this batch, or None if it does not fit."""
         # Linux kills a process that takes too much, so on a CPU what would not fit is never tried.
         if not device.is_gpu and _predict(peaks, batch) > budget:
             return None

@@ -33,7 +33,7 @@ def forget_peak() -> None:
 
 
 def ran_out(error: BaseException) -> bool:
-    """torch has a class for this on a GPU only, and cuBLAS and cuDNN go round even that."""
+    """Whether an error means out of memory. Only some such errors have a class of their own."""
     words = r"out of memory|can't allocate memory|bad_alloc|_ALLOC_FAILED|_ALLOCATION_FAILED"
     return isinstance(error, MemoryError) or (
         isinstance(error, RuntimeError) and re.search(words, str(error)) is not None

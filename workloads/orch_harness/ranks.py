@@ -24,7 +24,7 @@ class Ranks:
 
     @property
     def devices(self) -> int:
-        """How many train one model."""
+        """How many devices train one model."""
         return self.count if self.data_parallel else 1
 
     def gather(self, value: float) -> list[float]:
@@ -37,7 +37,7 @@ class Ranks:
         return values.tolist()
 
     def slowest(self, seconds: float) -> float:
-        """Replicas keep their own pace."""
+        """The slowest rank's seconds; for a replica, which keeps its own pace, its own."""
         return max(self.gather(seconds)) if self.data_parallel else seconds
 
     def __enter__(self) -> Ranks:

@@ -84,13 +84,13 @@ class Trainer:
         return {phase: total / steps for phase, total in totals.items()}
 
     def loss(self) -> float:
-        """On the first batch with the same dropout every time, so that only the weights can change it."""
+        """The loss on the first batch, with fixed dropout, so that only the weights can change it."""
         with torch.no_grad(), torch.random.fork_rng([self.device.torch] if self.device.is_gpu else []):
             torch.manual_seed(SEED)
             return float(self._forward(self.model, self._place(self.pool[0])))
 
     def checksum(self) -> float:
-        """Not finite if any weight is not, and equal on ranks whose weights are."""
+        """A digest of the weights, which is not finite if any of them is not."""
         return sum(
             float(weights.detach().abs().max() + weights.detach().mean())
             for weights in self.model.parameters()
@@ -98,7 +98,7 @@ class Trainer:
 
     @contextlib.contextmanager
     def checking_precision(self) -> Iterator[None]:
-        """cuDNN's recurrent layers can run in fp16 under bf16 autocast, without a word."""
+        """Skip the cell if a recurrent layer runs in fp16 under bf16 autocast, as cuDNN's can."""
         other = {"bf16": torch.float16, "fp16": torch.bfloat16}.get(self.device.precision)
 
         def check(layer: nn.Module, _: Any, output: Any) -> None:

@@ -65,7 +65,7 @@ class Trial:
 
     @property
     def processes(self) -> int:
-        """On this node."""
+        """How many processes the trial has on this node."""
         return int(self.axis("gpus") * self.axis("replicas"))
 
     @property
@@ -107,7 +107,7 @@ def _typed(text: str) -> Any:
 
 
 def _check(trial: Trial) -> None:
-    """`orch` checks the built-in workloads' values, but not a user's, nor those typed by hand."""
+    """Refuse a bad axis. `orch` has checked a built-in workload's, but not a user's or a run by hand."""
     if trial.device not in ("cpu", "gpu"):
         raise Fail(f"device={trial.device} is not valid. Use cpu or gpu")
     for name, (_, accepted) in AXES.items():

@@ -29,7 +29,7 @@ def load(name: str) -> ModuleType:
 
 
 def call(function: Callable[..., Any], params: dict[str, Any], **offered: Any) -> Any:
-    """A parameter that nothing takes is an error: a sweep over it would compare equal things."""
+    """Call with the parameters it names. One that nothing takes is an error: a sweep would be idle."""
     takes = inspect.signature(function).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values()):
         return function(**{name: value for name, value in params.items() if name not in AXES})
