@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "big5", "cp949"]
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]")
+_CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030", "big5", "cp949"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,11 @@ def _candidates(data: bytes) -> list[str]:
     """The encodings worth ranking. Offered all, the library reads a lone µs or °C in cp1252 as Chinese."""
     if b"\0" in data:
         return _UNICODE
-    return ["utf_8", *(_CODE_PAGES if _NOT_WESTERN.search(data) else ["cp1252"])]
+    if not re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]", data):  # lone accents, all in cp1252
+        return ["utf_8", "cp1252"]
+    if not re.search(rb"[\x80-\xff]{6}", data):  # a longer run is Cyrillic or Asian, never Polish or Czech
+        return ["utf_8", "cp1250", *_CODE_PAGES]
+    return ["utf_8", *_CODE_PAGES]
 
 
 def read_secrets(path: Path) -> str:

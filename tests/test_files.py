@@ -28,6 +28,12 @@ def test_a_lone_accent_or_sign_is_western(word):
         assert decode(text.encode("cp1252")) == Decoded(text, "cp1252")
 
 
+@pytest.mark.parametrize(("name", "page"), [("Ноутбук Ивана", "cp1251"), ("Kraków żółć", "cp1250")])
+def test_one_foreign_name_among_english_ones(name, page):
+    text = f"Host\tBERT (s)\n{name}\t13.5\na\t33.9\nlaptop\t7.1\n"
+    assert decode(text.encode(page)) == Decoded(text, page)
+
+
 def test_a_log_that_a_crash_padded_with_nuls_is_still_utf_8():
     text = "Büro passed\n" * 20 + "\0" * 20
     assert decode(text.encode()) == Decoded(text, None)

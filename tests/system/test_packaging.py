@@ -1,4 +1,4 @@
-"""Installed as a user would, outside the checkout and without torch."""
+"""Installed as a user would, outside the checkout and without torch or scipy."""
 
 import subprocess
 import sys
@@ -30,6 +30,7 @@ def test_an_installed_orch_runs_the_main_job(orch, sshd, tmp_path, monkeypatch, 
     if source == "wheel":
         pip("--python", venv / "bin/python", "install", "--no-compile", package)
         assert not list(venv.glob("lib/*/site-packages/torch*"))
+        assert not list(venv.glob("lib/*/site-packages/scipy*"))
     else:  # the dependencies are proven above, and borrowed here
         pip("--python", venv / "bin/python", "install", "--no-deps", package)
         (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
