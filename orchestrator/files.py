@@ -2,15 +2,14 @@
 
 import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030", "big5", "cp949"]
 
 
-@dataclass(frozen=True)
-class Decoded:
+class Decoded(NamedTuple):
     text: str  # without a byte order mark, and with \n for every line end
     guess: str | None  # the code page, if it had to be guessed; the user must be told
 

@@ -1,9 +1,8 @@
 """orch import"""
 
 from collections import defaultdict
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,16 +13,8 @@ from ..text import clean, count
 from .context import Workspace, err, out
 
 app = typer.Typer()
-
-
-class Better(StrEnum):
-    HIGHER = "higher"
-    LOWER = "lower"
-
-
-class DecimalMark(StrEnum):
-    POINT = "point"
-    COMMA = "comma"
+Better = Literal["higher", "lower"]
+DecimalMark = Literal["point", "comma"]
 
 
 @app.command("import")
@@ -48,12 +39,12 @@ def import_(
     workspace: Workspace = ctx.obj
     options = Options(
         unit=unit and clean(unit),
-        higher_is_better=None if better is None else better is Better.HIGHER,
+        higher_is_better=None if better is None else better == "higher",
         workload=workload and clean(workload),
         value=value,
         rank_with=rank_with,
         host=host,
-        decimal={None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}[decimal],
+        decimal={None: None, "point": ".", "comma": ","}[decimal],
         encoding=encoding,
     )
     imported = import_file(workspace.store(), file, options)

@@ -12,9 +12,8 @@ from ..records import Json
 from .scores import Row, Score
 
 _FLOAT = r"\d+(?:\.\d*)?(?:[eE][+-]?\d+)?"
-_BANNER = re.compile(
-    r"^T/V\s+(:|N\s+NB)|^HPLinpack \d|HPC Challenge Benchmark|^Size\s+LDA\s+Align|Column=\d+ Fraction=", re.M
-)
+_MKL_HEADINGS = r"^Size\s+LDA\s+Align"
+_HPL_SIGNS = r"^T/V\s+(:|N\s+NB)|^HPLinpack \d|HPC Challenge Benchmark|Column=\d+ Fraction="
 _RESULT = re.compile(rf"(W[RC]\w+)\s+(\d+)\s+(\d+)\s+(\d+)\s+(\d+)\s+({_FLOAT})\s+({_FLOAT})")
 _RESIDUAL = re.compile(r"\|\|Ax-b\|\|.*=\s*(\S+)\s*\.+\s*(PASSED|FAILED)")
 _MKL_RESULT = re.compile(rf"(\d+)\s+(\d+)\s+\d+\s+({_FLOAT})\s+({_FLOAT})\s+\S+\s+(\S+)\s+([A-Za-z]+)")
@@ -30,7 +29,7 @@ class _Solve:
 
 
 def is_output(text: str) -> bool:
-    return bool(_BANNER.search(text))
+    return bool(re.search(f"{_HPL_SIGNS}|{_MKL_HEADINGS}", text, re.M))
 
 
 def host_name(text: str) -> str | None:
@@ -67,7 +66,7 @@ def read(text: str, host: str, workload: str, remarks: list[str]) -> Row:
 
 def _solves(text: str) -> list[_Solve]:
     solves: list[_Solve] = []
-    is_mkl = bool(re.search(r"^Size\s+LDA\s+Align", text, re.M))
+    is_mkl = re.search(_MKL_HEADINGS, text, re.M)
     for line in map(str.strip, text.splitlines()):
         if row := _RESULT.fullmatch(line):
             sizes = dict(zip(("n", "nb", "p", "q"), map(int, row.groups()[1:5]), strict=True))

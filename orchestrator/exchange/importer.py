@@ -38,8 +38,6 @@ def _import(store: Store, data: bytes, name: Path, options: Options, remarks: li
         raise BadInput("It is an old .xls or a workbook with a password. Save it as plain .xlsx or CSV.")
     is_workbook = data.startswith(b"PK\x03\x04")
     text = "" if is_workbook else _text(data, options.encoding, remarks)
-    if not is_workbook and not text.strip():
-        raise BadInput("It is empty. Save or export it again.")
     if re.match(r'\s*(\[\s*[{\]]|\{\s*["}])', text) or name.suffix.lower() == ".json":
         from . import json_import
 
@@ -61,6 +59,8 @@ def _text(data: bytes, encoding: str | None, remarks: list[str]) -> str:
         raise BadInput(
             f"Cannot read it as text ({error}). Save it as UTF-8 CSV or .xlsx, or set --encoding."
         ) from error
+    if not decoded.text.strip():
+        raise BadInput("It is empty. Save or export it again.")
     if decoded.guess:
         remarks.append(f"It is not UTF-8 and was read as {decoded.guess}; --encoding names another.")
     return decoded.text

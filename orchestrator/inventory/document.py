@@ -22,6 +22,7 @@ MAX_DEPTH = 20
 
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep."
 _BAD_ALIAS = "an alias here names no finished anchor above it. If it is a pattern, quote it."
+_NULL, _STRING = "tag:yaml.org,2002:null", "tag:yaml.org,2002:str"
 _LONE_TAG = re.compile(r"(&\S+\s+)?!!?(\s|$)")
 
 
@@ -81,7 +82,7 @@ def _parse(text: str) -> Any:
     yaml.max_depth = MAX_DEPTH + 1
     yaml.composer.warn_double_anchors = False  # YAML allows them
     try:
-        roots = [root for root in yaml.compose_all(text) if not _is_null(root)]
+        roots = [root for root in yaml.compose_all(text) if root.tag != _NULL]
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Mistake(line, f"control character {text[error.position]!r}. Remove it.") from None
@@ -138,10 +139,10 @@ class _Converter:
             raise Mistake(used_on, _BAD_ALIAS if node in parents else _TOO_DEEP)
         # ruamel drops a lone "!", which would turn the pattern `! gpu-03` into its opposite.
         lone_tag = _LONE_TAG.match(self._text, node.start_mark.index, node.end_mark.index)
-        if lone_tag or (node.ctag.handle and node.tag != "tag:yaml.org,2002:str"):
+        if lone_tag or (node.ctag.handle and node.tag != _STRING):
             raise Mistake(line, "YAML tags are not supported. Put text that starts with ! in quotes.")
         if isinstance(node, ScalarNode):
-            return None if _is_null(node) and not is_key else _scalar(node)
+            return None if node.tag == _NULL and not is_key else _scalar(node)
         if isinstance(node, MappingNode):
             return self._mapping(node, (*parents, node), used_on)
         return [self.value(item, (*parents, node), used_on) for item in node.value]
@@ -172,10 +173,6 @@ class _Converter:
 
 def _line(node: Node) -> int:
     return node.start_mark.line + 1
-
-
-def _is_null(node: Node) -> bool:
-    return node.tag == "tag:yaml.org,2002:null"
 
 
 def _scalar(node: ScalarNode) -> Text:

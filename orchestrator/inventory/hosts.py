@@ -95,9 +95,7 @@ def _build(blocks: dict[str, tuple[Text, Block]], folder: Path, mistakes: Mistak
             continue
         if host.local and host.address not in (name, "localhost", "127.0.0.1") and "address" in block:
             # Else this machine's results would be filed under the other's name.
-            cause = (
-                "a local host is this machine, so it has no `address`. Remove one, or set `address: null`."
-            )
+            cause = "a local host is this machine and has no `address`. Remove one, or set `address: null`."
             mistakes.add(line_of(block, ["local"], entry.line), cause, place)
         _resolve_paths(host, folder)
         hosts[name] = host

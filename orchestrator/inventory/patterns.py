@@ -81,11 +81,10 @@ def _matches(term: str, tags_by_name: Mapping[str, Sequence[str]]) -> set[str]:
     if term in tags_by_name:
         return {term}
     if term.startswith("@"):
-        found = {name for name, tags in tags_by_name.items() if term[1:] in tags}
-        if not found:
-            known = sorted({f"@{tag}" for tags in tags_by_name.values() for tag in tags})
-            raise NoSuchHost(f"{term!r} matches no host. {suggest(term, known, 'Tags')}")
-        return found
+        if found := {name for name, tags in tags_by_name.items() if term[1:] in tags}:
+            return found
+        known = sorted({f"@{tag}" for tags in tags_by_name.values() for tag in tags})
+        raise NoSuchHost(f"{term!r} matches no host. {suggest(term, known, 'Tags')}")
     if "*" in term or "?" in term:
         found = {name for glob in expand(term) for name in tags_by_name if fnmatchcase(name, glob)}
     else:
