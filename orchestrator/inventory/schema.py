@@ -74,7 +74,7 @@ class Host(Model):
     user: User | None = None
     identity_file: Word | None = None
     jump: Jump | None = None
-    transport: Literal["fabric", "openssh"] = "fabric"
+    transport: Literal["auto", "fabric", "openssh"] = "auto"
     connect_timeout: PositiveDuration = 20.0
     runtime: Runtime = "auto"
     python: Word | None = None

@@ -2,7 +2,6 @@
 
 import contextlib
 import queue
-import resource
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TypeVar
 from ..errors import OrchError
 from ..inventory import Host
 from .client import Agent, connect
-from .transport import Connector
+from .transport import Connector, raise_file_limit
 
 T = TypeVar("T")
 Locate = Callable[[Host, Connector], tuple[Host, dict[str, str] | None]]  # its address, and ssh options
@@ -30,6 +29,7 @@ class Slots:
 
     @property
     def wanted(self) -> bool:
+        """Whether a host is waiting for a slot."""
         return bool(self._waiting)
 
     @contextlib.contextmanager
@@ -50,11 +50,11 @@ def visit(
     work: Callable[[Agent, Host], T],
     locate: Locate = lambda host, connector: (host, None),
 ) -> dict[str, T | OrchError]:
-    """What `work` gave on each host, or why it could not."""
+    """Connect to every host at once and call `work`. Gives each host's result, or its error."""
     hosts, slots = list(hosts), Slots()
     answers: queue.SimpleQueue[tuple[str, T | Exception]] = queue.SimpleQueue()
 
-    def attend(host: Host) -> None:
+    def visit_one(host: Host) -> None:
         try:
             with slots.taken():
                 reached, options = locate(host, connector)
@@ -67,14 +67,14 @@ def visit(
     found: dict[str, T | OrchError] = {}
     with Connector(ssh_config) as connector:
         for host in hosts:  # daemons, so that Ctrl-C does not wait for a silent host
-            threading.Thread(target=attend, args=(host,), daemon=True).start()
+            threading.Thread(target=visit_one, args=(host,), daemon=True).start()
         for name, answer in (answers.get() for _ in hosts):
             found[name] = as_orch_error(answer) if isinstance(answer, Exception) else answer
     return {host.name: found[host.name] for host in hosts}
 
 
 def as_orch_error(error: Exception) -> OrchError:
-    """An answer that we did not foresee costs its host, not the whole fleet."""
+    """Any exception as an OrchError, so that it fails one host and not the whole fleet."""
     if isinstance(error, OrchError):
         return error
     if isinstance(error, OSError):
@@ -83,12 +83,4 @@ def as_orch_error(error: Exception) -> OrchError:
 
 
 def _affordable_links() -> int:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _MAX_LINKS * _FILES_PER_LINK + _FILES_KEPT_FREE
-    if soft == resource.RLIM_INFINITY or soft >= wanted:
-        return _MAX_LINKS
-    if soft < 1024:  # not higher: select() cannot watch such descriptors
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
-            soft = 1024
-    return max(2, (soft - _FILES_KEPT_FREE) // _FILES_PER_LINK)
+    return max(2, min(_MAX_LINKS, (raise_file_limit() - _FILES_KEPT_FREE) // _FILES_PER_LINK))

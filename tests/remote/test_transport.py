@@ -2,11 +2,11 @@
 
 import hashlib
 import random
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import paramiko
 import pytest
 
 from orchestrator.errors import BadInput, Unreachable
@@ -15,13 +15,9 @@ from orchestrator.remote.transport import Connector
 
 from ..rig import wait
 from ..rig.sshd import Relay, Sshd, free_port
+from .client import TIMEOUT, output
 
-SSH = ["fabric", "openssh"]
-PATIENCE = 60
-
-
-def output(process):
-    return b"".join(iter(lambda: process.read(PATIENCE), b""))
+SSH = ["auto", "openssh"]
 
 
 def run(connector, host, command="echo hello"):
@@ -43,8 +39,8 @@ def together(connector, hosts):
 
 def echoing(connector, host):
     process = connector.connect(host).start("cat")
-    process.write(b"?", PATIENCE)
-    assert process.read(PATIENCE) == b"?"
+    process.write(b"?", TIMEOUT)
+    assert process.read(TIMEOUT) == b"?"
     return process
 
 
@@ -70,7 +66,7 @@ def transport(request, connector):
 def test_output_errors_and_status_are_kept_apart(transport):
     process = transport.start(r"printf 'a\0\377\r\n'; echo oops >&2; exit 7")
     assert output(process) == b"a\0\xff\r\n"
-    assert process.exit_code(PATIENCE) == 7
+    assert process.exit_code(TIMEOUT) == 7
     assert process.stderr() == "oops\n"
     assert process.read(0) == b""
 
@@ -80,7 +76,7 @@ def test_bulk_upload_arrives_whole_beside_a_flood_of_errors(transport):
     process = transport.start(
         f"head -c 12000000 /dev/zero >&2; echo end >&2; head -c {len(data)} | sha256sum"
     )
-    process.write(data, PATIENCE)
+    process.write(data, TIMEOUT)
     assert output(process).split()[0].decode() == hashlib.sha256(data).hexdigest()
     assert process.stderr().endswith("\0end\n") and len(process.stderr()) < 10_000
 
@@ -99,14 +95,14 @@ def test_silence_times_out_and_close_wakes_a_reader(transport):
         reading = pool.submit(process.read, 600)
         wait.until(reading.running)
         process.close()
-        assert reading.result(PATIENCE) == b""
+        assert reading.result(TIMEOUT) == b""
 
 
 def test_writing_to_an_ended_command_leaves_its_reason_readable(transport):
     process = transport.start("no-such-python")
-    process.write(bytes(5_000_000), PATIENCE)
+    process.write(bytes(5_000_000), TIMEOUT)
     assert output(process) == b""
-    assert process.exit_code(PATIENCE) == 127
+    assert process.exit_code(TIMEOUT) == 127
     assert "no-such-python" in process.stderr()
 
 
@@ -114,7 +110,7 @@ def test_fabric_is_imported_only_to_dial():
     code = """if True:
         import sys
         from orchestrator.inventory import Host
-        from orchestrator.transport import Connector
+        from orchestrator.remote.transport import Connector
         Connector().connect(Host(name="here", local=True))
         print(sorted({"fabric", "paramiko"} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
@@ -137,7 +133,7 @@ class TestFaults:
         host = Host(name="box", transport=kind, **keys)
         process = echoing(connector, host)
         relay.cut()
-        for action in (lambda: process.read(PATIENCE), lambda: process.write(bytes(9_000_000), PATIENCE)):
+        for action in (lambda: process.read(TIMEOUT), lambda: process.write(bytes(9_000_000), TIMEOUT)):
             with pytest.raises(Unreachable, match="dropped") as caught:
                 action()
             assert caught.value.transient
@@ -159,7 +155,7 @@ class TestFaults:
         assert relay.connections < len(hosts)
 
     def test_hanging_hosts_hold_up_nobody_and_closing_releases_them(self, connector, sshd, kind):
-        relays = [Relay(sshd.port) for _ in range(40 if kind == "fabric" else 12)]
+        relays = [Relay(sshd.port) for _ in range(40 if kind == "auto" else 12)]
         with ThreadPoolExecutor(len(relays)) as pool:
             try:
                 hanging = []
@@ -171,20 +167,20 @@ class TestFaults:
                 assert run(connector, Host(name="well", transport=kind)) == b"hello\n"
                 assert not any(future.done() for future in hanging)
                 connector.close()
-                assert all(isinstance(future.result(PATIENCE), Unreachable) for future in hanging)
+                assert all(isinstance(future.result(TIMEOUT), Unreachable) for future in hanging)
             finally:
                 for relay in relays:
                     relay.close()
 
     def test_a_crowd_stays_under_the_default_max_startups(self, tmp_path, kind):
         with Sshd(tmp_path) as server, Connector(server.config) as connector:
-            hosts = [Host(name=f"h{n}", transport=kind, connect_timeout=PATIENCE) for n in range(30)]
+            hosts = [Host(name=f"h{n}", transport=kind, connect_timeout=TIMEOUT) for n in range(30)]
             assert together(connector, hosts) == [b"hello\n"] * 30
             assert "MaxStartups" not in server.log.read_text()
 
     def test_logins_that_are_turned_away_are_tried_again(self, tmp_path, kind):
         with Sshd(tmp_path, ["MaxStartups 2"]) as server, Connector(server.config) as connector:
-            hosts = [Host(name=f"h{n}", transport=kind, connect_timeout=PATIENCE) for n in range(8)]
+            hosts = [Host(name=f"h{n}", transport=kind, connect_timeout=TIMEOUT) for n in range(8)]
             assert together(connector, hosts) == [b"hello\n"] * 8
 
     def test_a_dead_host_behind_a_jump_host(self, connector, kind):
@@ -205,20 +201,45 @@ def test_frozen_between_login_and_command(connector, relay):
         transport.start("true")
 
 
-def test_data_that_follows_a_close_spares_the_others_behind_the_jump_host(connector, relay):
-    host = Host(name="box", jump=f"gate:{relay.port}", connect_timeout=PATIENCE)
-    channel = connector.connect(host).wire._stream
-    late = paramiko.Message().add_byte(paramiko.common.cMSG_CHANNEL_DATA)
-    late.add_int(channel.remote_chanid).add_string(b"late")
-    channel.close()
-    wait.until(lambda: channel.get_id() not in channel.transport._channels._map)
-    channel.transport._send_user_message(late)  # as a thread does that had passed paramiko's own check
+def test_links_closed_during_a_write_spare_the_others_behind_the_jump_host(connector, relay):
+    host = Host(name="box", jump=f"gate:{relay.port}", connect_timeout=TIMEOUT)
+    bystander = echoing(connector, host)
+    for _ in range(3):
+        with ThreadPoolExecutor(1) as pool, connector.connect(host) as transport:
+            process = transport.start("head -c 100000 >/dev/null; echo; cat >/dev/null")
+            pool.submit(process.write, bytes(50_000_000), TIMEOUT)
+            assert process.read(TIMEOUT) == b"\n"
+    bystander.write(b"!", TIMEOUT)
+    assert bystander.read(TIMEOUT) == b"!"
     assert outcome(connector, host) == b"hello\n"
     assert relay.connections == 1
 
 
-def test_one_jump_connection_is_shared_and_opened_again(connector, relay):
-    hosts = [Host(name=f"h{n}", jump=f"gate:{relay.port}", connect_timeout=PATIENCE) for n in range(12)]
+def test_giving_up_on_a_silent_host_spares_the_others_behind_the_jump_host(connector, relay):
+    host = Host(name="box", jump=f"gate:{relay.port}", connect_timeout=TIMEOUT)
+    bystander = echoing(connector, host)
+    # With its queue full, a listener leaves further connections unanswered.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        silent = host.model_copy(update={"port": full.getsockname()[1], "connect_timeout": 1})
+        assert "no answer" in str(outcome(connector, silent))
+    bystander.write(b"!", TIMEOUT)
+    assert bystander.read(TIMEOUT) == b"!"
+
+
+def test_closing_leaves_no_connection_to_the_jump_host(connector, relay):
+    assert run(connector, Host(name="box", jump=f"gate:{relay.port}")) == b"hello\n"
+    assert relay.busy
+    connector.close()
+    wait.until(lambda: not relay.busy)
+
+
+@pytest.mark.parametrize("kind", SSH)
+def test_one_jump_connection_is_shared_and_opened_again(connector, relay, kind):
+    keys = {"jump": f"gate:{relay.port}", "connect_timeout": TIMEOUT, "transport": kind}
+    hosts = [Host(name=f"h{n}", **keys) for n in range(12)]
     assert together(connector, hosts) == [b"hello\n"] * 12
     assert relay.connections == 1
     relay.cut()
@@ -230,9 +251,9 @@ def test_one_jump_connection_is_shared_and_opened_again(connector, relay):
 def test_a_frozen_jump_connection_is_replaced(connector, relay):
     host = Host(name="box", jump=f"gate:{relay.port}", connect_timeout=2)
     wait.until(lambda: outcome(connector, host) == b"hello\n")
-    process = echoing(connector, host.model_copy(update={"connect_timeout": PATIENCE}))
+    process = echoing(connector, host.model_copy(update={"connect_timeout": TIMEOUT}))
     relay.freeze()
     with pytest.raises(Unreachable, match="dropped"):
-        process.read(PATIENCE)
+        process.read(TIMEOUT)
     relay.resume()
     wait.until(lambda: outcome(connector, host) == b"hello\n")

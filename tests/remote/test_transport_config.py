@@ -1,4 +1,4 @@
-"""The user's ssh config, keys and known_hosts mean the same to `fabric` as to OpenSSH."""
+"""The user's ssh config, keys and known_hosts mean the same under every `transport`."""
 
 import os
 import socket
@@ -8,90 +8,14 @@ import threading
 import pytest
 
 from orchestrator.errors import Unreachable
-from orchestrator.inventory import Host
-from orchestrator.remote.transport import Connector
 
-from ..rig import needs, wait
 from ..rig.sshd import Relay, Sshd, keygen, public
-from .test_transport import PATIENCE, output
+from .client import Client, certify
 
 
-class Client:
-    """A user's ssh files in a folder with a space in its name. Lines given to `login` win over the base."""
-
-    def __init__(self, server, folder, kind):
-        self.server, self.kind = server, kind
-        self.dir = folder / "my ssh"
-        self.dir.mkdir()
-        self.known_hosts = self.dir / "known_hosts"
-        self.name = f"[127.0.0.1]:{server.port}"
-        self.host_key = public(server.host_keys[0])
-        self.identity = f'IdentityFile "{server.key}"'
-        self.know(f"{self.name} {self.host_key}")
-
-    def know(self, *lines):
-        self.known_hosts.write_text("".join(f"{line}\n" for line in lines))
-
-    def login(self, *lines, command="echo hello", extra=None, **keys):
-        base = [
-            *("Host *", "HostName 127.0.0.1", f"Port {self.server.port}", self.identity),
-            *("IdentityAgent none", "UpdateHostKeys no", "CheckHostIP no", "GlobalKnownHostsFile /dev/null"),
-            f'UserKnownHostsFile "{self.known_hosts}"',
-        ]
-        (self.dir / "config").write_text("\n".join([*lines, *base]) + "\n")
-        host = Host(**{"name": "box", "transport": self.kind, "connect_timeout": PATIENCE, **keys})
-        with Connector(self.dir / "config") as connector:
-            return output(connector.connect(host, extra).start(command)).decode().strip()
-
-    def refusal(self, *lines, **keys):
-        with pytest.raises(Unreachable) as caught:
-            self.login(*lines, **keys)
-        assert not caught.value.transient, caught.value
-        return str(caught.value)
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    needs.program("sshd")
-    return keygen(tmp_path_factory.mktemp("authority") / "key")
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, authority):
-    """With a host key of each kind, a host certificate, and a trusted user authority."""
-    folder = tmp_path_factory.mktemp("server")
-    options = [f"TrustedUserCAKeys {authority}.pub", f"HostCertificate {folder}/host-ed25519-cert.pub"]
-    if "persourcepenalties" in subprocess.getoutput(f"grep -aio persourcepenalties {needs.program('sshd')}"):
-        options.append("PerSourcePenalties no")  # these tests fail to log in on purpose
-    made = Sshd(folder, options, host_key_types=("ed25519", "ecdsa", "rsa"))
-    certify(authority, made.host_keys[0], "127.0.0.1", "-h")
-    with made:
-        yield made
-
-
-@pytest.fixture(params=["fabric", "openssh"])
+@pytest.fixture(params=["auto", "fabric", "openssh"])
 def client(request, server, tmp_path):
     return Client(server, tmp_path, request.param)
-
-
-@pytest.fixture
-def agent(tmp_path_factory):
-    path = tmp_path_factory.mktemp("a") / "s"
-    process = subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.DEVNULL)
-    wait.until(path.exists)
-
-    def add(*keys):
-        subprocess.run(["ssh-add", "-q", *keys], env=os.environ | {"SSH_AUTH_SOCK": str(path)}, check=True)
-        return path
-
-    yield add
-    process.terminate()
-    process.wait()
-
-
-def certify(authority, key, principal, *flags):
-    argv = ["ssh-keygen", "-q", "-s", authority, "-I", "test", "-n", principal, *flags, f"{key}.pub"]
-    subprocess.run(argv, check=True)
 
 
 def set_passphrase(key):
@@ -219,7 +143,7 @@ def test_an_unknown_host_key_is_refused(client, strictness):
 
 @pytest.mark.parametrize("hashed", ["yes", "no"])
 def test_accept_new_records_a_key_that_ssh_can_find(client, hashed):
-    client.known_hosts.write_text("# no newline at the end" if client.kind == "fabric" else "")
+    client.know()
     lines = [f"HashKnownHosts {hashed}", "HostKeyAlgorithms ssh-ed25519"]
     assert client.login("StrictHostKeyChecking accept-new", *lines) == "hello"
     found = subprocess.check_output(["ssh-keygen", "-F", client.name, "-f", client.known_hosts], text=True)
@@ -253,9 +177,6 @@ def test_a_revoked_host_key_is_refused(client):
     assert "revoked" in client.refusal("StrictHostKeyChecking no")
 
 
-def test_host_certificates_need_openssh(client, authority):
+def test_host_certificates(client, authority):
     client.know(f"@cert-authority * {public(authority)}")
-    if client.kind == "openssh":
-        assert client.login() == "hello"
-    else:
-        assert "transport: openssh" in client.refusal("StrictHostKeyChecking accept-new")
+    assert client.login() == "hello"

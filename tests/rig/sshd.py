@@ -1,6 +1,7 @@
 """A real sshd on loopback, and a relay whose link can be cut or frozen."""
 
 import contextlib
+import functools
 import getpass
 import os
 import shutil
@@ -20,6 +21,16 @@ def keygen(path, kind="ed25519", passphrase=""):
 def public(key):
     """`type base64`, as known_hosts and authorized_keys take it."""
     return " ".join(Path(f"{key}.pub").read_text().split()[:2])
+
+
+def _program():
+    return shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+
+
+@functools.cache
+def _no_penalties():
+    """Tests fail to log in on purpose, for which sshd 9.8 and later would block loopback."""
+    return ["PerSourcePenalties no"] if b"persourcepenalties" in Path(_program()).read_bytes() else []
 
 
 def free_port():
@@ -63,13 +74,12 @@ class Sshd:
         """After `stop`, it comes back on the same port."""
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
-        program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
         pid_file, port = self.folder / "sshd.pid", self.port
         for _ in range(5):  # another test may take the port first
             self.port = port or free_port()
             self._write_configs(pid_file)
             pid_file.unlink(missing_ok=True)
-            argv = [program, "-D", "-f", self.folder / "sshd_config", "-E", self.log]
+            argv = [_program(), "-D", "-f", self.folder / "sshd_config", "-E", self.log]
             self._process = subprocess.Popen(argv, stdin=subprocess.DEVNULL)
             while self._process.poll() is None:
                 if pid_file.exists():
@@ -91,6 +101,7 @@ class Sshd:
     def _write_configs(self, pid_file):
         server = [
             *self._options,
+            *_no_penalties(),
             f"ListenAddress 127.0.0.1:{self.port}",
             *(f'HostKey "{key}"' for key in self.host_keys),
             f'AuthorizedKeysFile "{self.authorized_keys}"',
@@ -133,6 +144,11 @@ class Relay:
         self._flowing = threading.Event()
         self._flowing.set()
         threading.Thread(target=self._accept, daemon=True).start()
+
+    @property
+    def busy(self):
+        """Whether a connection is open."""
+        return bool(self._sockets)
 
     def cut(self):
         """Drops the open connections; new ones work."""

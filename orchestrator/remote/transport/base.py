@@ -6,7 +6,6 @@ from typing import Self
 from ...errors import Unreachable
 
 READ_BYTES = 256 * 1024
-USE_OPENSSH = "set `transport: openssh` for this host"
 
 
 class Process(ABC):
@@ -69,6 +68,10 @@ def printable(text: str, lines: int = 3) -> str:
     """The last lines of what a program or a server said, fit for one line of a terminal."""
     said = " ".join([line.strip() for line in text.splitlines() if line.strip()][-lines:])
     return "".join(c for c in said[-500:] if c.isprintable()).rstrip(".")
+
+
+def stopping() -> Unreachable:
+    return Unreachable("orch is stopping")
 
 
 def stalled(timeout: float) -> Unreachable:

@@ -1,21 +1,21 @@
-"""The `fabric` transport: each command is a raw channel of one connection."""
+"""Commands over a paramiko connection, each on a raw channel of its own."""
 
 import contextlib
 import threading
 import time
+from collections.abc import Callable
 
-import fabric
 import paramiko
 
 from ...errors import Unreachable
 from .base import READ_BYTES, Process, Tail, Transport, printable, stalled
 from .pacing import NoAnswer
+from .route import Route
 from .watchdog import Watchdog
-from .wire import Wire
 
 LINK_ERRORS = (paramiko.SSHException, EOFError, OSError)
 _PACKET_BYTES = 32768 - 64  # what paramiko puts in one packet for OpenSSH
-_DRAIN_SECONDS = 0.1
+_DRAIN_SECONDS = 0.5  # unread stderr fills the channel's window, and would stop the command
 _KILLED = 255  # as ssh reports a command that ended without a status
 
 
@@ -23,56 +23,44 @@ def _dropped() -> Unreachable:
     return Unreachable("the connection dropped", transient=True)
 
 
+def _next_wait(deadline: float) -> float:
+    return min(_DRAIN_SECONDS, max(deadline - time.monotonic(), 0))
+
+
 class FabricTransport(Transport):
     def __init__(
-        self, connection: fabric.Connection, wire: Wire, where: str, timeout: float, watchdog: Watchdog
+        self, ssh: paramiko.Transport, hang_up: Callable[[], None], route: Route, watchdog: Watchdog
     ) -> None:
-        self._connection = connection
-        self.ssh: paramiko.Transport = connection.transport
-        self.wire, self.where, self.timeout, self.watchdog = wire, where, timeout, watchdog
-        self.ssh.set_keepalive(30)  # so that a NAT does not forget an idle link
+        self._ssh, self._hang_up, self._where = ssh, hang_up, route.settings.where
+        self.timeout, self.watchdog = route.timeout, watchdog
+        ssh.set_keepalive(30)  # so that a NAT does not forget an idle link
 
     def start(self, command: str) -> Process:
-        with self.watchdog.limit(self.timeout, self.wire.close) as alarm:
+        with self.watchdog.limit(self.timeout, self.close) as alarm:
             try:
-                channel = self.ssh.open_session()
-                process = _Command(channel, self)
+                channel = self._ssh.open_session()
                 channel.exec_command(command)
-                return process
+                return _Command(channel, self)
             except LINK_ERRORS as error:
-                if alarm.rang:
-                    raise NoAnswer(self.where, self.timeout) from None
+                if alarm.expired:
+                    raise NoAnswer(self._where, self.timeout) from None
                 if isinstance(error, paramiko.ChannelException):
-                    reason = f"{self.where} refuses to run a command: {printable(error.text)}."
+                    reason = f"{self._where} refuses to run a command: {printable(error.text)}."
                     raise Unreachable(reason) from None
                 raise _dropped() from None
 
     def close(self) -> None:
-        self.wire.close()  # paramiko's thread wakes, closes the channels and ends
-
-
-class _Bell(threading.Event):
-    """Rung by both of a channel's buffers. Emptying one must not silence the other."""
-
-    def clear(self) -> None:
-        pass
-
-    def reset(self) -> None:
-        super().clear()
+        self._hang_up()  # paramiko's thread wakes, closes the channels and ends
 
 
 class _Command(Process):
-    """Has no thread of its own: whoever waits on it drains its stderr."""
+    """A remote command. Whoever waits on it also drains its stderr, which saves a thread per host."""
 
     def __init__(self, channel: paramiko.Channel, link: FabricTransport) -> None:
         self._channel, self._link = channel, link
         self._tail = Tail()
         self._draining = threading.Lock()
         self._closed = False
-        self._bell = _Bell()
-        channel.in_buffer.set_event(self._bell)
-        channel.in_stderr_buffer.set_event(self._bell)
-        channel.settimeout(_DRAIN_SECONDS)
 
     def _drain(self) -> None:
         with self._draining, contextlib.suppress(*LINK_ERRORS):
@@ -89,6 +77,7 @@ class _Command(Process):
         # paramiko retries a blocked socket for ever, so only shutting the socket ends the wait.
         with self._link.watchdog.limit(timeout, self._link.close) as alarm:
             while sent < len(data):
+                self._channel.settimeout(_DRAIN_SECONDS / 5)
                 try:
                     count = self._channel.send(bytes(data[sent : sent + _PACKET_BYTES]))
                 except TimeoutError:
@@ -96,7 +85,7 @@ class _Command(Process):
                     continue
                 except LINK_ERRORS:
                     count = 0
-                if alarm.rang:
+                if alarm.expired:
                     raise stalled(timeout)
                 if count == 0:
                     return self._check_end()
@@ -106,24 +95,19 @@ class _Command(Process):
     def read(self, timeout: float) -> bytes:
         channel, deadline = self._channel, time.monotonic() + timeout
         while not self._closed:
-            self._bell.reset()
-            ended = channel.eof_received or channel.closed
             self._drain()
-            if channel.recv_ready():
-                try:
-                    return channel.recv(READ_BYTES)
-                except LINK_ERRORS:
-                    raise _dropped() from None
-            if ended:
-                if not channel.eof_received and not self._closed and not self._link.ssh.is_active():
-                    raise _dropped()  # even after a status, output may be missing
-                self._check_end()
-                break
-            left = deadline - time.monotonic()
-            if left <= 0:
-                raise TimeoutError(f"no output for {timeout:g} s")
-            if not self._closed:
-                self._bell.wait(min(left, 1e6))
+            channel.settimeout(_next_wait(deadline))
+            try:
+                data = channel.recv(READ_BYTES)
+            except TimeoutError:
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(f"no output for {timeout:g} s") from None
+                continue
+            except LINK_ERRORS:
+                raise _dropped() from None
+            if not (data or channel.eof_received or self._closed):
+                raise _dropped()  # even after a status, output may be missing
+            return data
         return b""
 
     def stderr(self) -> str:
@@ -132,7 +116,7 @@ class _Command(Process):
 
     def exit_code(self, timeout: float) -> int | None:
         channel, deadline = self._channel, time.monotonic() + timeout
-        while not channel.status_event.wait(min(_DRAIN_SECONDS, max(deadline - time.monotonic(), 0))):
+        while not channel.status_event.wait(_next_wait(deadline)):
             self._drain()
             if time.monotonic() >= deadline:
                 return None
@@ -142,6 +126,5 @@ class _Command(Process):
 
     def close(self) -> None:
         self._closed = True
-        self._bell.set()
         with self._link.watchdog.limit(5, self._link.close), contextlib.suppress(*LINK_ERRORS):
             self._channel.close()

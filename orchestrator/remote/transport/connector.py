@@ -1,18 +1,19 @@
 """Picks a host's transport, and holds what connections share."""
 
-import contextlib
 import resource
 import threading
 import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from ...errors import BadInput, Unreachable
+from ...errors import BadInput
 from ...inventory import Host
-from .base import Transport
+from .base import Transport, stopping
+from .jump import JumpHosts
 from .local import LocalTransport
 from .openssh import OpensshTransport
 from .pacing import Pacer
+from .route import Route, look_up
 from .settings import Resolver
 from .watchdog import Watchdog
 
@@ -23,7 +24,7 @@ _OPEN_FILES = 10240  # the most that macOS grants
 
 
 class Connector:
-    """One per command, safe to use from many threads. Closing it hangs up on every host."""
+    """Connects to hosts, from any number of threads. Closing it hangs up on them all."""
 
     def __init__(self, ssh_config: Path | None = None) -> None:
         if ssh_config is not None and str(ssh_config) != "none" and not Path(ssh_config).exists():
@@ -31,34 +32,36 @@ class Connector:
         self._resolver = Resolver(ssh_config)
         self._watchdog = Watchdog()
         self._pacer = Pacer(self._watchdog.stopped)
+        self._jump_hosts = JumpHosts(self._pacer, self._watchdog)
         self._lock = threading.Lock()
         self._dialer: Dialer | None = None
         self._open: weakref.WeakSet[Transport] = weakref.WeakSet()
-        _allow_more_files()
+        raise_file_limit()
 
     def connect(self, host: Host, extra_options: dict[str, str] | None = None) -> Transport:
-        """`extra_options` are as for `ssh -o`. With `openssh` the login itself waits for `start`."""
+        """`extra_options` are as for `ssh -o`. Through OpenSSH, the login itself waits for `start`."""
         transport = LocalTransport() if host.local else self._over_ssh(host, extra_options or {})
         with self._lock:
             if not self._watchdog.stopped.is_set():
                 self._open.add(transport)
                 return transport
         transport.close()
-        raise Unreachable("orch is stopping")
+        raise stopping()
 
     def _over_ssh(self, host: Host, extra_options: dict[str, str]) -> Transport:
         if self._watchdog.stopped.is_set():
-            raise Unreachable("orch is stopping")
-        settings = self._resolver.host(host, extra_options)
-        jumps = self._resolver.jumps(settings, host.connect_timeout)
-        if host.transport == "openssh":
-            return OpensshTransport(settings, jumps, host.connect_timeout, self._pacer)
+            raise stopping()
+        settings, timeout = self._resolver.host(host, extra_options), host.connect_timeout
+        tunnel = self._jump_hosts.tunnel(settings, self._resolver.jumps(settings, timeout), timeout)
+        if host.transport == "openssh" or settings.has_master:
+            return OpensshTransport(Route(settings, timeout, tunnel), self._pacer)
+        route = Route(settings, timeout, tunnel, [] if settings.proxy else look_up(settings))
         with self._lock:
-            if self._dialer is None:
-                from .dialer import Dialer  # fabric is slow to import
+            from .dialer import Dialer  # fabric is slow to import
 
-                self._dialer = Dialer(self._pacer, self._watchdog)
-        return self._dialer.dial(settings, jumps, host.connect_timeout)
+            self._dialer = self._dialer or Dialer(self._pacer, self._watchdog)
+        plain = self._dialer.dial(route, any_cipher=host.transport == "fabric")
+        return plain or OpensshTransport(route, self._pacer)
 
     def close(self) -> None:
         with self._lock:
@@ -66,8 +69,7 @@ class Connector:
             transports = list(self._open)
         for transport in transports:
             transport.close()
-        if self._dialer:
-            self._dialer.close()
+        self._jump_hosts.close()
 
     def __enter__(self) -> Self:
         return self
@@ -76,9 +78,13 @@ class Connector:
         self.close()
 
 
-def _allow_more_files() -> None:
+def raise_file_limit() -> int:
+    """Raise the limit on open files as far as allowed, and give the limit that then holds."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     if 0 <= soft < wanted:
-        with contextlib.suppress(ValueError, OSError):
+        try:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        except (ValueError, OSError):
+            return soft
+    return wanted

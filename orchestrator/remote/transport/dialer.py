@@ -1,172 +1,132 @@
-"""Opens `fabric` connections: directly, by a ProxyCommand, or through shared jump hosts."""
+"""Connects to plain hosts with fabric, and tells a failure that is final from one for OpenSSH to try."""
 
 import contextlib
-import threading
+import socket
 import time
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, cast
-
-import paramiko
+from collections.abc import Hashable
 
 from ...errors import Unreachable
-from . import wire as wires
-from .base import USE_OPENSSH, printable
-from .channel import LINK_ERRORS, FabricTransport
-from .identities import Keyring
+from . import plain
+from .base import printable
+from .channel import FabricTransport
 from .login import Login
+from .openssh import Ssh, explain
 from .pacing import Gate, NoAnswer, Pacer, TurnedAway
+from .plain import NeedsOpenssh
+from .route import Route
 from .settings import Settings
 from .watchdog import Watchdog
-from .wire import Wire
 
-_UNSUPPORTED = {
-    "bindaddress": "BindAddress",
-    "bindinterface": "BindInterface",
-    "proxyusefdpass": "ProxyUseFdpass",
-    "revokedhostkeys": "RevokedHostKeys",
-}
+_GREETING_SECONDS = 1  # some servers wait for the client to speak first
 
 
 class Dialer:
     def __init__(self, pacer: Pacer, watchdog: Watchdog) -> None:
         self._pacer, self._watchdog = pacer, watchdog
-        self._keyring = Keyring()
-        self._jumps: dict[Settings, _Jump] = {}
+        self._need_openssh: set[Hashable] = set()  # servers at which paramiko has failed
         # Key exchanges share one interpreter: too many at once would all run out of time together.
         self._handshakes = Gate(32, lease=1)
 
-    def dial(self, settings: Settings, jumps: list[Settings], timeout: float) -> FabricTransport:
-        for keyword, spelled in _UNSUPPORTED.items():
-            if settings.get(keyword) not in (None, "no"):
-                raise Unreachable(f"the ssh config uses {spelled}, which paramiko lacks; {USE_OPENSSH}.")
-        server, door, open_wire = self._route(settings, jumps, timeout)
-        return self._pacer.log_in(server, door, timeout, lambda: self._attempt(settings, open_wire, timeout))
+    def dial(self, route: Route, any_cipher: bool) -> FabricTransport | None:
+        """A logged-in connection, or None if the host is one for OpenSSH."""
+        settings = route.settings
 
-    def close(self) -> None:
-        for jump in list(self._jumps.values()):
-            jump.close()
+        def attempt() -> FabricTransport:
+            if route.server in self._need_openssh:
+                raise NeedsOpenssh
+            with plain.user_keys(settings) as user_keys:
+                return self._log_in(route, Login(settings, host_keys, user_keys, any_cipher))
 
-    def _route(
-        self, settings: Settings, jumps: list[Settings], timeout: float
-    ) -> tuple[Hashable, Hashable, Callable[[], Wire]]:
-        """Which sshd this is, the proxy before it, and how to open a wire to it."""
-        if jumps:
-            jump = self._jumps.setdefault(jumps[-1], _Jump(jumps[-1].alias))
-            link = jump.link(lambda: self.dial(jumps[-1], jumps[:-1], timeout))
-            return (jump, settings.where), None, lambda: _tunnel(link, settings, timeout)
-        if proxy := settings.get("proxycommand"):
-            command = settings.fill(proxy)
-            return command, proxy, lambda: wires.over_command(command)
-        addresses = wires.look_up(settings)
-        server = frozenset(address[-1] for address in addresses)
-        return server, None, lambda: wires.over_tcp(addresses, settings.where, timeout, self._watchdog)
+        try:
+            plain.check_settings(settings)
+            host_keys = plain.host_keys(settings)
+            return self._pacer.log_in(route, attempt)
+        except NeedsOpenssh:
+            return None
 
-    def _attempt(self, settings: Settings, open_wire: Callable[[], Wire], timeout: float) -> FabricTransport:
-        started = time.monotonic()
-        wire = open_wire()
-        with self._step(wire, settings, timeout - (time.monotonic() - started), timeout):
-            wire.await_greeting(settings.where)
-        left = timeout - (time.monotonic() - started)
-        # Only a host that has answered takes a place here, and its wait for one is not held against it.
-        with self._handshakes.enter(), self._step(wire, settings, left, timeout):
-            connection = Login(settings, *self._keyring.identities(settings)).over(wire)
-        return FabricTransport(connection, wire, settings.where, timeout, self._watchdog)
+    def _log_in(self, route: Route, login: Login) -> FabricTransport:
+        def interrupt() -> None:
+            stream.close()
+            if login.transport:
+                login.transport.close()  # its thread may be waiting for ssh-agent
 
-    @contextlib.contextmanager
-    def _step(self, wire: Wire, settings: Settings, left: float, timeout: float) -> Iterator[None]:
-        with self._watchdog.limit(left, wire.close) as alarm:
+        deadline = time.monotonic() + route.timeout
+        stream = _Tunnel(route.tunnel) if route.tunnel else self._connect(route, deadline)
+        greeting = stream.peek()
+        left = deadline - time.monotonic()  # the wait for a place below does not count
+        with self._handshakes.enter(), self._watchdog.limit(left, interrupt) as alarm:
             try:
-                yield
-            except Exception as error:  # a broken server can make paramiko raise anything
-                wire.close()
-                if alarm.rang:
-                    raise NoAnswer(settings.where, timeout) from None
-                if isinstance(error, Unreachable):
-                    raise
-                said = printable(str(error)) or type(error).__name__
-                if isinstance(error, LINK_ERRORS):
-                    raise TurnedAway(f"{settings.where} hung up during the login ({said}).") from None
-                raise Unreachable(f"the login to {settings.where} failed ({said}); {USE_OPENSSH}.") from None
+                return FabricTransport(login.open(stream.socket), stream.close, route, self._watchdog)
+            except Exception as error:  # an unusual server can make paramiko raise anything
+                with contextlib.closing(stream):
+                    if alarm.expired:
+                        raise NoAnswer(route.settings.where, route.timeout) from None
+                    if isinstance(error, Unreachable):  # a refused host key or login is final
+                        raise
+                    if login.transport and not login.transport.remote_version and "SSH-" not in greeting:
+                        raise stream.explain(greeting, route.settings) from None
+                    self._need_openssh.add(route.server)
+                    raise NeedsOpenssh from error
+
+    def _connect(self, route: Route, deadline: float) -> "_Stream":
+        """Each address gets a share of the time, so that a dead IPv6 route does not hide IPv4."""
+        where = route.settings.where
+        failure: Unreachable = NoAnswer(where, route.timeout)
+        for tried, (family, kind, _, _, address) in enumerate(route.addresses):
+            seconds = max((deadline - time.monotonic()) / (len(route.addresses) - tried), 0.01)
+            try:
+                with contextlib.ExitStack() as on_failure:
+                    stream = _Stream(on_failure.enter_context(socket.socket(family, kind)))
+                    stream.socket.settimeout(seconds)
+                    with self._watchdog.limit(seconds + 1, stream.close):  # early, if orch is stopping
+                        stream.socket.connect(address)
+                    stream.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    on_failure.pop_all()
+                    return stream
+            except TimeoutError:
+                failure = NoAnswer(where, route.timeout)
+            except OSError as error:
+                failure = Unreachable(f"cannot connect to {where}: {error.strerror}.", transient=True)
+        raise failure
 
 
-class _Jump:
-    """One connection to a jump host for everyone behind it, opened again when it has dropped."""
+class _Stream:
+    """A TCP connection to an sshd."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._lock = threading.Lock()
-        self._link: FabricTransport | None = None
-        self._failure: tuple[float, Unreachable] | None = None
+    def __init__(self, sock: socket.socket) -> None:
+        self.socket = sock
 
-    def link(self, dial: Callable[[], FabricTransport]) -> FabricTransport:
-        asked = time.monotonic()
-        with self._lock:
-            if self._link and self._link.ssh.is_active():
-                return self._link
-            # Those who waited share one failure, and a refused key is not offered once per host.
-            if not self._failure or (self._failure[0] < asked and self._failure[1].transient):
-                try:
-                    self._link = dial()
-                except Unreachable as error:
-                    self._failure = time.monotonic(), error
-                else:
-                    threading.Thread(target=_watch, args=[self._link], name="ssh-jump", daemon=True).start()
-                    return self._link
-            cause = self._failure[1]
-        raise Unreachable(f"jump host {self._name}: {cause}", transient=cause.transient)
+    def peek(self) -> str:
+        """The server's first words, left unread for paramiko."""
+        try:
+            self.socket.settimeout(_GREETING_SECONDS)
+            return printable(self.socket.recv(200, socket.MSG_PEEK).decode(errors="replace"))
+        except OSError:
+            return ""
+
+    def explain(self, said: str, settings: Settings) -> Unreachable:
+        """The error for a server that ended before it had named itself as SSH."""
+        if said and "MaxStartups" not in said and "Not allowed at this time" not in said:
+            return Unreachable(f"{settings.where} is not an SSH server; it said: {said}. Check `port`.")
+        return TurnedAway(f"{settings.where} hung up before the login{said and ': '}{said}.")
 
     def close(self) -> None:
-        if self._link:
-            self._link.close()
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)  # wakes whoever waits on it
+        self.socket.close()
 
 
-def _watch(link: FabricTransport) -> None:
-    """Close a jump connection that has frozen; nobody else would, and all behind it would stay cut off."""
-    quiet = min(link.timeout / 2, 5)
-    while not link.watchdog.stopped.wait(quiet / 2) and link.ssh.is_active():
-        silence = time.monotonic() - link.wire.heard_at
-        if silence > quiet + link.timeout:
-            break
-        if silence > quiet:
-            wires.in_background(lambda: link.ssh.global_request("keepalive@openssh.com"))
-    link.close()
+class _Tunnel(_Stream):
+    """A connection to an sshd through `ssh -W` and a jump host."""
 
+    def __init__(self, argv: list[str]) -> None:
+        self._ssh = Ssh(argv)
+        super().__init__(self._ssh.socket)
 
-def _tunnel(link: FabricTransport, target: Settings, timeout: float) -> Wire:
-    started = time.monotonic()
-    try:
-        channel = link.ssh.open_channel(
-            "direct-tcpip", (target.hostname, target.port), ("127.0.0.1", 0), timeout=timeout
-        )
-    except LINK_ERRORS as error:
-        if not link.ssh.is_active():
-            raise Unreachable(f"the link to jump host {link.where} dropped", transient=True) from None
-        if time.monotonic() - started >= timeout:
-            raise NoAnswer(target.where, timeout) from None
-        said = printable(error.text if isinstance(error, paramiko.ChannelException) else str(error))
-        reason = f"cannot connect to {target.where} from jump host {link.where}: {said}."
-        raise Unreachable(reason, transient=True) from None
-    channel.transport = cast(paramiko.Transport, _NothingAfterClose(link.ssh))
-    return Wire(channel, lambda: wires.in_background(channel.close))
+    def explain(self, said: str, settings: Settings) -> Unreachable:
+        if not said and self._ssh.exit_code(1):
+            return explain(self._ssh.stderr(), settings)
+        return super().explain(said, settings)
 
-
-class _NothingAfterClose:
-    """One channel's view of its connection.
-
-    paramiko lets one thread's data follow another's close. sshd then drops the whole connection, and
-    with it every other host behind the jump host.
-    """
-
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-        self._lock = threading.Lock()
-        self._closed = False
-
-    def _send_user_message(self, message: paramiko.Message) -> None:
-        with self._lock:
-            if not self._closed:
-                self._closed = message.asbytes().startswith(paramiko.common.cMSG_CHANNEL_CLOSE)
-                self._connection._send_user_message(message)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._connection, name)
+    def close(self) -> None:
+        self._ssh.close()

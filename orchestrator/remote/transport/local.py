@@ -1,4 +1,4 @@
-"""Commands on the controller itself: for a local host, and to run `ssh` or a ProxyCommand."""
+"""Commands on the controller itself: for a local host, and to run `ssh`."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from .base import READ_BYTES, Process, Tail, Transport, stalled
 
 
 class Child(Process):
-    """One socket is both its stdin and stdout: that saves a file, and shutting it wakes any thread."""
+    """A local process. One socket is its stdin and stdout: shutting it wakes any thread that waits."""
 
     def __init__(
         self, argv: list[str], *, env: dict[str, str] | None = None, cwd: str | None = None, grace: float = 0
@@ -77,7 +77,7 @@ class Child(Process):
         return data
 
     def _ended(self) -> None:
-        """Called when the stream has ended; its last words may still be on their way."""
+        """Called at the end of the output, when some error output may still be on its way."""
         self._drainer.join(0 if self.closed else 1)
 
     def stderr(self) -> str:
@@ -96,13 +96,13 @@ class Child(Process):
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
         self.socket.close()
-        for patience, next_step in ((self._grace, signal.SIGTERM), (2, signal.SIGKILL)):
+        for seconds, next_signal in ((self._grace, signal.SIGTERM), (2, signal.SIGKILL)):
             try:
-                self._popen.wait(patience)
+                self._popen.wait(seconds)
                 return
             except subprocess.TimeoutExpired:
                 with contextlib.suppress(OSError):
-                    os.killpg(self._popen.pid, next_step)
+                    os.killpg(self._popen.pid, next_signal)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._popen.wait(2)
 

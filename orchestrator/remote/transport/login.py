@@ -1,86 +1,118 @@
-"""From an open wire to a logged-in connection, through fabric."""
+"""Logs in through fabric, over a socket that is already connected."""
 
 import logging
+import shlex
+import socket
+from dataclasses import dataclass
 from typing import Any
 
 import fabric
 import paramiko
 
 from ...errors import Unreachable
-from .base import USE_OPENSSH, printable
-from .identities import Identity
-from .known_hosts import HostKeys
+from .base import printable
+from .channel import LINK_ERRORS
+from .plain import KEY_TYPES, NeedsOpenssh, host_key_name
 from .settings import Settings
-from .wire import Wire
 
-WINDOW_BYTES = 4 * 1024 * 1024
+_WINDOW_BYTES = 4 * 1024 * 1024
 _NEVER = 1e6  # paramiko's own timeouts; the caller's one alarm covers the whole login
+_IDLE_SECONDS = 10  # paramiko would wake ten times a second to see if it was closed
 
-# Its threads log a traceback for each dropped link. We report the cause ourselves.
+# paramiko's threads log a traceback for each dropped link. We report the cause ourselves.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 logging.getLogger("paramiko").propagate = False
 
 
+@dataclass
 class Login(paramiko.MissingHostKeyPolicy):
-    """Stands in for the three things that paramiko lets a caller choose: transport, host keys and auth."""
+    """One login. It is paramiko's transport factory, host key policy and authentication strategy."""
 
-    def __init__(self, settings: Settings, identities: list[Identity], problems: list[str]) -> None:
-        self._settings, self._identities, self._problems = settings, identities, problems
-        self._host_keys = HostKeys(settings)
+    settings: Settings
+    host_keys: dict[paramiko.PKey, str]
+    user_keys: dict[paramiko.PKey, str]
+    any_cipher: bool  # also the ciphers, MACs and key exchanges that the ssh config leaves out
+    transport: paramiko.Transport | None = None
 
-    def over(self, wire: Wire) -> fabric.Connection:
-        settings = self._settings
+    def open(self, sock: socket.socket) -> paramiko.Transport:
         connection = fabric.Connection(
-            settings.hostname,
-            user=settings.user,
-            port=settings.port,
+            self.settings.hostname,
+            user=self.settings.user,
+            port=self.settings.port,
             # Empty, because `ssh -G` has read the config already, and fabric misreads parts of it.
             # One each, because a connection writes to its config, and not in a thread-safe way.
             config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),
-            connect_kwargs={"sock": wire, "transport_factory": self._transport, "auth_strategy": self},
+            connect_kwargs={"sock": sock, "transport_factory": self._make_transport, "auth_strategy": self},
         )
         connection.client.set_missing_host_key_policy(self)  # it has loaded none, so every key comes here
-        try:
-            connection.open()
-        except paramiko.ssh_exception.IncompatiblePeer as error:
-            raise Unreachable(f"{settings.where}: {printable(str(error))}; {USE_OPENSSH}.") from None
-        return connection
+        connection.open()
+        return connection.transport
 
-    def _transport(self, wire: Any, **options: Any) -> paramiko.Transport:
-        transport = paramiko.Transport(wire, default_window_size=WINDOW_BYTES, **options)
+    def _make_transport(self, sock: socket.socket, **options: Any) -> paramiko.Transport:
+        self.transport = transport = paramiko.Transport(sock, default_window_size=_WINDOW_BYTES, **options)
         transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = _NEVER
-        choices = transport.get_security_options()
-        choices.key_types = self._host_keys.algorithms(tuple(choices.key_types))
-        choices.ciphers = sorted(choices.ciphers, key=lambda name: "gcm" not in name)  # one pass, no MAC
+        sock.settimeout(_IDLE_SECONDS)
+        offer = transport.get_security_options()
+        if not self.any_cipher:
+            offer.kex = self._allowed("kexalgorithms", offer.kex)
+            offer.ciphers = self._allowed("ciphers", offer.ciphers)
+            offer.digests = self._allowed("macs", offer.digests)
+        offer.ciphers = sorted(offer.ciphers, key=lambda name: "gcm" not in name)  # one pass, no MAC
+        offer.key_types = self._host_key_algorithms(offer.key_types)
         return transport
 
+    def _allowed(self, keyword: str, supported: Any) -> list[str]:
+        allowed = self.settings.get(keyword).split(",")
+        return [name for name in supported if name in allowed]
+
+    def _host_key_algorithms(self, supported: Any) -> list[str]:
+        """In ssh's order: known kinds of key first, since another kind would look like a changed key."""
+        known = {name for key in self.host_keys for name in KEY_TYPES[key.get_name()]}
+        allowed = self.settings.get("hostkeyalgorithms").split(",")
+        return sorted((name for name in allowed if name in supported), key=lambda name: name not in known)
+
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
-        self._host_keys.verify(key.get_name(), key.asbytes())
+        if key not in self.host_keys:
+            name, file = host_key_name(self.settings), list(self.host_keys.values())[-1]
+            raise Unreachable(
+                f"the host key of {name} has changed to {key.fingerprint}, so orch will not log in. "
+                "If that is expected, remove the old one: "
+                f"`{shlex.join(['ssh-keygen', '-f', file, '-R', name])}`"
+            )
 
     def authenticate(self, transport: paramiko.Transport) -> None:
-        user, problems = self._settings.user, list(self._problems)
+        user, problems = self.settings.user, []
         refused: list[str] = []
-        offers: list[Identity | None] = [*self._identities] or [None]  # some servers ask for no key
-        for identity in offers:
+        methods: list[str] = []
+        # "none" comes last because its refusal lists the methods that the server takes.
+        for key in [*self.user_keys, None]:
             try:
-                further = transport.auth_publickey(user, identity) if identity else transport.auth_none(user)
+                methods = transport.auth_publickey(user, key) if key else transport.auth_none(user)
             except paramiko.BadAuthenticationType as error:
-                problems.append(f"the server accepts only {printable(', '.join(error.allowed_types))}")
+                methods = error.allowed_types
+                problems.append(f"the server takes {printable(', '.join(methods))}")
                 break
-            except (paramiko.SSHException, EOFError, OSError):
+            except LINK_ERRORS:
                 if not transport.is_active():
-                    if len(refused) < 2:
+                    if key and len(refused) < 2:
                         raise
                     problems.append("it hung up after too many keys (name one with `identity_file`)")
                     break
-                refused += [identity.label] if identity else []
+                refused += [self.user_keys[key]] if key else []
                 continue
             if transport.is_authenticated():
                 return
-            problems.append(f"the server also asks for {printable(', '.join(further))}")
-        if refused or not self._identities:
-            problems.insert(0, f"it did not accept {', '.join(refused)}" if refused else "no usable key")
+            problems.append(f"the server also asks for {printable(', '.join(methods))}")
+        if self._ssh_has_more(methods):
+            raise NeedsOpenssh
+        if refused:
+            problems.insert(0, f"it did not accept {', '.join(refused)}")
         raise Unreachable(
-            f"login refused for {user} at {self._settings.where}: {'; '.join(problems)}. "
-            f"Check `user` and your keys. If `{self._settings.ssh_line}` works, {USE_OPENSSH}."
+            f"login refused for {user} at {self.settings.where}: {'; '.join(problems)}. "
+            f"Check `user` and your keys, with `{self.settings.ssh_line}`."
         )
+
+    def _ssh_has_more(self, methods: list[str]) -> bool:
+        """Whether `ssh` could still log in. If not, asking it would only add to sshd's penalty."""
+        kerberos = not methods or "gssapi-with-mic" in methods
+        return kerberos and self.settings.enabled("gssapiauthentication")

@@ -1,4 +1,4 @@
-"""The `openssh` transport: one `ssh` process per command."""
+"""Commands through OpenSSH, each in an `ssh` process of its own."""
 
 import math
 import os
@@ -6,9 +6,10 @@ import shlex
 import time
 
 from ...errors import Unreachable
-from .base import Process, printable
+from .base import Process, printable, stopping
 from .local import Child, ChildTransport
 from .pacing import NoAnswer, Pacer, TurnedAway
+from .route import Route
 from .settings import Settings
 
 # ssh does not say when it has logged in, so the remote shell does, before the command.
@@ -20,6 +21,7 @@ _MAX_NOISE = 1024 * 1024
 _OPTIONS = (
     "BatchMode=yes",
     "ClearAllForwardings=yes",
+    "ControlMaster=no",  # closing a master would cut the sessions that had joined it
     "ForwardAgent=no",
     "ForwardX11=no",
     "LogLevel=INFO",
@@ -27,11 +29,15 @@ _OPTIONS = (
     "RemoteCommand=none",
     "ServerAliveInterval=30",
 )
+_NEWER_OPTIONS = ("forkafterauthentication", "sessiontype", "stdinnull")  # ssh before 8.7 rejects them
 
 
-class _Ssh(Child):
-    logged_in = False
-    _early = b""  # output that came with the marker
+class Ssh(Child):
+    def __init__(self, argv: list[str]) -> None:
+        # The variable is for an ssh inside the user's ProxyCommand, which gets none of our options.
+        super().__init__(argv, env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"})
+        self.logged_in = False
+        self._early = b""  # output that came with the marker
 
     def wait_for_login(self, timeout: float) -> bool:
         """False if ssh ended first."""
@@ -55,51 +61,49 @@ class _Ssh(Child):
 
 
 class OpensshTransport(ChildTransport):
-    def __init__(self, settings: Settings, jumps: list[Settings], timeout: float, pacer: Pacer) -> None:
+    def __init__(self, route: Route, pacer: Pacer) -> None:
         super().__init__()
-        self._settings, self._jumps, self._timeout = settings, jumps, timeout
-        self._pacer = pacer
+        self._route, self._pacer = route, pacer
 
     def start(self, command: str) -> Process:
-        settings, proxy = self._settings, self._settings.get("proxycommand")
-        server = settings.where, settings.get("proxyjump"), proxy and settings.fill(proxy)
-        door = self._jumps[0].where if self._jumps else proxy
-        return self._pacer.log_in(server, door, self._timeout, lambda: self._attempt(command))
+        return self._pacer.log_in(self._route, lambda: self._attempt(command))
 
     def _attempt(self, command: str) -> Process:
-        settings = self._settings
-        argv = _ssh(settings, self._jumps, self._timeout)
-        env = os.environ | {"SSH_ASKPASS_REQUIRE": "never"}  # for an ssh inside the user's ProxyCommand
-        ssh = _Ssh([*argv, "--", settings.alias, f"echo {_LOGGED_IN}; {command}"], env=env)
+        settings, timeout = self._route.settings, self._route.timeout
+        ssh = Ssh([*ssh_command(self._route), f"echo {_LOGGED_IN}; {command}"])
         self._children.append(ssh)
         try:
-            if ssh.wait_for_login(self._timeout):
+            if ssh.wait_for_login(timeout):
                 return ssh
             if ssh.closed:
-                raise Unreachable("orch is stopping")
+                raise stopping()
             if ssh.exit_code(5) not in (_SSH_FAILED, None):
                 return ssh  # the account's shell refused the command, and its output says why
-            failure = _explain(ssh.stderr(), settings)
+            failure = explain(ssh.stderr(), settings)
         except TimeoutError:
-            failure = NoAnswer(settings.where, self._timeout)
+            failure = NoAnswer(settings.where, timeout)
         ssh.close()
         raise failure
 
 
-def _ssh(settings: Settings, jumps: list[Settings], timeout: float) -> list[str]:
-    """The command line up to the host's name."""
-    options = [*_OPTIONS, f"ConnectTimeout={math.ceil(timeout) + 1}"]
+def ssh_command(route: Route, *flags: str) -> list[str]:
+    """ssh's command line up to the remote command. `flags` win over every other option."""
+    settings = route.settings
+    options = [*_OPTIONS, f"ConnectTimeout={math.ceil(route.timeout) + 1}"]
+    options += [f"{name}={settings.defaults[name][0]}" for name in _NEWER_OPTIONS if name in settings.changed]
     if settings.get("stricthostkeychecking") in ("no", "false"):
         options.append("StrictHostKeyChecking=accept-new")  # "no" would let a changed key in
-    if jumps:
+    if route.tunnel:
         # Left to itself, ssh gives a jump host none of these options, and splits a -F path at its spaces.
-        forward = ["-W", f"[{settings.hostname}]:{settings.port}", "--", jumps[-1].alias]
-        hop = shlex.join([*_ssh(jumps[-1], jumps[:-1], timeout), *forward])
-        options.append(f"ProxyCommand={hop.replace('%', '%%')}")
-    return ["ssh", "-T", *(f"-o{option}" for option in options), *settings.arguments]
+        options.append(f"ProxyCommand={shlex.join(route.tunnel).replace('%', '%%')}")
+    if master := settings.get("controlpath"):
+        # As `ssh -G` expanded it: in OpenSSH 10, %C covers ProxyJump, which the tunnel replaces.
+        flags += "-S", master.replace("%", "%%")
+    return ["ssh", "-T", *flags, *(f"-o{o}" for o in options), *settings.arguments, "--", settings.alias]
 
 
-def _explain(stderr: str, settings: Settings) -> Unreachable:
+def explain(stderr: str, settings: Settings) -> Unreachable:
+    """The error for an `ssh` that ended before it logged in."""
     said, by_hand = printable(stderr), f"`{settings.ssh_line}`"
     if "REVOKED HOST KEY" in stderr or "revoked by file" in stderr:
         return Unreachable(f"the host key of {settings.where} is revoked. Give the host a new one.")
@@ -114,6 +118,11 @@ def _explain(stderr: str, settings: Settings) -> Unreachable:
         return Unreachable(f"login refused: {said}. Check `user`, and add your key to ssh-agent.")
     if "Could not resolve hostname" in stderr:
         return Unreachable(f"cannot resolve a name: {said}.", transient="Temporary" in stderr)
+    if "forwarding request failed" in stderr:
+        reason = f"cannot connect to {settings.where}: it is down, or the jump host may not forward to it."
+        return Unreachable(reason, transient=True)
+    if "Unable to negotiate" in stderr:
+        return Unreachable(f"{said}. Allow one of these in the ssh config.")
     if "open failed" in stderr or "connect to host" in stderr:
         return Unreachable(f"cannot connect: {said}.", transient=True)
     if "exchange_identification" in stderr or "Connection closed by" in stderr or "reset by" in stderr:

@@ -1,18 +1,23 @@
-"""Logins at a pace that sshd accepts, in which a dead host delays nobody else."""
+"""Paces logins so that sshd accepts them, and so that a dead host delays no other."""
 
 import random
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, TypeVar
 
 from ...errors import Unreachable
+from .base import stopping
+
+if TYPE_CHECKING:
+    from .route import Route
 
 T = TypeVar("T")
 
 LOGINS_PER_SSHD = 8  # its default MaxStartups starts dropping at 10
+LOGINS_PER_JUMP_HOST = 32  # these share one connection, whose master queues at most 64
 
 
 class TurnedAway(Unreachable):
@@ -30,7 +35,7 @@ class NoAnswer(Unreachable):
 
 
 class Gate:
-    """Lets a few in at a time, in order. A holder stops counting after `lease` seconds."""
+    """A first-come, first-served semaphore whose holders stop counting after `lease` seconds."""
 
     def __init__(self, width: int, lease: float = 1e6) -> None:
         self._width, self._lease = width, lease
@@ -84,18 +89,19 @@ class Pacer:
     def __init__(self, stopped: threading.Event) -> None:
         self._stopped = stopped
         self._servers: dict[Hashable, _Server] = {}
-        self._doors: dict[Hashable, Gate] = {}
+        self._proxies: dict[Hashable, Gate] = {}
 
-    def log_in(self, server: Hashable, door: Hashable, timeout: float, attempt: Callable[[], T]) -> T:
-        """Run `attempt` in its turn, and again while it is turned away.
-
-        `door`, unless None, names a proxy that each login enters anew, and that may be an sshd too.
-        """
-        spent, pause = 0.0, 0.2
+    def log_in(self, route: "Route", attempt: Callable[[], T]) -> T:
+        """Run `attempt` in its turn, and again while it is turned away."""
+        spent, pause, timeout, proxy = 0.0, 0.2, route.timeout, route.settings.proxy
+        width = (
+            LOGINS_PER_JUMP_HOST if route.tunnel else LOGINS_PER_SSHD
+        )  # a ProxyCommand may lead to an sshd
+        proxy_gate = self._proxies.setdefault(proxy, Gate(width, lease=1))
         while True:
-            with self._turn(server, timeout), self._door(door):
+            with self._turn(route.server, timeout), proxy_gate.enter() if proxy else nullcontext():
                 if self._stopped.is_set():
-                    raise Unreachable("orch is stopping")
+                    raise stopping()
                 started = time.monotonic()
                 try:
                     return attempt()
@@ -125,11 +131,3 @@ class Pacer:
                     server.silence = time.monotonic(), error
                 raise
             server.answered_at = time.monotonic()
-
-    @contextmanager
-    def _door(self, key: Hashable) -> Iterator[None]:
-        if key is None:
-            yield
-            return
-        with self._doors.setdefault(key, Gate(LOGINS_PER_SSHD, lease=1)).enter():
-            yield

@@ -1,9 +1,7 @@
-"""What `ssh -G` makes of a host. OpenSSH reads the user's config, so it means what it means to `ssh`."""
+"""A host's SSH settings, as `ssh -G` prints them. Only OpenSSH ever reads the user's config."""
 
-import getpass
-import hashlib
+import errno
 import os
-import pwd
 import re
 import shlex
 import socket
@@ -17,12 +15,7 @@ from ...inventory import Host
 from .base import printable
 from .pacing import Gate
 
-_KEPT = frozenset(
-    """addressfamily bindaddress bindinterface certificatefile globalknownhostsfile hashknownhosts
-    hostkeyalgorithms hostkeyalias hostname identitiesonly identityagent identityfile knownhostscommand
-    nohostauthenticationforlocalhost port proxycommand proxyjump proxyusefdpass revokedhostkeys
-    stricthostkeychecking user userknownhostsfile""".split()  # noqa: SIM905
-)
+Keywords = Mapping[str, list[str]]
 _HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<ip>.+)\]|(?P<name>[^:]+))(?::(?P<port>\d+))?")
 
 
@@ -30,78 +23,70 @@ _HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<ip>.+)\]|(?P<name>[^:]
 class Settings:
     alias: str  # the name given to ssh
     arguments: tuple[str, ...]  # ssh's options before that name
-    values: Mapping[str, list[str]]
+    defaults: Keywords  # ssh's own, with no config at all
+    changed: Keywords  # those that differ from the defaults
 
-    def get(self, keyword: str) -> str | None:
-        value = self.values.get(keyword, ["none"])[0]
-        return None if value == "none" else value
+    def values(self, keyword: str) -> list[str]:
+        return [v for v in self.changed.get(keyword, self.defaults.get(keyword, [])) if v != "none"]
+
+    def get(self, keyword: str) -> str:
+        """The keyword's first value, or "" if it has none."""
+        values = self.values(keyword)
+        return values[0] if values else ""
 
     def enabled(self, keyword: str) -> bool:
         return self.get(keyword) in ("yes", "true")
 
     @property
     def hostname(self) -> str:
-        return self.values["hostname"][0]
+        return self.get("hostname")
 
     @property
     def port(self) -> int:
-        return int(self.values["port"][0])
+        return int(self.get("port"))
 
     @property
     def user(self) -> str:
-        return self.values["user"][0]
+        return self.get("user")
 
     @property
     def where(self) -> str:
         return f"{self.hostname} port {self.port}"
 
     @property
+    def proxy(self) -> str:
+        """Equal for hosts behind the same jump host or ProxyCommand; "" for a direct connection."""
+        return self.get("proxyjump") or self.get("proxycommand")
+
+    @property
+    def has_master(self) -> bool:
+        """Whether a ControlMaster to this host is listening."""
+        if not os.path.exists(path := self.get("controlpath")):
+            return False
+        with socket.socket(socket.AF_UNIX) as probe:  # a master that was killed leaves its socket behind
+            probe.setblocking(False)
+            return probe.connect_ex(path) in (0, errno.EAGAIN)
+
+    @property
     def ssh_line(self) -> str:
         """What the user can type to try the same login by hand."""
         return shlex.join(["ssh", *self.arguments, self.alias])
 
-    def paths(self, keyword: str) -> list[str]:
-        return [self.path(text) for text in self.values.get(keyword, []) if text != "none"]
-
-    def path(self, text: str) -> str:
-        text = re.sub(r"^~(?=/|$)", "%d", text)
-        text = re.sub(r"\$\{(\w+)\}", lambda match: os.environ.get(match[1], ""), self.fill(text))
-        return os.path.expanduser(text)
-
-    def fill(self, text: str) -> str:
-        """Replace ssh_config's %-tokens."""
-        return re.sub(r"%(.)", lambda match: self._token(match[1]), text)
-
-    def _token(self, letter: str) -> str:
-        tokens = {
-            "%": lambda: "%",
-            "C": lambda: hashlib.sha1(self.fill("%l%h%p%r").encode()).hexdigest(),
-            "d": _home,
-            "h": lambda: self.hostname,
-            "i": os.getuid,
-            "j": lambda: self.get("proxyjump") or "",
-            "k": lambda: self.get("hostkeyalias") or self.alias,
-            "L": lambda: socket.gethostname().split(".")[0],
-            "l": socket.gethostname,
-            "n": lambda: self.alias,
-            "p": lambda: self.port,
-            "r": lambda: self.user,
-            "u": getpass.getuser,
-        }
-        return str(tokens[letter]()) if letter in tokens else f"%{letter}"
-
-
-def _home() -> str:
-    return pwd.getpwuid(os.getuid()).pw_dir  # ssh does not read $HOME
+    def expand(self, keyword: str) -> str:
+        """The value of ProxyJump or ProxyCommand, with its %-tokens replaced."""
+        tokens = {"%": "%", "h": self.hostname, "n": self.alias, "p": str(self.port), "r": self.user}
+        tokens["k"] = self.get("hostkeyalias") or self.alias
+        return re.sub(r"%(.)", lambda match: tokens.get(match[1], match[0]), self.get(keyword))
 
 
 class Resolver:
-    """Asks ssh once per host and command."""
+    """Runs `ssh -G` once for each host, and keeps the answer."""
 
     def __init__(self, ssh_config: Path | None) -> None:
         self._config = ("-F", str(ssh_config)) if ssh_config else ()
+        self._defaults: Keywords = {}
         self._known: dict[tuple[str, ...], Settings] = {}
-        self._gate = Gate(4, lease=1)  # each one running holds files open
+        self._gate = Gate(4, lease=1)  # each running ssh holds files open
 
     def host(self, host: Host, extra_options: Mapping[str, str]) -> Settings:
         options = list(extra_options.items())  # for ssh, the first value of an option wins
@@ -116,16 +101,16 @@ class Resolver:
 
     def jumps(self, target: Settings, timeout: float) -> list[Settings]:
         """The jump hosts on the way to `target`, in the order they are dialled."""
-        chain: list[Settings] = []
-        while hops := (chain[0] if chain else target).get("proxyjump"):
+        chain = [target]
+        while hops := chain[0].expand("proxyjump"):
             earlier, _, last = hops.rpartition(",")
-            hop = _HOP.fullmatch(target.fill(last))
-            if not hop or len(chain) >= 10:
+            hop = _HOP.fullmatch(last)
+            if not hop or len(chain) > 10:
                 raise Unreachable(f"ProxyJump {hops} is malformed, or loops. Check the ssh config.")
             given = {"User": hop["user"], "Port": hop["port"], "ProxyJump": earlier}
             options = [(name, value) for name, value in given.items() if value]
             chain.insert(0, self._resolve(hop["ip"] or hop["name"], options, timeout))
-        return chain
+        return chain[:-1]
 
     def _resolve(self, alias: str, options: list[tuple[str, str]], timeout: float) -> Settings:
         arguments = (*self._config, *(f"-o{name}={value}" for name, value in options))
@@ -133,35 +118,42 @@ class Resolver:
         if key not in self._known:
             with self._gate.enter():
                 if key not in self._known:
-                    values = _ask_ssh(alias, arguments, max(timeout, 10))
-                    self._known.setdefault(key, Settings(alias, arguments, values))
+                    self._defaults = self._defaults or _ask_ssh("localhost", ("-F", os.devnull), timeout)
+                    found = _ask_ssh(alias, arguments, timeout)
+                    changed = {name: v for name, v in found.items() if v != self._defaults.get(name)}
+                    self._known.setdefault(key, Settings(alias, arguments, self._defaults, changed))
         return self._known[key]
 
 
-def _ask_ssh(alias: str, arguments: tuple[str, ...], timeout: float) -> dict[str, list[str]]:
+def run_tool(*argv: str, timeout: float = 10) -> subprocess.CompletedProcess[str]:
+    """Run one of OpenSSH's programs to its end, with no terminal to prompt on."""
     try:
-        done = subprocess.run(
-            ["ssh", "-G", "-T", *arguments, "--", alias],
+        return subprocess.run(
+            argv,
             stdin=subprocess.DEVNULL,
             capture_output=True,
+            errors="surrogateescape",
             timeout=timeout,
             start_new_session=True,
         )
     except FileNotFoundError:
-        raise Unreachable("`ssh` is not installed on this machine. Install OpenSSH's client.") from None
+        raise Unreachable(f"`{argv[0]}` is not installed here. Install OpenSSH's client.") from None
     except subprocess.TimeoutExpired:
-        raise Unreachable(f"`ssh -G {alias}` hangs. Check `Match exec` in the ssh config.") from None
+        raise Unreachable(f"`{shlex.join(argv)}` hangs. Check `Match exec` in the ssh config.") from None
     except OSError as error:
-        raise Unreachable(f"cannot start ssh: {error.strerror}", transient=True) from None
+        raise Unreachable(f"cannot start {argv[0]}: {error.strerror}", transient=True) from None
+
+
+def _ask_ssh(alias: str, arguments: tuple[str, ...], timeout: float) -> Keywords:
+    done = run_tool("ssh", "-G", "-T", *arguments, "--", alias, timeout=max(timeout, 10))
     if done.returncode != 0:
-        raise Unreachable(f"ssh refuses its configuration: {printable(os.fsdecode(done.stderr))}.")
-    values: dict[str, list[str]] = {}
-    for line in os.fsdecode(done.stdout).splitlines():
+        raise Unreachable(f"ssh refuses its configuration: {printable(done.stderr)}.")
+    found: dict[str, list[str]] = {}
+    for line in done.stdout.splitlines():
         keyword, _, value = line.partition(" ")
-        if keyword in _KEPT:
-            # Lists of files are printed unquoted, so only a new absolute path shows where one ends.
-            several = keyword.endswith("knownhostsfile")
-            values.setdefault(keyword, []).extend(re.split(r" (?=[/~])", value) if several else [value])
-    if not {"hostname", "port", "user"} <= values.keys():
+        # Lists of files are printed unquoted, so only a new absolute path shows where one ends.
+        values = re.split(r" (?=[/~])", value) if keyword.endswith("knownhostsfile") else [value]
+        found.setdefault(keyword.lower(), []).extend(values)
+    if not {"hostname", "port", "user"} <= found.keys():
         raise Unreachable(f"`ssh -G {alias}` gave no settings. Check that `ssh` is OpenSSH 7.6 or later.")
-    return values
+    return found

@@ -10,7 +10,7 @@ class Alarm:
     def __init__(self, seconds: float, interrupt: Callable[[], None]) -> None:
         self._seconds = seconds
         self.interrupt = interrupt
-        self.rang = False
+        self.expired = False
         self.restart()
 
     def restart(self) -> None:
@@ -41,7 +41,7 @@ class Watchdog:
                 self._alarms.discard(alarm)
 
     def stop(self) -> None:
-        """Ring every alarm, now and from now on."""
+        """Expire every alarm, present and future."""
         self.stopped.set()
 
     def _watch(self) -> None:
@@ -55,5 +55,5 @@ class Watchdog:
                 due = {alarm for alarm in self._alarms if alarm.deadline <= now or self.stopped.is_set()}
                 self._alarms -= due
             for alarm in due:
-                alarm.rang = True
+                alarm.expired = True
                 alarm.interrupt()
