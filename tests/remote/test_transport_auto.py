@@ -66,7 +66,10 @@ def test_plain_hosts_use_paramiko(client, lines):
     ("option", "lines"),
     [
         (ONLY_NEW_CURVE, []),
-        (ONLY_NEW_CURVE, ["Host box", "ProxyJump gate", "Host gate", "SessionType none"]),
+        (
+            ONLY_NEW_CURVE,
+            ["Host box", "ProxyJump gate", "ProxyUseFdpass yes", "Host gate", "SessionType none"],
+        ),
         (ONLY_NEW_CURVE, ["StdinNull yes"]),
         ("Ciphers chacha20-poly1305@openssh.com", []),
         ("MACs umac-128-etm@openssh.com\nCiphers aes128-ctr", []),
@@ -202,11 +205,29 @@ def test_a_new_key_is_pinned_by_ssh_and_then_checked_by_paramiko(client, server)
 
 
 @pytest.mark.parametrize("lines", [[], ["GSSAPIAuthentication yes"]])
-def test_a_refused_login_is_not_repeated(client, relay, lines):
-    client.identity = f'IdentityFile "{keygen(client.dir / "stranger")}"'
-    client.know(f"box {client.host_key}")
-    assert "login refused" in client.refusal(*lines, "HostKeyAlias box", port=relay.port)
-    assert relay.connections == 1
+@pytest.mark.parametrize(
+    "option", ["MaxAuthTries 6", "MaxAuthTries 2", "PubkeyAuthentication no\nPasswordAuthentication yes"]
+)
+def test_a_refused_login_is_not_repeated(tmp_path, option, lines):
+    with Sshd(tmp_path / "sshd", [option]) as server, Relay(server.port) as relay:
+        client = Client(server, tmp_path, "auto")
+        client.identity = f'IdentityFile "{keygen(client.dir / "stranger")}"'
+        client.know(f"box {client.host_key}")
+        reason = client.refusal(*lines, "HostKeyAlias box", port=relay.port)
+        assert "login refused" in reason and ("password" in reason) == ("Password" in option)
+        assert "too many" not in reason and relay.connections == 1
+
+
+def test_a_second_factor_is_named(tmp_path):
+    options = ["AuthenticationMethods publickey,password", "PasswordAuthentication yes"]
+    with Sshd(tmp_path / "sshd", options) as server:
+        assert "asks for password" in Client(server, tmp_path, "auto").refusal()
+
+
+def test_a_key_file_that_paramiko_cannot_load_is_left_to_openssh(client):
+    (client.dir / "token").write_text("stands in for a FIDO key")
+    assert client.login(f'IdentityFile "{client.dir}/token"') == "hello"
+    assert client.used_openssh
 
 
 def test_kerberos_gets_its_turn_when_both_ends_have_it(tmp_path):

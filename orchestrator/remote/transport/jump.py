@@ -28,7 +28,10 @@ class JumpHosts:
         self._masters: dict[Settings, _Master] = {}
 
     def tunnel(self, target: Settings, jumps: list[Settings], timeout: float, used: bool = True) -> list[str]:
-        """A command whose streams lead through `jumps` to the sshd of `target`; empty if there are none."""
+        """A command whose streams lead through `jumps` to the sshd of `target`; empty if there are none.
+
+        Unless the tunnel will be `used`, no jump host is logged in to.
+        """
         if not jumps:
             return []
         # The user's own master has passed the jump hosts already, perhaps with a second factor.

@@ -81,38 +81,33 @@ class Login(paramiko.MissingHostKeyPolicy):
             )
 
     def authenticate(self, transport: paramiko.Transport) -> None:
-        user, problems = self.settings.user, []
-        refused: list[str] = []
-        methods: list[str] = []
-        # "none" comes last because its refusal lists the methods that the server takes.
-        for key in [*self.user_keys, None]:
+        """Offer each key. A refusal is final, since a second one through ssh would add to sshd's penalty."""
+        user, kerberos = self.settings.user, self.settings.enabled("gssapiauthentication")
+        methods = ["publickey"]  # those that the server still takes
+        offered: list[str] = []
+        # Some servers ask for no key. Refusing the method "none", the others list the methods they take.
+        for key in [None, *self.user_keys] if kerberos else [*self.user_keys, None]:
+            if key and "publickey" not in methods:
+                continue
+            offered += [self.user_keys[key]] if key else []
             try:
                 methods = transport.auth_publickey(user, key) if key else transport.auth_none(user)
             except paramiko.BadAuthenticationType as error:
                 methods = error.allowed_types
-                problems.append(f"the server takes {printable(', '.join(methods))}")
-                break
             except LINK_ERRORS:
-                if not transport.is_active():
-                    if key and len(refused) < 2:
-                        raise
-                    problems.append("it hung up after too many keys (name one with `identity_file`)")
-                    break
-                refused += [self.user_keys[key]] if key else []
-                continue
+                if not transport.is_active() and (key or not offered) and len(offered) <= 2:
+                    raise  # too early for MaxAuthTries, so the server may dislike paramiko
             if transport.is_authenticated():
                 return
-            problems.append(f"the server also asks for {printable(', '.join(methods))}")
-        if self._ssh_has_more(methods):
+            if not transport.is_active():
+                break
+        if kerberos and "gssapi-with-mic" in methods:
             raise NeedsOpenssh
-        if refused:
-            problems.insert(0, f"it did not accept {', '.join(refused)}")
+        problems = [f"{', '.join(offered)} did not suffice"] if offered else []
+        problems.append(f"the server asks for {printable(' or '.join(methods))}")
+        if key and not transport.is_active():
+            problems.append("it hung up after too many keys (name one with `identity_file`)")
         raise Unreachable(
             f"login refused for {user} at {self.settings.where}: {'; '.join(problems)}. "
             f"Check `user` and your keys, with `{self.settings.ssh_line}`."
         )
-
-    def _ssh_has_more(self, methods: list[str]) -> bool:
-        """Whether `ssh` could still log in. If not, asking it would only add to sshd's penalty."""
-        kerberos = not methods or "gssapi-with-mic" in methods
-        return kerberos and self.settings.enabled("gssapiauthentication")

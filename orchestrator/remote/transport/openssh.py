@@ -95,7 +95,7 @@ def ssh_command(route: Route, *flags: str) -> list[str]:
         options.append("StrictHostKeyChecking=accept-new")  # "no" would let a changed key in
     if route.tunnel:
         # Left to itself, ssh gives a jump host none of these options, and splits a -F path at its spaces.
-        options.append(f"ProxyCommand={shlex.join(route.tunnel).replace('%', '%%')}")
+        options += [f"ProxyCommand={shlex.join(route.tunnel).replace('%', '%%')}", "ProxyUseFdpass=no"]
     if master := settings.get("controlpath"):
         # As `ssh -G` expanded it: in OpenSSH 10, %C covers ProxyJump, which the tunnel replaces.
         flags += "-S", master.replace("%", "%%")
