@@ -1,12 +1,14 @@
 """How much faster one result is than another, and whether the trials prove it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from ..agent import stats
-from ..records import Case, Cell, format_value
-from . import targets
+from ..records import Case, Cell, Json, format_value
+from ..store import Store
+from . import attempts, targets
 from .results import Result
 
 TIE_MARGIN = 0.03  # a tie is a speed-up whose whole interval lies this close to 1
@@ -29,13 +31,51 @@ class Comparison:
     reason: str | None = None  # why the verdict is unknown or not-comparable
 
 
+class Row(NamedTuple):
+    """A result against the baseline's result for its case, or else the nearest one, to say what differs."""
+
+    result: Result
+    baseline: Result | None
+    comparison: Comparison
+
+    @property
+    def caveats(self) -> list[str]:
+        found = ["imported"] if self.result.cell.run.source else []
+        if self.result.throttle.fault:
+            found.append("throttled")
+        return list(dict.fromkeys(found + [warning.kind for warning in self.result.warnings]))
+
+    def to_json(self) -> Json:
+        cell = self.result.cell
+        return {
+            **{
+                name: getattr(cell, name)
+                for name in ("host", "device", "label", "workload", "version", "params")
+            },
+            "quick": cell.run.quick,
+            "run": cell.run.name,
+            "status": cell.status,
+            "value": self.result.value,
+            "unit": cell.unit,
+            "is_baseline": self.result is self.baseline,
+            **asdict(self.comparison),
+            "caveats": self.caveats,
+        }
+
+
+def with_baseline(store: Store, target: str) -> list[Row]:
+    """Every latest result in the store against that target's."""
+    results = [Result(cell) for cell in attempts.latest(store.cells())]
+    baselines = targets.resolve(target, results)
+    store.load_traces(result.cell for result in results)
+    return [against(result, baselines) for result in results]
+
+
 def compare(result: Result, baseline: Result, apart_from: Iterable[str] = ()) -> Comparison:
     """`apart_from` names parameters that may differ."""
     cell, base = result.cell, baseline.cell
     overlooked = {name: base.params[name] for name in apart_from if name in base.params}
-    if difference := _difference(
-        replace(cell, params=cell.params | overlooked) if overlooked else cell, base
-    ):
+    if difference := _difference(replace(cell, params=cell.params | overlooked), base):
         return Comparison(None, None, None, Verdict.NOT_COMPARABLE, difference)
     if problem := _no_score(cell) or _no_score(base):
         return Comparison(None, None, None, Verdict.UNKNOWN, problem)
@@ -50,17 +90,11 @@ def compare(result: Result, baseline: Result, apart_from: Iterable[str] = ()) ->
     return Comparison(ratio.value, ratio.low, ratio.high, verdict, reason)
 
 
-def against(
-    results: Iterable[Result], baselines: Mapping[Case, Result]
-) -> Iterator[tuple[Result, Result | None, Comparison]]:
-    """Each result with the baseline's result for its case, or else the nearest one, to say what differs."""
-    for result in results:
-        baseline = baselines.get(result.cell.case) or _nearest(result.cell, baselines.values())
-        if baseline is None:
-            reason = "the baseline has not run this workload"
-            yield result, None, Comparison(None, None, None, Verdict.NOT_COMPARABLE, reason)
-        else:
-            yield result, baseline, compare(result, baseline)
+def against(result: Result, baselines: Mapping[Case, Result]) -> Row:
+    if baseline := baselines.get(result.cell.case) or _nearest(result.cell, baselines.values()):
+        return Row(result, baseline, compare(result, baseline))
+    reason = "the baseline has not run this workload"
+    return Row(result, None, Comparison(None, None, None, Verdict.NOT_COMPARABLE, reason))
 
 
 def _verdict(low: float, high: float) -> Verdict:

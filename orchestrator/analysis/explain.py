@@ -2,28 +2,85 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from ..agent.protocol.probe import Gpu
 from ..agent.protocol.series import CLOCK, LOAD, PCIE_WIDTH
+from ..errors import BadInput
 from ..records import Cell
+from ..store import Store
 from ..text import number
-from . import sampled
+from . import attempts, sampled, targets
+from .compare import TIE_MARGIN, Verdict, against, compare
 from .results import Result
 from .sampled import known, mapping, probe
 
-SAME_WORK = ("threads", "isa", "engine")  # parameters that change how the work is done, not what it is
+_SAME_WORK = ("threads", "isa", "engine")  # parameters that change how the work is done, not what it is
 _NOTABLE = 1.1  # readings closer than this explain nothing
 _ISA_ORDER = ("sse", "avx", "avx2", "avx512", "amx")
 _VECTOR_FLAGS = ("amx_tile", "avx512f", "avx2", "avx", "sve")
 _SAID_ELSEWHERE = ("noisy", "mapped")
 
 
-@dataclass(frozen=True, slots=True)
-class Cause:
+class Cause(NamedTuple):
     measured: bool  # seen while a benchmark ran; else only a difference between the two
     text: str
+
+
+def explain(store: Store, first: str, second: str) -> tuple[list[tuple[str, list[str]]], dict[str, str]]:
+    """For each case of two targets, its name and the lines that explain the gap; and the hosts' notes."""
+    results = [Result(cell) for cell in attempts.latest(store.cells())]
+    ours, theirs = targets.resolve(first, results), targets.resolve(second, results)
+    pairs = [(a, b) for a in ours.values() if (b := against(a, theirs).baseline)]
+    if not pairs:
+        raise BadInput(f"'{first}' and '{second}' have no workload in common. Run one on both.")
+    if all(a is b for a, b in pairs):
+        raise BadInput(f"'{first}' and '{second}' are the same results. Name another host, device or label.")
+    store.load_traces(result.cell for result in [*ours.values(), *theirs.values()])
+    notes = {result.cell.host: text for result in pairs[0] if (text := result.cell.machine.notes)}
+    return [(targets.case_name(a.cell), list(_describe(a, b, results))) for a, b in pairs], notes
+
+
+def _describe(a: Result, b: Result, results: list[Result]) -> Iterator[str]:
+    strict, speedup = compare(a, b), compare(a, b, _SAME_WORK).speedup
+    if strict.speedup is None:
+        yield f"{targets.name(a.cell)} against {targets.name(b.cell)}: {strict.verdict}"
+        yield f"  {strict.reason}"
+        if speedup:
+            yield "  They are never ranked together, but they did the same work."
+    if not speedup:
+        return
+    slow, fast = (a, b) if speedup < 1 else (b, a)
+    comparison = compare(fast, slow, _SAME_WORK)
+    slower, faster = targets.name(slow.cell), targets.name(fast.cell)
+    figures = f"{number(slow.value or 0)} against {number(fast.value or 0)} {slow.cell.unit}"
+    if comparison.verdict is Verdict.TIE:
+        yield f"A tie: {slower} and {faster} are within {TIE_MARGIN:.0%} ({figures})."
+        return
+    if comparison.verdict is Verdict.UNKNOWN:
+        yield f"{slower} looks {comparison.speedup:.2f} times slower than {faster} ({figures}),"
+        yield f"but that is not proven: {comparison.reason}."
+    else:
+        interval = f"95 % interval {comparison.ci_low:.2f} to {comparison.ci_high:.2f}"
+        yield f"{slower} is {comparison.speedup:.2f} times slower than {faster} ({figures}; {interval})."
+    found = causes(slow, fast, _streams(slow, fast, results))
+    for cause in found:
+        yield f"  {'measured: ' if cause.measured else 'suspected:'} {cause.text}"
+    if not any(cause.measured for cause in found):
+        unseen = [r.cell.host for r in (slow, fast) if r.cell.machine.probe is None and r.cell.run.source]
+        why = f" An imported figure has no telemetry ({', '.join(unseen)})." if unseen else ""
+        yield f"  The cause is unknown: nothing that was measured explains it.{why}"
+
+
+def _streams(slow: Result, fast: Result, results: list[Result]) -> tuple[Result, Result] | None:
+    """The two devices' results in one and the same case of `stream`."""
+    streams = [result for result in results if result.cell.workload == "stream" and result.value]
+    ours, theirs = (
+        [r for r in streams if targets.name(r.cell) == targets.name(of.cell)] for of in (slow, fast)
+    )
+    pairs = ((a, b) for a in ours for b in theirs if a.cell.case == b.cell.case)
+    return max(pairs, key=lambda pair: pair[1].value or 0, default=None)
 
 
 def causes(slow: Result, fast: Result, streams: tuple[Result, Result] | None) -> list[Cause]:

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from ..errors import BadInput
 from ..records import Case, Cell, format_params
+from ..text import suggest
 from .results import Result
 
 
@@ -36,7 +36,15 @@ def matching(target: str, results: Iterable[Result]) -> list[Result]:
                 raise BadInput(f"'{target}' has only labelled results. Name one of: {', '.join(states)}.")
             if found:
                 return found
-    raise BadInput(_no_match(target, results))
+    if not results:
+        raise BadInput("There are no results yet. Measure something with `orch run`, or use `orch import`.")
+    known = (_spelling(r.cell, with_device, True) for r in results for with_device in (False, True))
+    raise BadInput(f"No result matches '{target}'. {hint(target, known)}")
+
+
+def hint(target: str, known: Iterable[str]) -> str:
+    """What to tell a user whose target is none of the known ones."""
+    return f"A target is HOST[:DEVICE][@LABEL]. {suggest(target, sorted(set(known)))}"
 
 
 def resolve(target: str, results: Iterable[Result]) -> dict[Case, Result]:
@@ -64,14 +72,3 @@ def _preference(result: Result) -> tuple[bool, bool, bool, int, list[int]]:
     """A table's figure names no device and has only the date of its import, so what was measured wins."""
     cell, cards = result.cell, result.cell.gpu_indexes
     return not cell.values, not cards, not cell.device, len(cards), cards
-
-
-def _no_match(target: str, results: list[Result]) -> str:
-    if not results:
-        return "There are no results yet. Measure something with `orch run`, or use `orch import`."
-    known = sorted(
-        {name(r.cell) for r in results} | {spell(r.cell.host, label=r.cell.label) for r in results}
-    )
-    close = get_close_matches(target, known, n=6, cutoff=0.5) or known[:6]
-    listed = ", ".join(f"'{text}'" for text in close)
-    return f"No result matches '{target}'. A target is HOST[:DEVICE][@LABEL], such as {listed}."

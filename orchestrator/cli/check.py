@@ -26,8 +26,6 @@ def check(
     """Find sick machines in the stored results. Exits with 1 if there are any."""
     from .. import health
     from ..health.junit import to_junit
-    from ..inventory import patterns
-    from ..store import history
 
     workspace: Workspace = ctx.obj
     if not workspace.inventory_path.exists() and not workspace.store_dir.exists():
@@ -35,20 +33,9 @@ def check(
             f"Neither {workspace.inventory_path} nor {workspace.store_dir} exists. Give --inventory."
         )
     inventory = workspace.inventory() if workspace.inventory_path.exists() else None
-    store = workspace.store()
-    measured = history.host_names(store)
-    if inventory:
-        entries = health.inventory_entries(store, inventory)
-        chosen = set(inventory.select(hosts) if hosts else entries)
-        names = [name for name, entry in entries.items() if entry in chosen]
-    else:
-        names = patterns.select(hosts, {name: [] for name in measured}) if hosts else measured
+    names, checked, found = health.checkup(workspace.store(), inventory, hosts, accept or [])
     for target in accept or []:
-        health.accept(store, target)
         err.print(f"Accepted the present state of {clean(target)}.")
-
-    found = health.findings(store, inventory, names)
-    checked = [name for name in names if name in measured]
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(to_junit(names, checked, found))

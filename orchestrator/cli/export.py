@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from ..errors import BadInput
-from ..exchange import flat_export, json_export, prometheus
 from ..redact import Secrets
-from .context import Workspace, err, print_json
+from .context import Workspace, err
 
 app = typer.Typer()
 
@@ -28,18 +27,10 @@ def export(
     run: Annotated[str | None, typer.Option(metavar="ID|last", help="One run, instead of all.")] = None,
 ) -> None:
     """Write results to stdout, for other programs or for `orch import`."""
+    from ..exchange.export import as_text
+
     workspace: Workspace = ctx.obj
-    store = workspace.store()
-    cells = store.cells(run=store.find_run(run) if run else None)
-    secrets = _secrets(workspace)
-    if form is Format.JSON:
-        print_json(json_export.document(json_export.judged(store, cells), secrets))
-        return
-    if form is Format.PROMETHEUS:
-        text = prometheus.as_text(json_export.judged(store, prometheus.current(cells)), secrets)
-    else:
-        write = flat_export.as_csv if form is Format.CSV else flat_export.as_markdown
-        text = write(json_export.judged(store, cells), secrets)
+    text = as_text(workspace.store(), form, run, _secrets(workspace))
     sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8 even in cron's C locale
 
 

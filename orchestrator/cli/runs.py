@@ -13,6 +13,7 @@ app = typer.Typer()
 def runs(ctx: typer.Context) -> None:
     """List the runs in the store, oldest first."""
     from ..store.ongoing import Ongoing
+    from ..store.state import state_of
 
     workspace: Workspace = ctx.obj
     store = workspace.store()
@@ -23,15 +24,11 @@ def runs(ctx: typer.Context) -> None:
     for run in found:
         ongoing = Ongoing(store, run)
         hosts, statuses = ongoing.tally()
-        if run.source or not ongoing.unfinished():
-            state = "imported" if run.source else "cancelled" if ongoing.cancelled else "finished"
-        else:
-            state = "running" if ongoing.is_controlled() else "detached"
         notes = [run.label, run.suite and f"suite {run.suite}", run.quick and "quick", run.source]
         table.add_row(
             run.name,
             moment(run.started),
-            state,
+            state_of(ongoing),
             str(hosts),
             ", ".join(f"{amount} {status}" for status, amount in Counter(statuses).most_common()),
             clean(", ".join(note for note in notes if note)),

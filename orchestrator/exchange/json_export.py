@@ -7,13 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 
 from ..agent.protocol.record import to_json
-from ..agent.protocol.samples import Samples
 from ..analysis.results import Result
 from ..records import Cell, Json, Machine, Run, Trial
 from ..redact import Secrets
 from ..store import Store
 
-_BATCH = 200
 # Every other field of these records is exported, and imported again.
 _NOT_EXPORTED = {
     Run: {"id", "corrected"},  # they belong to one store
@@ -28,14 +26,8 @@ def exported_fields(record: type) -> list[str]:
 
 
 def judged(store: Store, cells: list[Cell]) -> Iterator[Result]:
-    """Each cell with its traces loaded. They are dropped again, so memory does not grow with them."""
-    for start in range(0, len(cells), _BATCH):
-        batch = cells[start : start + _BATCH]
-        store.load_traces(batch)
-        for cell in batch:
-            yield Result(cell)
-            for trial in cell.trials:
-                trial.steps, trial.samples, trial.log = [], Samples(), ""
+    """Each cell's result. Its traces are there only until the next one is taken."""
+    return (Result(cell) for batch in store.with_traces(cells) for cell in batch)
 
 
 def summary(result: Result, secrets: Secrets) -> Json:
@@ -72,7 +64,7 @@ def summary(result: Result, secrets: Secrets) -> Json:
     return secrets.data(found)
 
 
-def document(results: Iterable[Result], secrets: Secrets) -> Json:
+def as_text(results: Iterable[Result], secrets: Secrets) -> str:
     runs: dict[int, Json] = {}
     cells = []
     for result in results:
@@ -87,7 +79,8 @@ def document(results: Iterable[Result], secrets: Secrets) -> Json:
         own = secrets.data({"recorded_warnings": to_json(cell.warnings), "reproduce": cell.reproduce})
         trials = [secrets.data(_fields(trial)) | {"trace": _pack(trial, secrets)} for trial in cell.trials]
         cells.append(summary(result, secrets) | own | {"trials": trials})
-    return {"cells": cells, "runs": list(runs.values())}
+    document = {"schema": 1, "cells": cells, "runs": list(runs.values())}
+    return json.dumps(document, indent=2, allow_nan=False) + "\n"
 
 
 def _fields(record: Run | Machine | Trial) -> Json:

@@ -1,13 +1,12 @@
 """What is wrong with the fleet now: the store's history, put through the rules in this package."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from ..analysis import attempts, targets
 from ..errors import BadInput
+from ..inventory import Inventory, patterns
 from ..inventory.cron_expression import Expression
 from ..store import Store, schedules
 from ..store import history as stored_history
@@ -17,15 +16,30 @@ from ..text import moment
 from . import changed, expectation, faults, noise, outlier, regression, stale
 from .finding import KINDS, Finding
 
-if TYPE_CHECKING:
-    from ..inventory import Inventory
-
 _ACCEPTED = "accepted"
 
 
-def findings(
-    store: Store, inventory: "Inventory | None", hosts: Iterable[str] | None = None
-) -> list[Finding]:
+class Checkup(NamedTuple):
+    hosts: list[str]
+    measured: list[str]  # those of the hosts that have a history
+    findings: list[Finding]
+
+
+def checkup(store: Store, inventory: Inventory | None, pattern: str | None, accepting: list[str]) -> Checkup:
+    """Accepts these targets, then judges the matching hosts: the inventory's, or else the store's."""
+    measured = stored_history.host_names(store)
+    if inventory:
+        entries = inventory_entries(store, inventory)
+        chosen = set(inventory.select(pattern) if pattern else entries)
+        hosts = [name for name, entry in entries.items() if entry in chosen]
+    else:
+        hosts = patterns.select(pattern, {name: [] for name in measured}) if pattern else measured
+    for target in accepting:
+        accept(store, target)
+    return Checkup(hosts, [name for name in hosts if name in measured], findings(store, inventory, hosts))
+
+
+def findings(store: Store, inventory: Inventory | None, hosts: Iterable[str] | None = None) -> list[Finding]:
     """The open findings, worst kind first. Hosts that are left out still serve as twins."""
     with store.reading():
         history = stored_history.read(store)
@@ -47,7 +61,7 @@ def findings(
     return sorted(found, key=lambda finding: (KINDS.index(finding.kind), finding.subject, finding.topic))
 
 
-def inventory_entries(store: Store, inventory: "Inventory") -> dict[str, str]:
+def inventory_entries(store: Store, inventory: Inventory) -> dict[str, str]:
     """Each name under which the inventory's machines are stored, and the host or group that it belongs to."""
     entries = {name: name for name in [*inventory.hosts, *inventory.groups]}
     if any(host.slurm and host.slurm.each_node for host in inventory.hosts.values()):
@@ -70,8 +84,7 @@ def accept(store: Store, target: str) -> None:
         for some_label in (None, label)
     }
     if target not in known:
-        close = get_close_matches(target, known, n=4, cutoff=0.5) or sorted(known)[:4]
-        hint = f"A target is HOST[:DEVICE][@LABEL], such as {', '.join(close)}." if close else "Run it first."
+        hint = targets.hint(target, known) if known else "Run it first."
         raise BadInput(f"Nothing has been measured on {target!r}. {hint}")
     host = known[target][0]
     store.set_note(_ACCEPTED, target, [*known[target], max(visit.run for visit in history.visits[host])])
@@ -126,7 +139,7 @@ def _from_history(
 
 
 def _unmet_expectations(
-    inventory: "Inventory", entries: dict[str, str], history: History, fleet: list[Series], cell: Cells
+    inventory: Inventory, entries: dict[str, str], history: History, fleet: list[Series], cell: Cells
 ) -> Iterator[Finding]:
     by_host: dict[str, list[Series]] = defaultdict(list)
     for series in fleet:
@@ -136,18 +149,16 @@ def _unmet_expectations(
             yield from expectation.find(name, host.expect, visits, by_host[name], cell)
 
 
-def _stale_schedules(inventory: "Inventory", history: History, store: Store) -> Iterator[Finding]:
+def _stale_schedules(inventory: Inventory, history: History, store: Store) -> Iterator[Finding]:
     runs = [run for run in store.runs() if run.source is None]
     for name, suite in inventory.suites.items():
-        record = schedules.read(store, name)
-        if not suite.schedule or (record and record.expression is None):
+        installed = schedules.read(store, name)
+        if not suite.schedule or (installed and installed.expression is None):
             continue
         try:
-            schedule = Expression(record.expression if record and record.expression else suite.schedule)
+            schedule = Expression((installed and installed.expression) or suite.schedule)
             hosts = inventory.select(suite.hosts)
         except BadInput:
             continue  # `orch schedule` explains a broken suite; it must not hide the other findings
         own = [run for run in runs if run.suite == name]
-        yield from stale.find(
-            name, hosts, own, record and record.time, schedule.times_after, history, time.time()
-        )
+        yield from stale.find(name, hosts, own, installed and installed.time, schedule, history)

@@ -3,24 +3,19 @@
 import math
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from ..analysis import sampled
 from ..analysis.results import Result
+from ..inventory import Expect
 from ..store.history import Cells
 from ..store.trends import Series, Visit
 from ..text import short_number
 from .finding import Finding
 
-if TYPE_CHECKING:
-    from ..inventory import Expect
-
 _ISA_LOOKBACK = 30  # each step back reads a whole probe
 
 
-def find(
-    host: str, expect: "Expect", visits: list[Visit], own: list[Series], cell: Cells
-) -> Iterator[Finding]:
+def find(host: str, expect: Expect, visits: list[Visit], own: list[Series], cell: Cells) -> Iterator[Finding]:
     probed = [visit for visit in reversed(visits) if visit.hardware]
 
     def finding(topic: str, message: str, streak: list[Visit]) -> Finding:

@@ -1,7 +1,9 @@
 """A schedule that produces nothing."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 
+from ..inventory.cron_expression import Expression
 from ..records import Run
 from ..store.trends import History
 from ..text import moment
@@ -17,12 +19,10 @@ def find(
     hosts: list[str],
     runs: list[Run],
     installed: float | None,
-    due_after: Callable[[float, int], list[float]],
+    schedule: Expression,
     history: History,
-    now: float,
 ) -> Iterator[Finding]:
-    """`due_after(time, count)` gives the next times of the suite's schedule."""
-    due = _missed(runs, installed, due_after, now)
+    due = _missed(runs, installed, schedule, time.time())
     if len(due) == MISSED_PASSES:
         last = f"last ran on {moment(runs[-1].started)}" if runs else "has never run"
         message = (
@@ -43,9 +43,7 @@ def find(
             yield Finding(host, None, None, None, "stale", message, missed[0].started, topic=suite)
 
 
-def _missed(
-    runs: list[Run], installed: float | None, due_after: Callable[[float, int], list[float]], now: float
-) -> list[float]:
+def _missed(runs: list[Run], installed: float | None, schedule: Expression, now: float) -> list[float]:
     """The first few times at which the suite was due since it last ran or was installed."""
     ends = [run.finished or min(now, run.started + _LONGEST_RUN_SECONDS) for run in runs]
     newest = max((moment for moment in [*ends, installed] if moment and moment <= now), default=None)
@@ -53,4 +51,4 @@ def _missed(
         return []
     # The runs since then were misdated by a clock that jumped. Each is taken to have been on time.
     misdated = ends[::-1].index(newest) if newest in ends else sum(end > now for end in ends)
-    return [due for due in due_after(newest, misdated + MISSED_PASSES)[misdated:] if due <= now]
+    return [due for due in schedule.times_after(newest, misdated + MISSED_PASSES)[misdated:] if due <= now]

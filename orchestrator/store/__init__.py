@@ -1,15 +1,17 @@
 """What was seen: runs, probes, cells, trials, samples and logs. Judging it is the job of analysis/."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..agent.protocol.samples import Samples
 from ..errors import BadInput
-from ..records import Cell, Run
+from ..records import Cell, Run, Trial
 from . import order, rows
 from .database import Database
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_BATCH = 50  # cells; it also bounds how long thinning them keeps other writers waiting
 
 
 class Store(Database):
@@ -74,6 +76,14 @@ class Store(Database):
             found = db.execute(f"SELECT {rows.RUN_COLUMNS} FROM runs WHERE {condition}", values)
             return {row["id"]: rows.read_run(row, self._times_as_of[1][row["id"]]) for row in found}
 
+    def with_traces(self, cells: list[Cell]) -> Iterator[list[Cell]]:
+        """The cells in batches, each with its traces, which are dropped again to bound memory."""
+        for start in range(0, len(cells), _BATCH):
+            self.load_traces(batch := cells[start : start + _BATCH])
+            yield batch
+            for trial in (trial for cell in batch for trial in cell.trials):
+                trial.steps, trial.samples, trial.log = [], Samples(), ""
+
     def load_traces(self, cells: Iterable[Cell]) -> None:
         """Fills in the steps, samples and log of these cells' trials."""
         trials = {(cell.id, trial.number): trial for cell in cells for trial in cell.trials}
@@ -82,6 +92,21 @@ class Store(Database):
             for row in db.execute(f"SELECT * FROM traces WHERE cell {_AMONG}", (ids,)):
                 if trial := trials.get((row["cell"], row["number"])):
                     rows.read_trace(row, trial)
+
+    def replace_samples(self, trials: Iterable[tuple[Cell, Trial]]) -> None:
+        """Overwrites the stored steps and samples of each trial with those that it has now."""
+        changes = [(rows.dump(t.steps), rows.dump(t.samples), cell.id, t.number) for cell, t in trials]
+        with self.transaction() as db:
+            db.executemany("UPDATE traces SET steps = ?, samples = ? WHERE cell = ? AND number = ?", changes)
+
+    def replace_logs(self, run: Run, text: str) -> None:
+        """Overwrites each log of the run that is longer than the text."""
+        with self.transaction() as db:
+            db.execute(
+                "UPDATE traces SET log = ?1 WHERE length(log) > length(?1) AND cell IN "
+                "(SELECT cells.id FROM cells JOIN machines ON machines.id = cells.machine WHERE run = ?2)",
+                (text, run.id),
+            )
 
     def add_run(self, run: Run, cells: Iterable[Cell]) -> bool:
         """Writes a finished run whole, and gives it and its cells ids. False if it is there already."""

@@ -11,7 +11,7 @@ from ..errors import BadInput, OrchError
 from . import schema
 
 FILE_NAME = "results.sqlite"
-_PATIENCE_SECONDS = 120
+_LOCK_TIMEOUT_SECONDS = 120
 
 
 class StoreError(OrchError):
@@ -26,7 +26,7 @@ class Database:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(
-                self.path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._db.row_factory = sqlite3.Row
             outdated = schema.version_of(self._db, self.path) < schema.VERSION
@@ -43,13 +43,16 @@ class Database:
 
     def _use_write_ahead_log(self) -> None:
         # This one statement does not wait for a lock by itself.
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
         while True:
             try:
                 self._db.execute("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:
-                if "locked" not in str(error) or time.monotonic() > deadline:
+                if (
+                    not error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+                    or time.monotonic() > deadline
+                ):
                     raise
                 time.sleep(0.05)
 

@@ -8,19 +8,19 @@ from . import Store
 _TOPIC = "schedules"
 
 
-class Record(NamedTuple):
+class Installation(NamedTuple):
     time: float
     expression: str | None  # None once removed
 
 
-def read(store: Store, suite: str) -> Record | None:
+def read(store: Store, suite: str) -> Installation | None:
     note = store.note(_TOPIC, suite)
-    return Record(*note) if note else None
+    return Installation(*note) if note else None
 
 
 def suites(store: Store) -> list[str]:
-    return [suite for suite, note in store.notes(_TOPIC).items() if Record(*note).expression]
+    return [suite for suite, note in store.notes(_TOPIC).items() if Installation(*note).expression]
 
 
 def write(store: Store, suite: str, expression: str | None) -> None:
-    store.set_note(_TOPIC, suite, Record(time.time(), expression))
+    store.set_note(_TOPIC, suite, Installation(time.time(), expression))

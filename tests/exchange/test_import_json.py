@@ -10,7 +10,8 @@ import pytest
 from orchestrator.analysis.explain import causes
 from orchestrator.analysis.results import Result
 from orchestrator.errors import BadInput
-from orchestrator.exchange import json_export, json_import
+from orchestrator.exchange import json_import
+from orchestrator.exchange.export import as_text
 from orchestrator.exchange.importer import import_file
 from orchestrator.exchange.scores import Options
 from orchestrator.redact import Secrets
@@ -20,7 +21,7 @@ from tests.rig.made_cells import cell, keep
 
 
 def export(store):
-    return {"schema": 1, **json_export.document(json_export.judged(store, store.cells()), Secrets())}
+    return json.loads(as_text(store, "json", None, Secrets()))
 
 
 def merge(store, document):
