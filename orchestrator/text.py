@@ -66,7 +66,8 @@ def dollars(usd: float) -> str:
     """With fractions of a cent where they matter: $0.00312, $0.125, $1.20, $12.35, $2,000."""
     if usd >= 10:
         return f"${usd:,.2f}".removesuffix(".00") if usd >= 100 else f"${usd:.2f}"
-    whole, _, fraction = f"{usd:.{5 if usd < 0.01 else 3}f}".partition(".")
+    decimals = min(9, 2 - math.floor(math.log10(usd))) if 0 < usd < 0.1 else 3
+    whole, _, fraction = f"{usd:.{decimals}f}".partition(".")
     return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 

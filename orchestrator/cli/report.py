@@ -29,24 +29,18 @@ def report(
     ] = False,
 ) -> None:
     """Write the latest results of every host and label as one offline HTML file."""
-    from ..inventory import patterns
-    from ..report import write
+    from ..report import select_hosts, write
 
     workspace: Workspace = ctx.obj
     store = workspace.store()
     inventory = workspace.inventory() if workspace.inventory_path.exists() else None
-    names = None
-    if hosts is not None:
-        tags = {cell.host: cell.machine.tags for cell in store.cells()}
-        tags |= {name: host.tags for name, host in inventory.hosts.items()} if inventory else {}
-        names = patterns.select(hosts, tags)
     shown = write(
         store,
         file,
         inventory=inventory,
-        hosts=names,
+        hosts=None if hosts is None else select_hosts(store, inventory, hosts),
         run=None if run is None else store.find_run(run),
-        since=None if since is None else _moment(since),
+        since=None if since is None else _parse_since(since),
         baseline=baseline,
         anonymize=anonymize,
     )
@@ -55,7 +49,7 @@ def report(
     out.print(clean(str(file)))
 
 
-def _moment(text: str) -> float:
+def _parse_since(text: str) -> float:
     from ..inventory.values import parse_duration
 
     try:

@@ -1,15 +1,15 @@
-"""Everything known about one entry, for the panel that opens when it is selected."""
+"""What the scripts know of an entry: its value for the charts, and the rest for its dialog."""
 
 from pathlib import PurePath
 
 from ..agent.protocol.record import is_number
 from ..analysis import peak
-from ..records import FAILURES, Cell, Json, format_params
+from ..analysis.sampled import mapping
+from ..records import FAILURES, Json, format_params
 from ..text import amount, dollars, exact_duration, memory_size, moment, percent, short_number
 from . import nodes
-from .matrix import Entry
+from .matrix import MatrixEntry
 from .privacy import Scrubber
-from .ranking import software
 from .wording import rounded
 
 LOG_LINES, MOST_CHARACTERS = 30, 4000
@@ -18,31 +18,42 @@ OF_NODES = {"node_names", "node_step_seconds", "slowest_node"}
 SHOWN_ELSEWHERE = {"phases", "libraries", "blas", "epoch_seconds", "device", "gpu_uuids"}
 
 
-def of(entry: Entry, scrubber: Scrubber) -> Json:
-    scrub, node_rows = scrubber.text, nodes.table(entry.cell)
-    cell, phases = entry.cell, entry.cell.details.get("phases")
+def of(entry: MatrixEntry, scrubber: Scrubber) -> Json:
+    cell, result, node_rows = entry.cell, entry.result, nodes.table(entry.cell)
     last_failure = next((t for t in reversed(cell.trials) if t.status in FAILURES), None)
     # Scrubbed before it is cut, or the cut could leave half a secret that no rule knows.
-    log = scrub(last_failure.log) if last_failure else ""
+    log = scrubber.text(last_failure.log) if last_failure else ""
     elsewhere = SHOWN_ELSEWHERE | OF_NODES if node_rows else SHOWN_ELSEWHERE
+    phases = mapping(entry.details.get("phases"))
+    rare = {
+        "throttled": bool(cell.values) and result.throttle.fault,
+        "outdated": bool(entry.outdated),
+        "hardware": entry.hardware != entry.row.hardware and entry.hardware,
+        "nodes": node_rows,
+    }
     return {
-        **({"nodes": node_rows} if node_rows else {}),
+        "row": entry.row.id,
+        "column": entry.column.id,
+        "value": rounded(result.value, 9),
+        "low": rounded(result.ci_low, 5),
+        "high": rounded(result.ci_high, 5),
+        **{name: value for name, value in rare.items() if value},
         "status": cell.status.value,
         "reason": cell.reason,
         "notes": _notes(entry),
-        "facts": _facts(entry) + _reported(cell, elsewhere, scrubber),
+        "facts": _facts(entry) + _reported(entry.details, elsewhere, scrubber),
         "trials": [
             [t.number, t.status.value, rounded(t.value, 5), rounded(t.seconds), t.reason] for t in cell.trials
         ],
-        "phases": [[name, rounded(s)] for name, s in phases.items() if is_number(s) and s >= 0][:MOST_DETAILS]
-        if isinstance(phases, dict)
-        else [],
+        "phases": [[name, rounded(s)] for name, s in phases.items() if is_number(s) and s >= 0][
+            :MOST_DETAILS
+        ],
         "log": "\n".join(log.splitlines()[-LOG_LINES:])[-MOST_CHARACTERS:],
         "reproduce": cell.reproduce,
     }
 
 
-def _notes(entry: Entry) -> list[list[str]]:
+def _notes(entry: MatrixEntry) -> list[list[str]]:
     throttle, notes = entry.result.throttle, []
     if throttle.throttled:
         share = f" for {percent(throttle.share)} of the timed span" if throttle.share else ""
@@ -50,18 +61,16 @@ def _notes(entry: Entry) -> list[list[str]]:
     return notes + [[warning.kind.replace("-", " "), warning.message] for warning in entry.warnings]
 
 
-def _facts(entry: Entry) -> list[list[str]]:
+def _facts(entry: MatrixEntry) -> list[list[str]]:
     cell, result = entry.cell, entry.result
     good, energy, unit = bool(cell.values), result.energy, entry.column.unit
     share = peak.share(cell) if good else None
     low, high, older = result.ci_low, result.ci_high, entry.last_good
     lost = result.throttle.speed_lost
     facts = {
-        "95 % interval": low is not None
-        and high is not None
-        and f"{short_number(low)} to {amount(high, unit)}",
-        "Last good result": older and f"{amount(older.value or 0, unit)}, {moment(older.cell.run.started)}",
-        "Time per epoch": (seconds := entry.epoch_seconds) and exact_duration(seconds),
+        "95 % interval": low is not None and f"{short_number(low)} to {amount(high or 0, unit)}",
+        "Last good result": older and f"{amount(older.value or 0, unit)}, {moment(older.cell.run.time)}",
+        "Time per epoch": (seconds := entry.figure("epoch_seconds")) and exact_duration(seconds),
         "Share of theoretical peak": share and percent(share),
         "Throttle": good
         and {"none": "none", "unknown": "unknown: no sensor could tell"}.get(result.throttle.kind),
@@ -73,14 +82,14 @@ def _facts(entry: Entry) -> list[list[str]]:
         "Settings": format_params(cell.params),
         "Workload version": cell.version,
         "Image": cell.environment and cell.environment.image,
-        **software(entry),
+        **entry.software,
     }
     return [[name, str(text)] for name, text in facts.items() if text]
 
 
-def _reported(cell: Cell, elsewhere: set[str], scrubber: Scrubber) -> list[list[str]]:
+def _reported(details: Json, elsewhere: set[str], scrubber: Scrubber) -> list[list[str]]:
     reported = []
-    for name, value in cell.details.items():
+    for name, value in details.items():
         if name in elsewhere or value in (None, [], {}):
             continue
         text = memory_size(value) if name.endswith("_bytes") and is_number(value) else _text(value, scrubber)

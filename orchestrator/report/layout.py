@@ -7,7 +7,7 @@ from ..analysis.attempts import by_version
 from ..inventory import Workload, catalog
 from ..records import Case, Cell, Status, format_value
 from . import outdated
-from .matrix import DAY, Column, Entry, Matrix, Place, Row, Table, is_dated, model_of
+from .matrix import DAY, Column, Matrix, MatrixEntry, Place, Row, Table, is_dated, model_of
 from .wording import natural
 
 
@@ -19,14 +19,14 @@ def build(cells: list[Cell]) -> Matrix:
     rows = {place: Row(i, *place) for i, place in enumerate(places)}
     columns: dict[tuple[Case, str, bool], Column] = {}
     scored = {case: tried[-1] for (_, case), tried in attempts.items() if tried[-1].values}
-    entries: list[Entry] = []
+    entries: list[MatrixEntry] = []
     for (place, case), tried in sorted(attempts.items(), key=lambda item: rows[item[0][0]].id):
         # Only a result tells the unit: a workload that declares none may turn out to give a score.
         cell = next((cell for cell in reversed(tried) if cell.values), scored.get(case, tried[-1]))
         measure = _measure(cell)
         column = columns.setdefault((case, *measure), Column(0, case, cell.metric, *measure))
         alike = [attempt for attempt in tried if _measure(attempt) == measure or not attempt.values]
-        entry = Entry(len(entries), rows[place], column, alike)
+        entry = MatrixEntry(len(entries), rows[place], column, alike)
         rows[place].entries[column] = entry
         column.entries.append(entry)
         entries.append(entry)
@@ -75,7 +75,7 @@ def _without_absent_cards(
 
 def _order_and_name(columns: list[Column], cells: list[Cell]) -> list[Column]:
     first_seen = {workload: i for i, workload in enumerate(dict.fromkeys(cell.workload for cell in cells))}
-    for_order = {c: [(value != "fp32", natural(value)) for _, value in c.case[2]] for c in columns}
+    for_order = {c: [(value != "fp32", natural(value)) for _, value in c.case.params] for c in columns}
     columns.sort(key=lambda c: (c.quick, first_seen[c.workload], for_order[c]))
     built_in, siblings = catalog(), defaultdict(list)
     for column in columns:
@@ -83,15 +83,15 @@ def _order_and_name(columns: list[Column], cells: list[Cell]) -> list[Column]:
     for i, column in enumerate(columns):
         column.id = i
         others = siblings[column.workload, column.quick]
-        same_version = [other.params for other in others if other.case[1] == column.case[1]]
+        same_version = [other.params for other in others if other.case.version == column.case.version]
         defaults = _defaults(built_in.get(column.workload), column.quick)
         words = [
             f"{name}={value}"
-            for name, value in column.case[2]
+            for name, value in column.case.params
             if any(params.get(name) != value for params in [defaults, *same_version])
         ]
         if len(same_version) < len(others):
-            words.append(f"version {column.case[1][:8]}")
+            words.append(f"version {column.case.version[:8]}")
         if sum(other.case == column.case for other in others) > 1:
             words.append(f"in {column.unit or column.metric}")
         column.variant = " ".join(words)
@@ -99,7 +99,7 @@ def _order_and_name(columns: list[Column], cells: list[Cell]) -> list[Column]:
 
 
 def _defaults(workload: Workload | None, quick: bool) -> dict[str, str]:
-    """The parameters that go without saying."""
+    """A built-in workload's default parameters, which a column's title leaves out."""
     if workload is None:
         return {}
     single = {name: values[0] for name, values in workload.params.items() if len(values) == 1}

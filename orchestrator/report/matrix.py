@@ -2,6 +2,9 @@
 
 import math
 import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
@@ -10,13 +13,15 @@ from ..agent.protocol.notice import Notice
 from ..agent.protocol.probe import Probe
 from ..agent.protocol.record import is_number
 from ..analysis.results import Result
-from ..records import Case, Cell, Machine, cards_of
+from ..analysis.sampled import mapping
+from ..records import Case, Cell, Json, Machine, Status, cards_of
 from ..text import listing, percent, short_number
 from . import wording
 
 Place = tuple[str, str | None, str | None]  # host, label, device
 
 DAY = 86400
+REFERENCE_RUNS = 5
 
 
 @dataclass(eq=False)
@@ -28,7 +33,7 @@ class Row:
     name: str = ""  # tells it from every other row
     down: bool = False  # the host's newest attempt did not reach it
     is_older: bool = False  # measured well before the newest row
-    entries: dict["Column", "Entry"] = field(default_factory=dict)
+    entries: dict["Column", "MatrixEntry"] = field(default_factory=dict)
 
     @cached_property
     def newest(self) -> Cell:
@@ -40,7 +45,7 @@ class Row:
 
     @cached_property
     def machine(self) -> Machine:
-        """The host when it was last seen."""
+        """The row's host, as it was when it was last probed."""
         known = (cell for entry in self.entries.values() for cell in entry.attempts if cell.machine.probe)
         return max(known, key=lambda cell: cell.run.recency, default=self.newest).machine
 
@@ -57,19 +62,19 @@ class Column:
     unit: str
     higher_is_better: bool
     variant: str = ""  # what tells it from the workload's other columns
-    entries: list["Entry"] = field(default_factory=list)
+    entries: list["MatrixEntry"] = field(default_factory=list)
 
     @property
     def workload(self) -> str:
-        return self.case[0]
+        return self.case.workload
 
     @property
     def params(self) -> dict[str, str]:
-        return dict(self.case[2])
+        return dict(self.case.params)
 
     @property
     def quick(self) -> bool:
-        return self.case[3]
+        return self.case.quick
 
     @cached_property
     def title(self) -> str:
@@ -83,7 +88,7 @@ class Column:
         return self.unit in wording.SECONDS_PER
 
     @cached_property
-    def scored(self) -> list["Entry"]:
+    def scored(self) -> list["MatrixEntry"]:
         """The entries that have a value, best first."""
         good = [entry for entry in self.entries if entry.result.value is not None]
         return sorted(good, key=lambda entry: entry.value, reverse=self.higher_is_better)
@@ -96,7 +101,9 @@ class Column:
 
 
 @dataclass(eq=False)
-class Entry:
+class MatrixEntry:
+    """The attempts at one row and column. It shows the latest."""
+
     id: int
     row: Row
     column: Column
@@ -115,6 +122,32 @@ class Entry:
     def hardware(self) -> str:
         """What it was measured on, which need not be what its row has now."""
         return model_of(self.cell.machine, self.row.device) or self.row.hardware
+
+    @cached_property
+    def details(self) -> Json:
+        return self.cell.details
+
+    @cached_property
+    def software(self) -> dict[str, str]:
+        cards = (self.cell.machine.probe or Probe()).cards(self.cell.gpu_indexes)
+        found = {
+            "runtime": self.cell.runtime,
+            "GPU driver": cards[0].driver if cards else None,
+            "BLAS": self.details.get("blas"),
+            **mapping(self.details.get("libraries")),
+        }
+        return {name: str(value) for name, value in found.items() if value}
+
+    @cached_property
+    def values(self) -> list[float | None]:
+        """The value of each attempt."""
+        return [*(Result(cell).value for cell in self.attempts[:-1]), self.result.value]
+
+    @cached_property
+    def usual_value(self) -> float | None:
+        """The median of the first runs, so that a lasting fault does not become the level to meet."""
+        good = [value for value in self.values if value is not None]
+        return statistics.median(good[:REFERENCE_RUNS]) if good else None
 
     @property
     def warnings(self) -> list[Notice]:
@@ -136,26 +169,31 @@ class Entry:
             return f"{short_number(low, 3)} to {short_number(high, 3)}"
         return "±" + percent(share)
 
+    def figure(self, name: str) -> float | None:
+        """That detail of a good result, if it is a number above zero."""
+        value = self.details.get(name)
+        return value if is_number(value) and value > 0 and self.cell.values else None
+
     @property
-    def epoch_seconds(self) -> float | None:
-        seconds = self.cell.details.get("epoch_seconds") if self.cell.values else None
-        return seconds if is_number(seconds) and seconds > 0 else None
+    def is_blank(self) -> bool:
+        """Whether it stands for an empty field of an imported table."""
+        return self.cell.status is Status.SKIPPED and not is_dated(self.cell)
 
     @property
     def last_good(self) -> Result | None:
-        """For an attempt that gave nothing: the older number, to be shown as older."""
+        """The newest good result, if the latest attempt gave none."""
         if self.cell.values:
             return None
         return next((Result(cell) for cell in reversed(self.attempts) if cell.values), None)
 
     @property
     def is_older(self) -> bool:
-        """Measured well before the rest of its row."""
+        """Whether it was measured well before the rest of its row."""
         return is_dated(self.cell) and self.row.newest.run.time - self.cell.run.time > DAY
 
     @cached_property
     def badges(self) -> list[tuple[str, str]]:
-        """Each a word and its tone."""
+        """The text and the tone of each badge."""
         badges = [("imported", "note")] if self.cell.run.source and not self.row.is_imported else []
         if not self.cell.values:
             return badges
@@ -170,33 +208,42 @@ class Entry:
 
 @dataclass
 class Table:
-    """Rows and columns that have something to do with each other."""
+    """Columns that are linked by common hosts, with their rows."""
 
     rows: list[Row]
     columns: list[Column]
     sorted_by: Column  # best first
 
     @property
-    def title(self) -> str:
+    def caption(self) -> str:
+        """What sets the table apart from one of full runs that were made here, if anything does."""
         sources = {entry.cell.run.source for column in self.columns for entry in column.entries}
-        kind = "Quick runs" if self.columns[0].quick else "Full runs"
         if None in sources:
-            return kind
-        files = "from " + listing(sorted(PurePath(str(source)).name for source in sources))
-        return f"{kind} imported {files}" if self.columns[0].quick else f"Imported {files}"
+            return "Quick runs" if self.columns[0].quick else ""
+        files = listing(sorted(PurePath(str(source)).name for source in sources))
+        return f"Quick runs imported from {files}" if self.columns[0].quick else f"Imported from {files}"
 
 
 @dataclass
 class Matrix:
     rows: list[Row]
     columns: list[Column]
-    entries: list[Entry]
+    entries: list[MatrixEntry]
     tables: list[Table]
 
 
 def is_dated(cell: Cell) -> bool:
-    """A figure from a hand-kept table has only the date of its import."""
+    """Whether a cell's date is that of its measurement. A table's figure has only that of its import."""
     return not cell.run.source or cell.machine.probe is not None
+
+
+def software_of(entries: Iterable[MatrixEntry]) -> dict[str, list[str]]:
+    """For each piece of software, the versions that the entries ran with."""
+    seen = defaultdict(set)
+    for entry in entries:
+        for name, version in entry.software.items():
+            seen[name].add(version)
+    return {name: sorted(versions) for name, versions in seen.items()}
 
 
 def model_of(machine: Machine, device: str | None) -> str:

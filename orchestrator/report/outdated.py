@@ -3,13 +3,14 @@
 from ..agent.protocol.notice import Notice
 from ..records import Cell
 from ..text import day
-from .matrix import Entry, model_of
+from .matrix import MatrixEntry, model_of
 
 
-def mark(entries: list[Entry], cells: list[Cell]) -> None:
-    """`cells` are oldest first. A label names a state of its host, so each is judged by itself."""
+def mark(entries: list[MatrixEntry], cells: list[Cell]) -> None:
+    """Adds a warning to each outdated entry. A label names a state of its host, so each is judged apart."""
     last_seen = {(cell.host, cell.label): cell for cell in cells if cell.machine.probe}
-    last_tried = {_in_any_version(entry): entry for entry in sorted(entries, key=_age)}
+    oldest_first = sorted(entries, key=lambda entry: (entry.cell.run.recency, entry.cell.id))
+    last_tried = {_in_any_version(entry): entry for entry in oldest_first}
     for entry in entries:
         cell = entry.cell
         if not cell.values:
@@ -17,21 +18,16 @@ def mark(entries: list[Entry], cells: list[Cell]) -> None:
         newer = last_tried[_in_any_version(entry)].cell
         if newer.version != cell.version:
             outcome = "" if newer.values else f", with no result ({newer.status})"
-            message = f"This host tried version {newer.version[:8]} on {day(newer.run.started)}{outcome}."
+            message = f"This host tried version {newer.version[:8]} on {day(newer.run.time)}{outcome}."
             entry.outdated.append(Notice("old-version", message))
         if cell.machine.probe:
             seen = last_seen[cell.host, cell.label]
             then, now = model_of(cell.machine, cell.device), model_of(seen.machine, cell.device)
             if then and then != now:
                 since = f"is {now}" if now else "was not found"
-                message = f"Measured on {then}. On {day(seen.run.started)}, {cell.device} {since}."
+                message = f"Measured on {then}. On {day(seen.run.time)}, {cell.device} {since}."
                 entry.outdated.append(Notice("old-hardware", message))
 
 
-def _in_any_version(entry: Entry) -> tuple[object, ...]:
-    workload, _, params, quick = entry.column.case
-    return entry.row.host, entry.row.label, workload, params, quick, entry.cell.run.source
-
-
-def _age(entry: Entry) -> tuple[float, int, int]:
-    return *entry.cell.run.recency, entry.cell.id
+def _in_any_version(entry: MatrixEntry) -> tuple[object, ...]:
+    return entry.row.host, entry.row.label, entry.column.case.in_any_version, entry.cell.run.source

@@ -1,19 +1,18 @@
-"""The one gate that all text passes on its way into the page."""
+"""Takes secrets, and on request identities, out of all text that goes into the page."""
 
 import getpass
 import ipaddress
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..agent.protocol.probe import Probe
-from ..records import Machine, RentedBox
+from ..analysis import nodes
+from ..inventory import Inventory
+from ..records import Cell, RentedBox
 from ..redact import HIDDEN, Secrets, is_secret_detail
 from ..text import clean
-
-if TYPE_CHECKING:
-    from ..inventory import Inventory
 
 IDENTIFYING_NAME = re.compile(
     r"(?:^|[-_ ])(?:(?P<user>user(?:_?name)?|login|e?mail)|(?P<address>host(?:_?name)?|fqdn|address)"
@@ -35,16 +34,10 @@ IDENTIFYING = re.compile(
 class Scrubber:
     """Hides secrets always. With `anonymize`, gives addresses, users and serials numbered stand-ins."""
 
-    def __init__(
-        self,
-        machines: Iterable[Machine],
-        inventory: "Inventory | None",
-        anonymize: bool,
-        node_names: Iterable[str] = (),
-    ) -> None:
+    def __init__(self, cells: list[Cell], inventory: Inventory | None, anonymize: bool) -> None:
         self._secrets = inventory.secrets() if inventory else Secrets.for_sharing()
         self._anonymize = anonymize
-        self._known = dict(_identities(list(machines), inventory, node_names)) if anonymize else {}
+        self._known = dict(_identities(cells, inventory)) if anonymize else {}
         self._stand_ins: dict[str, str] = {}
         self._seen: dict[str, str] = {}
 
@@ -103,18 +96,17 @@ class Scrubber:
         return self._stand_in(self._known[word], word) if word in self._known else word
 
     def _stand_in(self, kind: str, word: str) -> str:
-        """Numbered, so that two hosts never come to look like one."""
+        """The word's stand-in. They are numbered, so that two hosts never come to look like one."""
         return self._stand_ins.setdefault(word, f"{kind}{len(self._stand_ins) + 1}")
 
 
 _NOT_TEXT = {int, float, bool, type(None)}
 
 
-def _identities(
-    machines: list[Machine], inventory: "Inventory | None", node_names: Iterable[str]
-) -> Iterator[tuple[str, str]]:
+def _identities(cells: list[Cell], inventory: Inventory | None) -> Iterator[tuple[str, str]]:
     """Words that identify someone, each with its kind. The names that the user gave to hosts stay."""
-    found: list[tuple[object, str]] = [(name, "address") for name in node_names]
+    machines = {id(cell.machine): cell.machine for cell in cells}.values()
+    found: list[tuple[object, str]] = [(name, "address") for cell in cells for name in nodes.names(cell)]
     with suppress(KeyError, OSError):
         found.append((getpass.getuser(), "user"))
     for host in inventory.hosts.values() if inventory else []:

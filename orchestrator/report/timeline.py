@@ -9,7 +9,7 @@ from ..analysis import sampled
 from ..analysis.nodes import clock_offset
 from ..records import Cell, Json, Status, Trial
 from . import nodes
-from .matrix import Entry
+from .matrix import MatrixEntry
 from .wording import rounded
 
 RATE = "rate"  # the panel of the workload's steps; the others are series
@@ -42,7 +42,7 @@ def panels() -> list[Json]:
     return [{"name": name, "title": title, "unit": unit} for name, title, unit in rows]
 
 
-def of(entry: Entry, entries_in_all: int, scrub: Callable[[str], str]) -> list[Json]:
+def of(entry: MatrixEntry, entries_in_all: int, scrub: Callable[[str], str]) -> list[Json]:
     """The traces of an entry's trials: all if the page has room, else that of the most telling trial."""
     cell, spans = entry.cell, entry.result.throttle.spans
     trials = [trial for trial in cell.trials if trial.steps or trial.samples]

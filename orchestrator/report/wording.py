@@ -1,4 +1,4 @@
-"""Numbers, dates and lists as a reader wants to see them."""
+"""Wording and rounding that only the report needs. The common formats are in text.py."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ SECONDS_PER = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min":
 
 
 def rounded(value: float | None, digits: int = 3) -> float | None:
-    """To significant digits, which keeps the embedded data short."""
+    """A number cut to its significant digits, which keeps the embedded data short."""
     return float(f"{value:.{digits}g}") if is_number(value) else None
 
 

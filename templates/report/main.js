@@ -1,32 +1,11 @@
 // Wires the page up.
 
-const CHARTS = {
-  ranking: rankingChart, sweep: sweepChart, value: valueChart, history: historyChart, fleet: fleetChart,
-  timeline: timelineChart, phases: phasesChart,
-};
-data.phases = data.entries;
-
 const root = document.documentElement;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-entry]");
-  const sorter = target.closest(".matrix thead button");
   if (opener) openDetail(opener.dataset.entry);
-  if (sorter) sortBy(sorter.parentNode);
-});
-
-for (const select of all(".results select")) {
-  select.onchange = () => showSpeedups(select.closest(".results"));
-  select.onchange();
-}
-
-document.getElementById("filter")?.addEventListener("input", ({ target }) => filterRows(target.value));
-
-document.getElementById("history-host")?.addEventListener("change", ({ target }) => {
-  const [box] = all("[data-chart=history]");
-  box.dataset.index = target.selectedIndex;
-  draw(box);
 });
 
 document.getElementById("theme").onclick = () => {

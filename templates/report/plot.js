@@ -1,5 +1,13 @@
 // The look that all charts share, and drawing each only when it comes into view.
 
+// By the name in an element's data-chart: a function of the element and of data[name][its data-index].
+const CHARTS = { timeline: timelineChart, phases: phasesChart };
+data.phases = data.entries;
+
+const valueText = (entry) => `${number(entry.value)} ${data.columns[entry.column].unit}`;
+const hardwareOf = (entry) => entry.hardware ?? data.rows[entry.row].hardware;
+const hoverText = (entry) => `${label(data.rows[entry.row].name)}<br>${label(valueText(entry))}`;
+
 // A variable's value is light-dark(...), which Plotly cannot read; an element's colour is the real one.
 const swatch = document.body.appendChild(element("i", { hidden: true }));
 

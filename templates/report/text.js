@@ -16,15 +16,24 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-// These two agree with orchestrator/report/wording.py.
+// These two agree with short_number and ratio in orchestrator/text.py.
 function number(value, digits = 4) {
-  const [size, suffix] = [[1e12, " T"], [1e9, " G"], [1e6, " M"]].find(([n]) => Math.abs(value) >= n) ?? [1, ""];
-  const whole = size === 1 && Math.abs(value) >= 999.5;
-  const format = whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
-  return (value / size).toLocaleString("en-US", format) + suffix;
+  if (value === null) return "";
+  const size = Math.abs(value);
+  if (value && !(size >= 1e-4 && size < 1e15)) {
+    const [mantissa, power] = value.toExponential(digits - 1).split("e");
+    return `${Number(mantissa)}e${power[0]}${power.slice(1).padStart(2, "0")}`;
+  }
+  const [scale, suffix] = [[1e12, "T"], [1e9, "G"], [1e6, "M"]].find(([least]) => size >= least) ?? [];
+  if (scale) return `${number(value / scale, digits)} ${suffix}`;
+  const format = size >= 999.5 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+  return value.toLocaleString("en-US", { ...format, roundingMode: "halfEven" });
 }
 
-const times = (ratio) => (ratio >= 0.1 && ratio < 10 ? ratio.toFixed(2) : number(ratio, 3)) + "×";
+function times(ratio) {
+  const twoDecimals = { minimumFractionDigits: 2, maximumFractionDigits: 2, roundingMode: "halfEven" };
+  return (ratio >= 0.1 && ratio < 10 ? ratio.toLocaleString("en-US", twoDecimals) : number(ratio, 3)) + "×";
+}
 
 function speedup(column, value, baseline) {
   if (!(value > 0 && baseline > 0)) return null;

@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +11,11 @@ from hypothesis import strategies as st
 from orchestrator import report
 from orchestrator.errors import BadInput
 from orchestrator.records import Machine, Status
-from orchestrator.report import layout, ranking, sweeps, timeline, value
+from orchestrator.report import layout, timeline
+from orchestrator.report import page as page_module
 from orchestrator.report.privacy import Scrubber
-from orchestrator.text import short_number
+from orchestrator.report.sections import SECTIONS, rankings, sweeps, value
+from orchestrator.report.sections.section import Section
 
 from ..rig.browser import embedded
 from ..rig.history import History, fleet, lab, machine
@@ -134,7 +137,7 @@ def test_ties_share_a_place_and_too_little_evidence_is_no_tie(history):
     history.add(C, "linpack", [500, 501, 499, 500])
     history.add(machine("d"), "linpack", [400, 560, 480])
     history.save()
-    standings = ranking.rank(matrix_of(history).columns[0]).standings
+    standings = rankings.rank(matrix_of(history).columns[0]).standings
     assert [(s.entry.row.name, s.place, s.shared) for s in standings] == [
         ("b", 1, "tie"),
         ("a", 1, "tie"),
@@ -150,7 +153,7 @@ def test_a_noisy_leader_does_not_hide_a_proven_gap(history):
     history.add(C, "linpack", [500, 501, 499])
     history.save()
     matrix = matrix_of(history)
-    assert [standing.place for standing in ranking.rank(matrix.columns[0]).standings] == [1, 1, 3]
+    assert [standing.place for standing in rankings.rank(matrix.columns[0]).standings] == [1, 1, 3]
     assert re.fullmatch(r"[\d.]+ to [\d,]+", matrix.entries[0].margin)
 
 
@@ -178,9 +181,9 @@ def test_rent_and_purchase_price_are_ranked_apart(history):
     history.save(bill_usd=1.25)
     found = {
         group.worth_unit: [
-            (offer.entry.row.name, round(offer.worth), offer.best_trade) for offer in group.offers
+            (offer.entry.row.name, round(offer.worth), offer.best_trade) for offer in group.candidates
         ]
-        for group in value.bargains(matrix_of(history).columns[0])
+        for group in value.rank_by_cost(matrix_of(history).columns[0])
     }
     assert found == {
         "GFLOP per $": [("cheap", 3_600_000, True), ("fast", 1_800_000, True), ("poor", 648_000, False)],
@@ -200,7 +203,7 @@ def test_work_per_joule_and_a_time_per_dollar(history):
     timed = {"unit": "ms", "higher_is_better": False}
     history.add(machine("a", "Tesla M40", usd_per_hour=2), "job", [500] * 3, seconds=20, watts=100, **timed)
     history.save()
-    found = {g.worth_unit: g.offers[0].worth for g in value.bargains(matrix_of(history).columns[0])}
+    found = {g.worth_unit: g.candidates[0].worth for g in value.rank_by_cost(matrix_of(history).columns[0])}
     assert found == {"runs per $": 3600, "runs per J": pytest.approx(0.02, rel=0.03)}
 
 
@@ -256,7 +259,7 @@ def test_bad_input_keeps_the_old_report(orch, history, option, given_text, said)
     (orch.dir / "r.html").write_text("before")
     assert said in orch("report", "--out", "r.html", option, given_text, expect=2).stderr
     assert (orch.dir / "r.html").read_text() == "before"
-    assert not list(orch.dir.glob(".*.tmp"))
+    assert not list(orch.dir.glob("*.part"))
 
 
 def test_a_baseline_without_any_result_is_refused(history):
@@ -324,9 +327,36 @@ def test_a_cell_s_share_of_the_page_fits_five_thousand_in_ten_megabytes(history,
     assert small + (large - small) * 25 < 10e6
 
 
-@pytest.mark.parametrize(
-    ("amount", "text"),
-    [(86.96, "86.96"), (999.7, "1,000"), (33200, "33,200"), (3.6e6, "3.6 M"), (2e-7, "2e-07"), (0, "0")],
-)
-def test_numbers(amount, text):
-    assert short_number(amount) == text
+class Roster(Section):
+    """A made-up section."""
+
+    def __init__(self, contents):
+        super().__init__(contents)
+        self.hosts = [row.host for row in contents.matrix.rows]
+        self.is_empty = len(self.hosts) < 2
+
+    def data(self):
+        return {"roster": [*self.hosts, "password=hunter22"]}
+
+
+def test_a_new_section_is_a_view_model_its_template_and_one_line(history, tmp_path, monkeypatch):
+    folder = shutil.copytree(page_module.FOLDER, tmp_path / "templates")
+    (folder / "sections/roster.html").write_text("<h2>Roster</h2> {{ view.hosts|listing }}")
+    (folder / "sections/roster.js").write_text("CHARTS.roster = () => {};")
+    monkeypatch.setattr(page_module, "FOLDER", folder)
+    monkeypatch.setattr(page_module, "SECTIONS", [*SECTIONS[:2], Roster, *SECTIONS[2:]])
+
+    def order(page):
+        navigation = re.search("<nav.*</nav>", page, re.S)[0]
+        assert re.findall(r'href="#(\w+)', navigation) == re.findall(r'<section id="(\w+)', page)
+        return words(navigation).split()[:-1]
+
+    history.add(A, "linpack", 100)
+    history.save()
+    assert order(written(history)) == ["Summary", "Results", "Rankings", "Hardware"]
+    history.add(B, "linpack", 100)
+    history.save()
+    page = written(history)
+    assert order(page) == ["Summary", "Results", "Roster", "Rankings", "Hardware"]
+    assert words(page, "roster") == "Roster a and b" and "CHARTS.roster" in page
+    assert embedded(page)["roster"] == ["a", "b", "password=[secret]"]

@@ -3,7 +3,9 @@
 import pytest
 
 from orchestrator import report
+from orchestrator.paths import TEMPLATES
 from orchestrator.store import Store
+from orchestrator.text import ratio, short_number
 
 from ..rig import needs
 from ..rig.browser import chromium, drawn, opened
@@ -173,3 +175,15 @@ def test_the_shared_tables(browser, orch):
         assert sorted(twins.all_inner_texts()) == ["570.5", "660.7"]
         assert "7980xe is fastest on linpack, among imported figures" in page.inner_text("#summary")
         assert "imported" in page.locator(".matrix tr", has_text="RTX 3090").inner_text()
+
+
+def test_the_scripts_write_numbers_as_python_does(browser):
+    source = (TEMPLATES / "report/text.js").read_text()
+    functions = source[source.index("function number") : source.index("function speedup")]
+    figures = (1, 1.125, 1.23456, 4.2, 9.9971, 9.99999, 1.0005001)
+    values = [0, 1000.5, -5.5, 2.5e15, *(figure * 10.0**power for figure in figures for power in range(-7, 15))]
+    with browser.new_page() as page:
+        written = page.evaluate(
+            f"values => {{ {functions} return values.map(v => [number(v), times(v)]) }}", values
+        )
+    assert written == [[short_number(value), ratio(value) + TIMES] for value in values]

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.agent.protocol.samples import NodeSamples
 from orchestrator.records import Status
-from orchestrator.report import ranking, value
+from orchestrator.report.sections import rankings, value
 
 from ..rig.browser import embedded
 from ..rig.history import History, machine
@@ -96,7 +96,7 @@ def test_a_single_trial_does_not_break_a_tie(history):
     history.add(C, "linpack", [95, 100, 105])
     history.add(machine("d"), "linpack", [50])
     history.save()
-    assert [s.place for s in ranking.rank(matrix_of(history).columns[0]).standings] == [1, 1, 1, 4]
+    assert [s.place for s in rankings.rank(matrix_of(history).columns[0]).standings] == [1, 1, 1, 4]
 
 
 def test_a_host_without_a_card_gets_no_row_for_one(history):
@@ -110,8 +110,8 @@ def test_paying_more_for_noise_is_no_best_trade(history):
     history.add(machine("cheap", usd=500), "linpack", [98, 100, 102])
     history.add(machine("dear", usd=900), "linpack", [99, 101, 103])
     history.save()
-    (group,) = value.bargains(matrix_of(history).columns[0])
-    assert [offer.best_trade for offer in group.offers] == [True, False]
+    (group,) = value.rank_by_cost(matrix_of(history).columns[0])
+    assert [offer.best_trade for offer in group.candidates] == [True, False]
 
 
 def test_a_gap_within_the_noise_wins_nothing_on_value(history):
@@ -120,7 +120,7 @@ def test_a_gap_within_the_noise_wins_nothing_on_value(history):
         history.add(machine(name, usd=100), "clear", clear)
     history.save()
     assert "It leads on 1 of 2 workloads" in words(written(history), "summary")
-    marks = [[o.best_trade for o in value.bargains(c)[0].offers] for c in matrix_of(history).columns]
+    marks = [[o.best_trade for o in value.rank_by_cost(c)[0].candidates] for c in matrix_of(history).columns]
     assert marks == [[True, True], [True, False]]
 
 

@@ -47,3 +47,12 @@ function filterRows(text) {
   }
   drawWhenSeen("[data-chart=ranking]");
 }
+
+for (const button of all(".matrix thead button")) button.onclick = () => sortBy(button.parentNode);
+
+for (const select of all(".results select")) {
+  select.onchange = () => showSpeedups(select.closest(".results"));
+  select.onchange();
+}
+
+document.getElementById("filter")?.addEventListener("input", ({ target }) => filterRows(target.value));

@@ -3,27 +3,24 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..agent.protocol.record import is_number
-from ..records import Json
-from .matrix import Column, Entry, Matrix, model_of
-from .wording import SECONDS_PER
+from ...agent.protocol.record import is_number
+from ...records import Case, Json
+from ..matrix import Column, Matrix, MatrixEntry, model_of
+from ..wording import SECONDS_PER
+from .section import Contents, Section
 
 WORKERS = {"threads", "gpus", "nodes", "replicas"}  # ideally, speed grows in step with these
 MOST_CURVES = 6
 
 
 @dataclass
-class Point:
-    entry: Entry
+class SweepPoint:
+    entry: MatrixEntry
     setting: str
     x: float | None
     speedup: float | None = None  # over the curve's first point
     efficiency: float | None = None
     ideal: float | None = None
-
-    def detail(self, name: str) -> float | None:
-        value = self.entry.cell.details.get(name)
-        return value if is_number(value) and value > 0 and self.entry.cell.values else None
 
 
 @dataclass
@@ -31,11 +28,11 @@ class Sweep:
     column: Column  # any one of its columns
     axis: str
     fixed: str
-    curves: dict[str, list[Point]]
+    curves: dict[str, list[SweepPoint]]
     left_out: int
 
     @property
-    def points(self) -> list[Point]:
+    def points(self) -> list[SweepPoint]:
         return [point for curve in self.curves.values() for point in curve]
 
     @property
@@ -43,7 +40,7 @@ class Sweep:
         return all(point.x is not None for point in self.points if point.entry.cell.values)
 
     def has(self, detail: str) -> bool:
-        return any(point.detail(detail) is not None for point in self.points)
+        return any(point.entry.figure(detail) is not None for point in self.points)
 
     def chart(self) -> Json:
         numeric = self.is_numeric
@@ -53,7 +50,7 @@ class Sweep:
                 "entries": [point.entry.id for point in good],
                 "x": [point.x if numeric else point.setting for point in good],
                 "ideal": [point.ideal for point in good],
-                "memory": [point.detail("peak_memory_bytes") for point in good],
+                "memory": [point.entry.figure("peak_memory_bytes") for point in good],
             }
             for name, curve in self.curves.items()
             if (good := [point for point in curve if point.entry.cell.values])
@@ -68,25 +65,34 @@ class Sweep:
         }
 
 
+class Sweeps(Section):
+    def __init__(self, contents: Contents) -> None:
+        super().__init__(contents)
+        self.all = find(contents.matrix)
+        self.is_empty = not self.all
+
+    def data(self) -> Json:
+        return {"sweep": [sweep.chart() for sweep in self.all]}
+
+
 def find(matrix: Matrix) -> list[Sweep]:
-    families: dict[tuple[object, ...], list[Column]] = defaultdict(list)
+    families: dict[tuple[str, Case, str, bool], list[Column]] = defaultdict(list)
     for column in matrix.columns:
-        workload, version, params, quick = column.case
-        for axis, _ in params:
-            fixed = tuple(p for p in params if p[0] != axis)
-            families[axis, workload, version, quick, fixed, column.unit, column.higher_is_better].append(
-                column
-            )
-    sweeps = (_sweep(str(key[0]), columns) for key, columns in families.items() if len(columns) > 1)
+        for axis in column.params:
+            rest = column.case._replace(params=tuple(p for p in column.case.params if p[0] != axis))
+            families[axis, rest, column.unit, column.higher_is_better].append(column)
+    sweeps = (_sweep(key[0], columns) for key, columns in families.items() if len(columns) > 1)
     return [sweep for sweep in sweeps if sweep.curves]
 
 
 def _sweep(axis: str, columns: list[Column]) -> Sweep:
-    found: dict[str, dict[str, Point]] = defaultdict(dict)
+    found: dict[str, dict[str, SweepPoint]] = defaultdict(dict)
     for column in columns:
         setting = column.params[axis]
         for entry in column.entries:
-            found[_curve_name(entry, axis)].setdefault(setting, Point(entry, setting, _position(entry, axis)))
+            found[_curve_name(entry, axis)].setdefault(
+                setting, SweepPoint(entry, setting, _position(entry, axis))
+            )
     curves = {
         name: _with_scaling(list(points.values()), axis)
         for name, points in found.items()
@@ -100,7 +106,7 @@ def _sweep(axis: str, columns: list[Column]) -> Sweep:
     return Sweep(columns[0], axis, fixed, shown, len(curves) - len(shown))
 
 
-def _curve_name(entry: Entry, axis: str) -> str:
+def _curve_name(entry: MatrixEntry, axis: str) -> str:
     row = entry.row
     if axis != "gpus" or not entry.cell.gpu_indexes:
         return row.name
@@ -109,15 +115,15 @@ def _curve_name(entry: Entry, axis: str) -> str:
     return " ".join(filter(None, [row.host, f"({row.label})" if row.label else "", model]))
 
 
-def _position(entry: Entry, axis: str) -> float | None:
+def _position(entry: MatrixEntry, axis: str) -> float | None:
     """The setting as a number; for a word such as `all` or `max`, what it came to on this host."""
-    for value in (entry.cell.params[axis], entry.cell.details.get(axis)):
+    for value in (entry.cell.params[axis], entry.details.get(axis)):
         if is_number(value):
             return float(value)
     return None
 
 
-def _with_scaling(points: list[Point], axis: str) -> list[Point]:
+def _with_scaling(points: list[SweepPoint], axis: str) -> list[SweepPoint]:
     points.sort(key=lambda point: (point.x is None, point.x or 0, point.setting != "fp32"))
     good = [point for point in points if point.entry.cell.values]
     first = good[0]

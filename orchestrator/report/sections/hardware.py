@@ -1,58 +1,48 @@
 """Hardware and software side by side. Only what is listed here leaves the probe."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 
-from ..agent.protocol.probe import Gpu, Pcie, Probe
-from ..records import Machine
-from ..text import dollars, memory_size, short_number
-from .matrix import Matrix, Row
-from .ranking import software
-from .wording import tally
+from ...agent.protocol.probe import Gpu, Pcie, Probe
+from ...records import Machine
+from ...text import dollars, memory_size, short_number
+from ..matrix import Row, software_of
+from ..wording import tally
+from .section import Contents, Section
 
+NOTES = "Notes"
 VECTOR_UNITS = ("avx", "avx2", "avx512f", "avx512_bf16", "amx_bf16", "asimd", "sve", "sve2")
 
 
-@dataclass
-class Specs:
-    """Hosts that are alike in every property share a place."""
-
-    properties: list[str]
-    machines: list[tuple[list[str], dict[str, str]]]
-    usual: dict[str, str | None]  # the value that most hosts have, if one has a majority
+class Hardware(Section):
+    def __init__(self, contents: Contents) -> None:
+        super().__init__(contents)
+        rows, alike = defaultdict(list), defaultdict(list)
+        for row in contents.matrix.rows:
+            rows[row.host, row.label].append(row)
+        for (host, label), of_host in rows.items():
+            if described := _describe(of_host):
+                alike[tuple(described.items())].append(f"{host} ({label})" if label else host)
+        # Hosts that are alike in every property share a place.
+        self.machines = [(names, dict(described)) for described, names in alike.items()]
+        self._votes: dict[str, Counter[str]] = defaultdict(Counter)
+        for names, properties in self.machines:
+            for name, value in properties.items():
+                self._votes[name][value] += len(names)
+        order = [
+            name for name in dict.fromkeys([*_machine(Machine("")), *self._votes]) if name in self._votes
+        ]
+        self.properties = sorted(order, key=lambda name: name == NOTES)
+        self.is_empty = not self.machines
 
     def stands_out(self, name: str, value: str) -> bool:
-        return bool(value) and name != "Notes" and self.usual[name] != value
-
-
-def compare(matrix: Matrix) -> Specs:
-    rows = defaultdict(list)
-    for row in matrix.rows:
-        rows[row.host, row.label].append(row)
-    alike = defaultdict(list)
-    for (host, label), of_host in rows.items():
-        if described := _describe(of_host):
-            alike[tuple(described.items())].append(f"{host} ({label})" if label else host)
-    machines = [(names, dict(described)) for described, names in alike.items()]
-    order = list(_machine(Machine("")))
-    properties = list(dict.fromkeys(name for _, described in machines for name in described))
-    properties.sort(key=lambda name: (name == "Notes", order.index(name) if name in order else len(order)))
-    usual: dict[str, str | None] = {}
-    for name in properties:
-        votes = Counter(described[name] for names, described in machines if name in described for _ in names)
-        value, most = votes.most_common(1)[0]
-        usual[name] = value if most * 2 > votes.total() else None
-    return Specs(properties, machines, usual)
+        """Whether a property's value is not that of most hosts."""
+        return bool(value) and name != NOTES and self._votes[name][value] * 2 <= self._votes[name].total()
 
 
 def _describe(rows: list[Row]) -> dict[str, str]:
     seen = max(rows, key=lambda row: (row.machine.probe is not None, row.newest.run.recency))
-    used = defaultdict(set)
-    for row in rows:
-        for entry in row.entries.values():
-            for name, value in software(entry).items():
-                used[name].add(value)
-    described = {name: ", ".join(sorted(values)) for name, values in sorted(used.items())}
+    used = software_of(entry for row in rows for entry in row.entries.values())
+    described = {name: ", ".join(versions) for name, versions in sorted(used.items())}
     described.update({name: text for name, text in _machine(seen.machine).items() if text})
     return described if seen.machine.probe else {}
 
@@ -88,7 +78,7 @@ def _machine(machine: Machine) -> dict[str, str]:
             machine.usd and dollars(machine.usd),
             machine.usd_per_hour and f"{dollars(machine.usd_per_hour)}/h",
         ),
-        "Notes": machine.notes or "",
+        NOTES: machine.notes or "",
     }
 
 

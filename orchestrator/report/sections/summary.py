@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..analysis import peak
-from ..records import FAILURES, Status
-from ..text import amount, count, listing, percent
-from .matrix import Entry, Matrix, Table
-from .ranking import Ranking
-from .value import Bargains
-from .wording import sentence, times
+from ...analysis import peak
+from ...records import FAILURES, Status
+from ...text import amount, count, listing, percent
+from ..matrix import Matrix, MatrixEntry, Table
+from ..wording import sentence, times
+from .rankings import TIE, Ranking, Rankings
+from .section import Contents, Section
+from .value import CostRanking, Value
 
 MOST = 3  # statements of one kind; the tables hold the rest
 MISSING_WORDS = {
@@ -26,14 +27,22 @@ class Statement:
     subject: str
     text: str
     tone: str = "note"
-    entry: Entry | None = None  # where the evidence is
+    entry: MatrixEntry | None = None  # where the evidence is
 
 
-def fastest(matrix: Matrix, rankings: list[Ranking]) -> list[Statement]:
+class Summary(Section):
+    def __init__(self, contents: Contents) -> None:
+        super().__init__(contents)
+        self.fastest = _fastest(contents.matrix, contents.section(Rankings).all)
+        self.best_value = _best_value(contents.section(Value).by_cost)
+        self.cautions, self.findings = _cautions(contents.matrix), contents.findings
+
+
+def _fastest(matrix: Matrix, rankings: list[Ranking]) -> list[Statement]:
     statements = []
     for table in matrix.tables:
         contests = [rankings[column.id] for column in table.columns if len(column.scored) > 1]
-        statements += _winners(contests, len(matrix.columns)) if contests else _alone(table)
+        statements += _winners(contests, len(matrix.columns)) if contests else _scores(table)
     if statements and len(matrix.rows) == 1:
         statements.append(Statement("", "To compare, measure a second host, or this one again with --label."))
     return statements[: 2 * MOST]
@@ -51,16 +60,17 @@ def _winners(contests: list[Ranking], columns_in_all: int) -> list[Statement]:
         if all(entry.row.is_imported for ranking in won for entry in ranking.column.scored):
             where += ", among imported figures"
         if len(rows) > 1:
-            if all(leader.shared == "tie" for ranking in won for leader in ranking.leaders):
+            if all(leader.shared == TIE for ranking in won for leader in ranking.leaders):
                 text = f"tie for first place on {where}."
             else:
                 text = f"share first place on {where}: there is too little evidence to tell them apart."
         else:
-            verb = "is fastest" if all(ranking.column.is_speed for ranking in won) else "scores best"
-            if any(_is_untested(ranking.column.scored[:2]) for ranking in won):
-                verb = "is ahead, but with too few trials to be sure,"
-            if any(ranking.column.scored[0].outdated for ranking in won):
-                verb = verb.replace("is ", "was ").replace("scores ", "scored ")
+            outdated = any(ranking.column.scored[0].outdated for ranking in won)
+            is_, scores = ("was", "scored") if outdated else ("is", "scores")
+            verb = f"{is_} fastest" if all(ranking.column.is_speed for ranking in won) else f"{scores} best"
+            if any(_lacks_interval(ranking.column.scored[:2]) for ranking in won):
+                verb = f"{is_} ahead, but with too few trials to be sure,"
+            if outdated:
                 where += ", before its hardware or the workload changed"
             text = f"{verb} on {where}{_lead(won)}."
         statements.append(Statement(listing([row.name for row in rows]), text))
@@ -78,14 +88,14 @@ def _lead(won: list[Ranking]) -> str:
     return f": {span} {rival}"
 
 
-def _is_untested(entries: list[Entry]) -> bool:
-    """Imported figures have a caution of their own."""
+def _lacks_interval(entries: list[MatrixEntry]) -> bool:
+    """Whether an entry has no interval. Imported figures do not count: they have a caution of their own."""
     return any(entry.result.ci_low is None and not entry.row.is_imported for entry in entries)
 
 
-def _alone(table: Table) -> list[Statement]:
-    """With nothing to compare, say what was reached."""
-    best: dict[str, Entry] = {}
+def _scores(table: Table) -> list[Statement]:
+    """The scores in a table that has nothing to compare."""
+    best: dict[str, MatrixEntry] = {}
     for column in table.columns:
         if column.scored and not column.scored[0].outdated:
             best.setdefault(column.workload, column.scored[0])
@@ -99,23 +109,23 @@ def _alone(table: Table) -> list[Statement]:
     return [Statement(row.name, f"scores {listing(scores)}.") for row, scores in reached.items()][:MOST]
 
 
-def best_value(bargains: list[Bargains]) -> list[Statement]:
+def _best_value(by_cost: list[CostRanking]) -> list[Statement]:
     statements = []
-    for basis in dict.fromkeys(group.basis for group in bargains):
-        contests = [group for group in bargains if group.basis == basis and len(group.offers) > 1]
+    for basis in dict.fromkeys(group.basis for group in by_cost):
+        contests = [group for group in by_cost if group.basis == basis and len(group.candidates) > 1]
         if not contests:
             continue
         decided = [group for group in contests if not group.is_close] or contests
-        row, _ = Counter(group.offers[0].entry.row for group in decided).most_common(1)[0]
-        won = [group for group in decided if group.offers[0].entry.row is row]
-        first, second = won[0].offers[:2]
+        row, _ = Counter(group.candidates[0].entry.row for group in decided).most_common(1)[0]
+        won = [group for group in decided if group.candidates[0].entry.row is row]
+        first, second = won[0].candidates[:2]
         claim = f"the most work per {basis} on {won[0].column.title}"
         if won[0].is_close:
-            names = listing([offer.entry.row.name for offer in won[0].leaders])
+            names = listing([each.entry.row.name for each in won[0].leaders])
             statements.append(Statement(names, f"do {claim}; the gap between them is within the noise."))
             continue
         lead = f"{times(first.worth / second.worth)} the runner-up, {second.entry.row.name}"
-        if _is_untested([first.entry, second.entry]):
+        if _lacks_interval([first.entry, second.entry]):
             lead += ", but with too few trials to be sure"
         if first.entry.outdated:
             lead += ", before its hardware or the workload changed"
@@ -124,8 +134,8 @@ def best_value(bargains: list[Bargains]) -> list[Statement]:
     return statements
 
 
-def cautions(matrix: Matrix) -> list[Statement]:
-    """Worst first. Hosts with the same trouble share a sentence."""
+def _cautions(matrix: Matrix) -> list[Statement]:
+    """What not to trust, worst first. Hosts with the same trouble share a sentence."""
     good = [entry for entry in matrix.entries if entry.cell.values]
     statements = []
     for status in MISSING_WORDS:
@@ -136,7 +146,7 @@ def cautions(matrix: Matrix) -> list[Statement]:
         statements += _per_row(failed, "gave no result on", lambda entry: entry.cell.reason)
     if throttled := [entry for entry in good if entry.result.throttle.fault]:
         statements += _per_row(throttled, "was throttled on", lambda entry: entry.result.throttle.evidence)
-    warned: dict[str, dict[Entry, str]] = defaultdict(dict)
+    warned: dict[str, dict[MatrixEntry, str]] = defaultdict(dict)
     for entry in good:
         for warning in entry.warnings:
             warned[warning.kind].setdefault(entry, warning.message)
@@ -154,7 +164,7 @@ def cautions(matrix: Matrix) -> list[Statement]:
     return statements
 
 
-def _reason(missing: list[Entry]) -> str:
+def _reason(missing: list[MatrixEntry]) -> str:
     cell = missing[0].cell
     if cell.status is Status.PENDING or not cell.reason:
         return "."
@@ -162,7 +172,9 @@ def _reason(missing: list[Entry]) -> str:
     return (f". For {cell.host}: " if several else ": ") + sentence(cell.reason)
 
 
-def _per_row(entries: list[Entry], verb: str, why: Callable[[Entry], str | None]) -> list[Statement]:
+def _per_row(
+    entries: list[MatrixEntry], verb: str, why: Callable[[MatrixEntry], str | None]
+) -> list[Statement]:
     by_row = defaultdict(list)
     for entry in entries:
         by_row[entry.row.name].append(entry)

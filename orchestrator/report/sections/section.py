@@ -1,0 +1,45 @@
+"""What a section of the report is, and what it is made from."""
+
+from dataclasses import dataclass, field
+from typing import TypeVar, cast
+
+from ...health import Finding
+from ...records import Json, Run
+from ..matrix import Matrix
+
+S = TypeVar("S", bound="Section")
+
+
+@dataclass
+class Contents:
+    matrix: Matrix
+    runs: list[Run]  # oldest first
+    scope: str  # how the user narrowed the report, in words
+    baseline: str | None
+    findings: list[Finding] | None  # None in the report of one run
+    unchecked: list[str]  # hosts that can have no findings, because the inventory lacks them
+    _sections: dict[type, "Section"] = field(default_factory=dict)
+
+    def section(self, kind: type[S]) -> S:
+        """The one view model of that kind, so that a section can use what another has worked out."""
+        if kind not in self._sections:
+            self._sections[kind] = kind(self)
+        return cast(S, self._sections[kind])
+
+
+class Section:
+    """A view model. Its class's name is its title, and in lower case its anchor and its files' name.
+
+    templates/report/sections/NAME.html gets it as `view`. NAME.js, if there is one, joins the scripts.
+    """
+
+    is_empty = False  # leaves it out of the page and the navigation
+    needs_scripts = False  # hides it from a browser without JavaScript
+
+    def __init__(self, contents: Contents) -> None:
+        self.title = type(self).__name__
+        self.name = self.title.lower()
+
+    def data(self) -> Json:
+        """What it adds to the scripts' `data`."""
+        return {}

@@ -1,0 +1,108 @@
+"""Work per dollar and per joule. Each kind of cost is ranked by itself."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...records import Json
+from ...text import dollars, short_number
+from ..matrix import Column, MatrixEntry
+from ..wording import SECONDS_PER
+from .section import Contents, Section
+
+
+@dataclass
+class Candidate:
+    entry: MatrixEntry
+    cost: float  # dollars an hour, dollars, or watts
+    price: str
+    rate: float  # work a second
+    worth: float  # work for a unit of cost
+    best_trade: bool = False  # nothing else is as fast for less, or faster for the same
+
+
+@dataclass(eq=False)
+class CostRanking:
+    """One column's results, ranked by one kind of cost."""
+
+    column: Column
+    basis: str
+    cost_unit: str
+    worth_unit: str
+    candidates: list[Candidate]  # best value first
+
+    @cached_property
+    def leaders(self) -> list[Candidate]:
+        """The best candidate, and those whose intervals overlap its own."""
+        first, *others = self.candidates
+        least = first.worth * min(_bounds(first))
+        return [first, *(each for each in others if least <= each.worth * max(_bounds(each)))]
+
+    @property
+    def is_close(self) -> bool:
+        return len(self.leaders) > 1
+
+    def chart(self) -> Json:
+        points = [[each.entry.id, each.cost, each.best_trade] for each in self.candidates]
+        return {"column": self.column.id, "costUnit": self.cost_unit, "points": points}
+
+
+class Value(Section):
+    def __init__(self, contents: Contents) -> None:
+        super().__init__(contents)
+        fullest_first = sorted(contents.matrix.columns, key=lambda column: -len(column.scored))
+        self.by_cost = [ranking for column in fullest_first for ranking in rank_by_cost(column)]
+        self.bills = [run for run in contents.runs if run.bill_usd is not None]
+        self.is_empty = not (self.by_cost or self.bills)
+
+    def data(self) -> Json:
+        return {"value": [ranking.chart() for ranking in self.by_cost]}
+
+
+def rank_by_cost(column: Column) -> list[CostRanking]:
+    if not column.is_speed:
+        return []
+    work = _work_unit(column)
+    found: dict[tuple[str, str, str], list[Candidate]] = defaultdict(list)
+    for entry in column.scored:
+        if not 1e-100 < entry.value < 1e100:  # its worth must be a number above zero too
+            continue
+        rate = entry.value if column.higher_is_better else 1 / (entry.value * SECONDS_PER[column.unit])
+        (usd, hourly), energy = entry.result.prices, entry.result.energy
+        if hourly:
+            each = Candidate(entry, hourly, f"{dollars(hourly)}/h", rate, rate * 3600 / hourly)
+            found["dollar of rent", "$ per hour", f"{work} per $"].append(each)
+        if usd:
+            each = Candidate(entry, usd, dollars(usd), rate, rate / usd * 1000)
+            found["dollar of purchase price", "purchase price, $", f"{work}/s per $1,000"].append(each)
+        if energy and (watts := energy.watts):
+            each = Candidate(entry, watts, f"{short_number(watts, 3)} W", rate, rate / watts)
+            # A card's joules leave out the rest of its machine, so they are not ranked with a CPU's.
+            found[f"joule ({energy.covers})", f"W ({energy.covers})", f"{work} per J"].append(each)
+    for candidates in found.values():
+        _mark_best_trades(candidates)
+        candidates.sort(key=lambda each: -each.worth)
+    return [CostRanking(column, *key, candidates) for key, candidates in sorted(found.items())]
+
+
+def _work_unit(column: Column) -> str:
+    if not column.higher_is_better:
+        return "runs"
+    return column.unit[:-2] if column.unit.upper().endswith("/S") else column.unit[:-1]  # GFLOPS: GFLOP
+
+
+def _mark_best_trades(candidates: list[Candidate]) -> None:
+    fastest = None
+    for each in sorted(candidates, key=lambda each: (each.cost, -each.rate)):
+        # A gap within the noise is no reason to pay more, nor to prefer either at one price.
+        if fastest is None or each.rate * min(_bounds(each)) > fastest.rate * max(_bounds(fastest)):
+            fastest = each
+        level = each.rate * max(_bounds(each)) >= fastest.rate * min(_bounds(fastest))
+        each.best_trade = each.cost == fastest.cost and level
+
+
+def _bounds(each: Candidate) -> list[float]:
+    """The ends of a candidate's interval, as factors of its worth."""
+    entry = each.entry
+    ends = (entry.result.ci_low, entry.result.ci_high)
+    return [entry.column.speedup(end, entry.value) or 1 for end in ends if end is not None] or [1]
