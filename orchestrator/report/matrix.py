@@ -151,7 +151,7 @@ class MatrixEntry:
 
     @property
     def warnings(self) -> list[Notice]:
-        return self.outdated + [Notice.parse(warning, lenient=True) for warning in self.result.warnings]
+        return self.outdated + self.result.warnings
 
     @property
     def value(self) -> float:

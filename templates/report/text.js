@@ -22,6 +22,7 @@ function number(value, digits = 4) {
   const size = Math.abs(value);
   if (value && !(size >= 1e-4 && size < 1e15)) {
     const [mantissa, power] = value.toExponential(digits - 1).split("e");
+    if (power === "-4") return String(Number(`${mantissa}e-4`)); // rounded up to 0.0001
     return `${Number(mantissa)}e${power[0]}${power.slice(1).padStart(2, "0")}`;
   }
   const [scale, suffix] = [[1e12, "T"], [1e9, "G"], [1e6, "M"]].find(([least]) => size >= least) ?? [];

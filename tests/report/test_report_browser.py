@@ -181,7 +181,8 @@ def test_the_scripts_write_numbers_as_python_does(browser):
     source = (TEMPLATES / "report/text.js").read_text()
     functions = source[source.index("function number") : source.index("function speedup")]
     figures = (1, 1.125, 1.23456, 4.2, 9.9971, 9.99999, 1.0005001)
-    values = [0, 1000.5, -5.5, 2.5e15, *(figure * 10.0**power for figure in figures for power in range(-7, 15))]
+    values = [figure * 10.0**power for figure in figures for power in range(-7, 15)]
+    values += [0, 1000.5, -5.5, 2.5e15]
     with browser.new_page() as page:
         written = page.evaluate(
             f"values => {{ {functions} return values.map(v => [number(v), times(v)]) }}", values
