@@ -1,10 +1,11 @@
-"""What a host has ready and, for what it has not, the command that fixes it. Pure: it reads a probe."""
+"""What a host has ready and, for what it has not, the command that fixes it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..agent.protocol.probe import Cpu, Gpu, Memory, Probe
 from ..analysis import fairness
+from ..errors import OrchError, Unreachable
 from ..inventory import Host
 
 GIB = 1 << 30
@@ -20,7 +21,33 @@ class Check(NamedTuple):
     message: str
 
 
-def examine(host: Host, probe: Probe) -> list[Check]:
+class Diagnosis(NamedTuple):
+    host: str
+    verdict: str  # ready, not ready, not checked
+    checks: list[Check]
+    exit_code: int = 0
+
+
+def diagnose(host: Host, probe: Probe | OrchError) -> Diagnosis:
+    if host.rented_per_run:
+        note = Check("note", "rent", "Rented only during a run. `orch rentals offers` shows its market.")
+        return Diagnosis(host.name, "not checked", [note])
+    if isinstance(probe, OrchError):
+        return Diagnosis(
+            host.name, "not ready", [Check("problem", "login", str(probe))], Unreachable.exit_code
+        )
+    checks = _examine(host, probe)
+    if any(check.state == "problem" for check in checks):
+        return Diagnosis(host.name, "not ready", checks, OrchError.exit_code)
+    return Diagnosis(host.name, "ready", checks)
+
+
+def exit_code(diagnoses: list[Diagnosis]) -> int:
+    """A host with a problem (1) counts for more than one that is unreachable (3)."""
+    return min((diagnosis.exit_code for diagnosis in diagnoses if diagnosis.exit_code), default=0)
+
+
+def _examine(host: Host, probe: Probe) -> list[Check]:
     return [
         Check("ok", "login", f"{probe.system.os}, Python {probe.system.python.version}"),
         *_runtimes(host, probe),

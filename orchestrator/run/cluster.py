@@ -8,7 +8,7 @@ from ..agent.protocol.probe import Probe
 from ..errors import BadInput, OrchError
 from ..inventory import Host, Slurm
 from ..plan import Plan
-from ..records import Json, Run
+from ..records import Run
 from ..remote import probing
 from ..remote.client import Agent
 from ..remote.pool import visit
@@ -46,16 +46,12 @@ def known_probe(agent: Agent, host: Host) -> Probe | None:
     return found and probing.checked(found)
 
 
-def probe_to_show(agent: Agent, host: Host) -> Json:
-    """Submits nothing. On a cluster, `slurm_node` says whether it is of a "compute" or the "login" node."""
-    if not host.slurm:
-        return probing.probe(agent)
-    if host.slurm.each_node:
-        hosts = (_node_as_host(host, node) for node in _list_nodes(agent, host))
-        known = next(filter(None, (known_probe(agent, node) for node in hosts)), None)
-    else:
-        known = known_probe(agent, host)
-    return {**(known or probing.probe(agent)), "slurm_node": "compute" if known else "login"}
+def any_known_probe(agent: Agent, host: Host) -> Probe | None:
+    """The probe of a compute node that an earlier job saw. Nothing is submitted."""
+    if not (host.slurm and host.slurm.each_node):
+        return known_probe(agent, host)
+    hosts = (_node_as_host(host, node) for node in _list_nodes(agent, host))
+    return next(filter(None, (known_probe(agent, node) for node in hosts)), None)
 
 
 def await_probe(

@@ -1,0 +1,61 @@
+"""Probing hosts outside a run, for `orch probe` and `orch doctor`. Nothing is submitted, stored or rented."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from ..agent.protocol.probe import Probe
+from ..errors import OrchError, Unreachable
+from ..inventory import Host
+from ..records import Json
+from ..remote import probing
+from ..remote.client import Agent
+from ..remote.pool import visit
+from . import cluster
+
+_NOT_RENTED = "it is rented only for the length of a run, so there is nothing to look at now"
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    host: Host
+    probe: Probe | OrchError  # or why there is none
+    slurm_node: Literal["compute", "login"] | None = None  # which of a cluster's nodes the probe is of
+
+    def to_json(self) -> Json:
+        if isinstance(self.probe, OrchError):
+            outcome = {"name": self.host.name, "status": "unreachable", "reason": str(self.probe)}
+            return {**outcome, "runtimes": [], "cpu": None, "memory": None, "gpus": []}
+        fields = {"name": self.host.name, "status": "ok", "reason": None, **self.probe.to_json()}
+        return {**fields, "slurm_node": self.slurm_node} if self.slurm_node else fields
+
+
+def hardware(agent: Agent, host: Host) -> Inspection:
+    """The host's probe. Of a cluster, that of a compute node, once a run has seen one."""
+    if not host.slurm:
+        return Inspection(host, probing.probe(agent))
+    if known := cluster.any_known_probe(agent, host):
+        return Inspection(host, known, "compute")
+    return Inspection(host, probing.probe(agent), "login")
+
+
+def readiness(agent: Agent, host: Host) -> Inspection:
+    """The probe of the machine that we log in to, with every runtime asked afresh."""
+    return Inspection(host, probing.probe(agent, fresh=True))
+
+
+def inspect(
+    hosts: list[Host], how: Callable[[Agent, Host], Inspection], ssh_config: Path | None, store_dir: Path
+) -> list[Inspection]:
+    existing = [host for host in hosts if not host.rented_per_run]
+    if any(host.rent for host in existing):
+        from ..rentals.renting import locate  # slow to import
+
+        answers = visit(existing, ssh_config, how, partial(locate, store_dir))
+    else:
+        answers = visit(existing, ssh_config, how)
+    found = [(host, answers.get(host.name, Unreachable(_NOT_RENTED))) for host in hosts]
+    # `how` was given a rented host as its provider describes it, not as the inventory does.
+    return [Inspection(host, a) if isinstance(a, OrchError) else replace(a, host=host) for host, a in found]
