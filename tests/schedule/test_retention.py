@@ -56,7 +56,7 @@ def test_old_traces_shrink_and_every_verdict_stands(orch):
     for old, new in zip(map(Result, before[:-1]), map(Result, after), strict=False):
         assert (new.value, new.throttle.evidence) == (old.value, old.throttle.evidence)
         assert new.energy.joules == pytest.approx(old.energy.joules, rel=1e-5)
-        added = [warning["kind"] for warning in new.warnings if warning not in old.warnings]
+        added = [warning.kind for warning in new.warnings if warning not in old.warnings]
         assert added == (["thinned"] if size(new.cell) < size(old.cell) else [])
         assert "removed" in new.cell.trials[0].log
 

@@ -5,6 +5,7 @@ Format 1 stored samples unchecked. So a lenient parse takes any JSON, and what i
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -56,10 +57,10 @@ class Samples(Record):
         fields = dict(_container(dict, data, lenient))
         times = _within("t", _parse_times, fields.pop("t", []), lenient)
         warnings = _within("warnings", _parse_warnings, fields.pop("warnings", []), lenient)
-        nodes = _values(NodeSamples.parse, fields.pop("nodes", {}), lenient)
+        nodes = _within("nodes", partial(_values, NodeSamples.parse), fields.pop("nodes", {}), lenient)
         devices = {}
         for device, series in fields.items():
-            columns = _within(device, _parse_columns, series, lenient)
+            columns = _within(device, partial(_values, _parse_column), series, lenient)
             devices[device] = {name: column for name, column in columns.items() if len(column) == len(times)}
         return cls(times, devices, warnings, nodes)
 
@@ -129,10 +130,6 @@ def _parse_column(data: object, lenient: bool) -> Column:
     if not lenient and not _READINGS.issuperset(map(type, values)):
         raise Malformed
     return [reading(value) for value in values]
-
-
-def _parse_columns(data: object, lenient: bool) -> dict[str, Column]:
-    return _values(_parse_column, data, lenient)
 
 
 def _parse_times(data: object, lenient: bool) -> list[float]:
