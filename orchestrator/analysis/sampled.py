@@ -7,15 +7,17 @@ from itertools import pairwise
 from typing import Any
 
 from ..agent.protocol.probe import Gpu, Probe
-from ..agent.protocol.samples import Column
-from ..agent.protocol.samples import reading as number
+from ..agent.protocol.samples import Column, reading
 from ..agent.protocol.series import BUSY_GPU_PCT, LOAD
 from ..records import Cell, Json, Status, Trial, cards_of, device_name
 
-__all__ = ["number"]
-
 GPU_LAG_S = 2  # a card's load figure may still show the trial before
 _UNSEEN = Probe()
+
+
+def number(value: Any) -> float | None:
+    """A value from a workload's details, if it is a number."""
+    return reading(value)
 
 
 def mapping(value: Any) -> Json:

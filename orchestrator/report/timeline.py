@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..agent.protocol.samples import Samples, reading
-from ..agent.protocol.series import LOAD, SERIES
+from ..agent.protocol.samples import ABSURD, Samples
+from ..agent.protocol.series import LOAD, SERIES, Series
 from ..analysis import sampled
 from ..analysis.nodes import clock_offset
 from ..records import Cell, Json, Status, Trial
@@ -37,8 +37,7 @@ def extremes(values: Sequence[float | None], most: int) -> list[int]:
 
 def panels() -> list[Json]:
     """Every panel that a timeline may have, from top to bottom."""
-    drawn = [(name, series.label, series.unit) for name, series in SERIES.items() if series.drawn]
-    rows = [(RATE, "Step rate", "items/s"), *drawn]
+    rows = [(RATE, "Step rate", "items/s"), *((series, series.label, series.unit) for series in _drawn())]
     return [{"name": name, "title": title, "unit": unit} for name, title, unit in rows]
 
 
@@ -49,31 +48,35 @@ def of(entry: MatrixEntry, entries_in_all: int, scrub: Callable[[str], str]) -> 
     if not trials:
         return []
     telling = max(trials, key=lambda trial: _interest(trial, spans.get(trial.number, [])))
+    working = sampled.devices(cell)
     others = {name: scrub(name) for name in nodes.drawn(cell, entry.result.throttle)}
-    traced = [(telling, _lines(cell, telling, others))]
+    traced = [(telling, _lines(cell, telling, working, others))]
     room = POINTS_IN_ALL // entries_in_all // max(1, len(traced[0][1]))  # for one line of all trials
     if room >= ENOUGH_PER_LINE * len(trials):
-        traced = [(trial, _lines(cell, trial, others)) for trial in trials]
+        traced = [(trial, _lines(cell, trial, working, others)) for trial in trials]
     most = min(MOST_PER_LINE, max(LEAST_PER_LINE, room // len(traced)))
     return [_trace(trial, lines, spans.get(trial.number, []), most) for trial, lines in traced if lines]
+
+
+def _drawn() -> list[Series]:
+    return [series for series in SERIES.values() if series.drawn]
 
 
 def _interest(trial: Trial, throttled: Sequence[Sequence[float]]) -> tuple[bool, float, int]:
     return trial.status is not Status.OK, sum(stop - start for start, stop in throttled), trial.number
 
 
-def _lines(cell: Cell, trial: Trial, other_nodes: dict[str, str]) -> list[Line]:
+def _lines(cell: Cell, trial: Trial, working: list[str], other_nodes: dict[str, str]) -> list[Line]:
     lines: list[Line] = []
-    if steps := [step for step in trial.steps if step[1] > 0]:
-        rates = [reading(items / seconds) for _, seconds, items in steps]
+    if steps := [step for step in trial.steps if abs(step[2]) < step[1] * ABSURD]:
+        rates = [items / seconds for _, seconds, items in steps]
         lines.append((RATE, "", [step[0] for step in steps], rates))
-    working = sampled.devices(cell)
-    lines += _sensor_lines(trial.samples, working)
+    lines += _sensor_lines(trial.samples, working, _drawn())
     if "cpu" not in working:
-        lines += [line for line in _sensor_lines(trial.samples, ["cpu"]) if line[0] == LOAD]
+        lines += _sensor_lines(trial.samples, ["cpu"], [LOAD])
     for name, shown in other_nodes.items():
         if (offset := clock_offset(trial, name)) is not None:
-            theirs = _sensor_lines(trial.samples.nodes[name].samples, sampled.assigned(cell))
+            theirs = _sensor_lines(trial.samples.nodes[name].samples, sampled.assigned(cell), _drawn())
             lines += [
                 (series, f"{shown} {device}", [at + offset for at in times], readings)
                 for series, device, times, readings in theirs
@@ -81,8 +84,7 @@ def _lines(cell: Cell, trial: Trial, other_nodes: dict[str, str]) -> list[Line]:
     return lines
 
 
-def _sensor_lines(samples: Samples, devices: list[str]) -> list[Line]:
-    drawn = [name for name, series in SERIES.items() if series.drawn]
+def _sensor_lines(samples: Samples, devices: list[str], drawn: list[Series]) -> list[Line]:
     columns = ((name, device, samples.column(device, name)) for device in devices for name in drawn)
     return [
         (name, device, samples.times, column)

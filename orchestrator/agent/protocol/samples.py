@@ -7,21 +7,20 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import chain
+from math import hypot
 from typing import TYPE_CHECKING, Any
 
 from .probe import Probe
 from .record import Json, Malformed, Record
 
 if TYPE_CHECKING:
-    from typing import Callable, Self, TypeAlias, TypeVar
+    from typing import Callable, Iterable, Self, TypeAlias, TypeVar
 
     T = TypeVar("T")
 
 Column: TypeAlias = "list[float | None]"
 
 ABSURD = 1e15  # no reading or time is this large, and products of smaller ones stay finite
-_NUMBERS = frozenset({int, float})
-_READINGS = _NUMBERS | {type(None)}
 
 
 class SamplerWarning(Record):
@@ -102,34 +101,32 @@ def parse_steps(data: object, lenient: bool = False) -> list[list[float]]:
     """A workload's steps, each [end, seconds, items]. A step with a gap in it is left out."""
     steps = _container(list, data, lenient)
     triples = {*map(type, steps)} <= {list} and {*map(len, steps)} <= {3}
-    if triples and _all_sound(list(chain.from_iterable(steps)), _NUMBERS):
-        return steps
     if not triples and not lenient:
         raise Malformed
+    if triples and lenient and _all_readings(chain.from_iterable(steps)):
+        return steps
     rows: list[Any] = [_parse_column(step, lenient) for step in steps]
     return [row for row in rows if len(row) == 3 and None not in row]
 
 
 def reading(value: Any) -> float | None:
     """`value` if it is a number that a sensor could have given."""
-    return value if type(value) in _NUMBERS and abs(value) < ABSURD else None
+    return value if type(value) in (int, float) and abs(value) < ABSURD else None
 
 
-def _all_sound(values: list[Any], types: frozenset[type]) -> bool:
-    """The fast path: a report parses thousands of traces, and this runs no Python for each value."""
+def _all_readings(values: Iterable[Any]) -> bool:
+    """The fast path, as a report parses thousands of traces: hypot is small only if every value is."""
     try:
-        return types.issuperset(map(type, values)) and sum(map(abs, filter(None, values))) < ABSURD
-    except OverflowError:
+        return hypot(*values) < ABSURD
+    except (TypeError, OverflowError):
         return False
 
 
 def _parse_column(data: object, lenient: bool) -> Column:
     values = _container(list, data, lenient)
-    if _all_sound(values, _READINGS):
-        return values
-    if not lenient and not _READINGS.issuperset(map(type, values)):
+    if not lenient and not {*map(type, values)} <= {int, float, type(None)}:
         raise Malformed
-    return [reading(value) for value in values]
+    return values if _all_readings(values) else [reading(value) for value in values]
 
 
 def _parse_times(data: object, lenient: bool) -> list[float]:

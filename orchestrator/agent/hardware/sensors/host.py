@@ -141,5 +141,7 @@ class Counter:
 
 def _numbers(paths: list[str], divisor: float = 1) -> list[float]:
     """The numbers in those of the files that can be read."""
+    if not paths:  # as in most virtual machines
+        return []
     root = sysfs.root()
     return [value for value in (sysfs.number(path, divisor, root) for path in paths) if value is not None]
