@@ -31,7 +31,7 @@ _LONGEST_QUEUE_S = 7 * 86400
 
 
 def survey() -> Leftovers:
-    finished = [path for path in control.finished_runs() if _is_run(Path(path))]
+    finished = [path for path in control.never_started() if _is_run(Path(path))]
     others = [JobFolder(path.name) for path in _children(Path(runs_folder())) if _is_run(path)]
     others = [folder for folder in others if folder.path not in finished]
     active = [folder.name for folder in others if _may_be_running(folder)]
@@ -103,8 +103,8 @@ def _may_be_running(folder: JobFolder) -> bool:
     """A job in Slurm's queue, or on another node, holds no lock that we can see."""
     if folder.is_alive():
         return True
-    _, last = journal.ends(folder.journal)
-    return last.get("kind") != "end" and time.time() - os.path.getmtime(folder.path) < _LONGEST_QUEUE_S
+    recent = time.time() - os.path.getmtime(folder.path) < _LONGEST_QUEUE_S
+    return recent and not journal.has_ended(folder.journal)
 
 
 def _size(path: Path) -> int:

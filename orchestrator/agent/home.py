@@ -1,4 +1,4 @@
-"""The one folder that orch writes to on a host, and the agent's own place in it."""
+"""A host's `workdir`, and the agent's own place in it."""
 
 from __future__ import annotations
 

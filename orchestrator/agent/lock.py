@@ -9,19 +9,27 @@ import json
 import os
 import re
 import stat
-from typing import Any
 
 from .errors import AgentError
+from .protocol.record import Record
+
+
+class Holder(Record):
+    """Who holds a machine's lock, as far as the lock file tells."""
+
+    run: str | None = None
+    user: str | None = None
+    pid: int | None = None
 
 
 def machine_id() -> str:
-    """The same after a reboot. Hashed, as the system's own id is meant to stay private."""
+    """An id that survives a reboot. It is hashed, as the system's own id is meant to stay private."""
     own = f"{_read('/etc/machine-id')}{os.uname().nodename}"
     return os.environ.get("ORCH_MACHINE_ID") or hashlib.sha256(own.encode()).hexdigest()[:16]
 
 
 def boot_identity() -> str:
-    """Equal for two names of one machine, but not for clones of one disk image."""
+    """An id that is equal for two names of one machine, but not for clones of one disk image."""
     return os.environ.get("ORCH_MACHINE_ID") or machine_id() + boot_id()
 
 
@@ -35,9 +43,9 @@ class MachineLock:
         if not re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
             name = hashlib.sha256(os.fsencode(name)).hexdigest()
         self.path = os.path.join(_folder_of_all_users(), f"orch-{name}.lock")
-        self.descriptor: int | None = None
 
-    def try_to_take(self, holder: dict[str, Any]) -> bool:
+    def try_to_take(self, holder: Holder) -> int | None:
+        """A descriptor that holds the lock, or None if another holds it."""
         descriptor = self._open()
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -45,22 +53,16 @@ class MachineLock:
                 raise BlockingIOError  # a cleaner of old files took it away meanwhile
         except (BlockingIOError, FileNotFoundError):
             os.close(descriptor)
-            return False
-        self.descriptor = descriptor
+            return None
         with contextlib.suppress(OSError):  # only a courtesy to whoever waits
-            os.pwrite(descriptor, json.dumps(holder).encode().ljust(512), 0)
-        return True
+            os.pwrite(descriptor, json.dumps(holder.to_json()).encode().ljust(512), 0)
+        return descriptor
 
-    def release(self) -> None:
-        if self.descriptor is not None:
-            os.close(self.descriptor)
-            self.descriptor = None
-
-    def holder(self) -> dict[str, Any]:
+    def holder(self) -> Holder:
         try:
-            return dict(json.loads(_read(self.path)))
-        except (ValueError, TypeError):
-            return {}
+            return Holder.parse(json.loads(_read(self.path)), lenient=True)
+        except ValueError:
+            return Holder()
 
     def _open(self) -> int:
         flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -82,7 +84,7 @@ class MachineLock:
 
 
 def _folder_of_all_users() -> str:
-    """Chosen by mode, not by our own rights, so that root and others choose alike."""
+    """The folder is chosen by its mode, not by our own rights, so that root and others choose alike."""
     for folder in ("/run/lock", "/dev/shm"):
         with contextlib.suppress(OSError):
             if os.stat(folder).st_mode & stat.S_IWOTH and not os.statvfs(folder).f_flag & os.ST_RDONLY:

@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from .errors import AgentError, describe
 from .lock import boot_identity
-from .protocol.record import parse_as, to_json
+from .protocol.record import Json, parse_as, to_json
 
 HEARTBEAT_SECONDS = 2
 
@@ -65,7 +65,7 @@ class Server:
         os.dup2(2, 1)
 
     def serve(self) -> None:
-        threading.Thread(target=self._beat, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
         with contextlib.suppress(BrokenPipeError, AgentError):
             self._send({"result": {"identity": boot_identity()}})
             for line in iter(self._requests.readline, b""):
@@ -75,7 +75,7 @@ class Server:
                     self._working.clear()
                     self._send(reply)
 
-    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _answer(self, request: Json) -> Json:
         module, _, name = request["function"].rpartition(".")
         body = Body(self._requests) if request["body"] else None
         try:
@@ -93,14 +93,14 @@ class Server:
             if body:
                 body.skip_rest()
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         with contextlib.suppress(OSError):
             while self._working.wait():
                 time.sleep(HEARTBEAT_SECONDS)
                 if self._working.is_set():
                     self._send({})
 
-    def _send(self, reply: dict[str, Any]) -> None:
+    def _send(self, reply: Json) -> None:
         with self._sending:
             self._replies.write(f"{self._marker}{json.dumps(reply)}\n".encode())
             self._replies.flush()

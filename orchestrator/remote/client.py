@@ -73,9 +73,6 @@ class Agent:
     slurm_nodes = _call(slurm.nodes, within=120)
     slurm_known_probe = _call(slurm.known_probe, within=120)
     slurm_await_probe = _call(slurm.await_probe, within=300)
-    slurm_start = _call(slurm.start, within=300)
-    slurm_follow = _call(slurm.follow, within=300, silence=None)
-    slurm_cancel = _call(slurm.cancel, within=60)
 
     describe_python = _call(pythons.describe)
     choose_python = _call(pythons.choose)
@@ -107,12 +104,20 @@ class Agent:
     remove = _call(clean.remove)
 
 
+class SlurmAgent(Agent):
+    """The agent on a cluster's login node, which runs a job through the queue."""
+
+    start = _call(slurm.start, within=300)
+    follow = _call(slurm.follow, within=300, silence=None)
+    cancel = _call(slurm.cancel, within=60)
+
+
 def connect(connector: Connector, host: Host, ssh_options: dict[str, str] | None = None) -> Agent:
     with contextlib.ExitStack() as on_failure:
         transport = connector.connect(host, ssh_options)
         on_failure.callback(transport.close)
         link = Link(transport, host.connect_timeout)
         on_failure.callback(link.close)
-        link.greet(host)
+        link.start_agent(host)
         on_failure.pop_all()
-    return Agent(link)
+    return SlurmAgent(link) if host.slurm else Agent(link)

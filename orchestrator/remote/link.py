@@ -29,7 +29,7 @@ class Link:
         self._process = transport.start(bootstrap.COMMAND)
         self.identity = ""  # equal for two names of one machine
 
-    def greet(self, host: Host) -> None:
+    def start_agent(self, host: Host) -> None:
         timeout = self._connect_timeout
         self._write(bootstrap.script(host, self._marker), timeout)
         hello = self._reply(timeout, timeout)
@@ -121,7 +121,7 @@ class Link:
         return Unreachable(f"{cause}: {said}" if said else cause, transient=True)
 
 
-def _parse(line: bytes) -> dict[str, Any]:
+def _parse(line: bytes) -> Json:
     try:
         return dict(_harmless(json.loads(line), 0))
     except (ValueError, TypeError, RecursionError):
@@ -129,7 +129,7 @@ def _parse(line: bytes) -> dict[str, Any]:
 
 
 def _harmless(value: Any, depth: int) -> Any:
-    """With no terminal escapes, no numbers that JSON or SQLite cannot hold, and no endless nesting."""
+    """`value` without terminal escapes, numbers that JSON or SQLite cannot hold, or endless nesting."""
     if isinstance(value, str):
         return clean(value)
     if isinstance(value, float):

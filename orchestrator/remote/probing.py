@@ -14,7 +14,7 @@ def probe(agent: Agent, fresh: bool = False) -> Probe:
 
 
 def checked(found: Probe) -> Probe:
-    """A live probe is held to more than its types: plans are made from it."""
+    """Holds a live probe to more than its types, because plans are made from it."""
     if not found.system.arch or not found.runtimes:
         raise HostError("the host's description of itself makes no sense (it has no processor or runtime)")
     indexes = [gpu.index for gpu in found.gpus]

@@ -4,13 +4,14 @@ import dataclasses
 import hashlib
 from collections.abc import Iterator
 
+from ..agent.protocol.job import Job, JobCell, Metric, SlurmSettings
 from ..agent.protocol.probe import Probe
-from ..inventory import Host
+from ..inventory import Host, Workload
 from ..plan import Plan, Task
 from ..plan.command import compile_command
 from ..plan.devices import place
 from ..plan.nodes import most_nodes
-from ..records import Cell, Json, Machine, RentedBox, Run, Status
+from ..records import Cell, Machine, RentedBox, Run, Status
 
 DEFAULT_WAIT = 1800.0
 FIXED_TRIALS = 3  # under --quick, and on a group
@@ -22,8 +23,25 @@ class Planned:
 
     cell: Cell
     task: Task
+    workload: Workload
     cards: tuple[int, ...]
-    leads: "Planned | None" = None  # for a follower's copy, the first host's own
+    original: "Planned | None" = None  # the leader's, if this is a follower's copy
+
+    @property
+    def pending(self) -> bool:
+        return self.cell.status is Status.PENDING
+
+    @property
+    def nodes(self) -> int:
+        return self.workload.nodes_for(self.task.params)
+
+    def rule_out(self, skipped: str | None = None, failed: str | None = None) -> None:
+        """Ends the cell before it runs, if a reason is given."""
+        if reason := skipped or failed:
+            self.cell.status, self.cell.reason = Status.SKIPPED if skipped else Status.FAILED, reason
+
+
+Member = tuple[Host, Probe, list[Planned]]  # one machine's part in a job
 
 
 def machine_of(name: str, host: Host, probe: Probe | None = None, rental: RentedBox | None = None) -> Machine:
@@ -34,19 +52,19 @@ def machine_of(name: str, host: Host, probe: Probe | None = None, rental: Rented
 
 
 def as_group(machine: Machine, members: list[Host]) -> Machine:
-    """No price: it would depend on how many of the members each cell uses."""
+    """A group has no price: it would depend on how many of the members each cell uses."""
     return dataclasses.replace(
         machine, usd=None, usd_per_hour=None, tags=[], notes=", ".join(m.name for m in members)
     )
 
 
 def folder_name(run: Run, host: str) -> str:
-    """Hosts may share a home folder, or be one machine."""
+    """The job's folder differs by host, as hosts may share a home folder or be one machine."""
     return f"{run.uid}-{hashlib.sha256(host.encode()).hexdigest()[:8]}"
 
 
 def files_key(workload: str) -> str:
-    """A command's text would make a poor name for a folder."""
+    """The folder of a workload's files. Its name may be a command's text, which is no name for one."""
     return hashlib.sha256(workload.encode()).hexdigest()[:12]
 
 
@@ -60,54 +78,54 @@ def stand_ins(plan: Plan, run: Run) -> Iterator[Cell]:
 
 def expand(plan: Plan, run: Run, machine: Machine) -> list[Planned]:
     """The cells of a probed host. Those that do not apply are skipped already."""
-    probe = machine.probe
-    assert probe
+    assert machine.probe
     planned = []
     for task in plan.tasks_of(machine.name):
         workload = plan.workloads[task.workload]
-        for placement in place(workload, task.params, task.device, probe):
-            cell = _cell(plan, run, machine, task, placement.device)
-            if reason := placement.skipped or _cannot_span(plan, task, machine.name):
-                cell.status, cell.reason = Status.SKIPPED, reason
-            elif placement.failed:
-                cell.status, cell.reason = Status.FAILED, placement.failed
-            planned.append(Planned(cell, task, placement.cards))
+        for placement in place(workload, task.params, task.device, machine.probe):
+            item = Planned(_cell(plan, run, machine, task, placement.device), task, workload, placement.cards)
+            item.rule_out(placement.skipped or _cannot_span(plan, item, machine.name), placement.failed)
+            planned.append(item)
     return planned
 
 
-def nodes_needed(plan: Plan, task: Task) -> int:
-    return plan.workloads[task.workload].nodes_for(task.params)
-
-
-def job_for(plan: Plan, run: Run, host: Host, probe: Probe, planned: list[Planned], rank: int = 0) -> Json:
-    """Call once the cells have their ids."""
-    request = plan.request
-    turns: dict[int, list[Json]] = {}
+def job_for(plan: Plan, run: Run, members: list[Member], rank: int = 0) -> Job:
+    """The job of a host, or of a group's member, with the leader first. The cells must have their ids."""
+    request, (host, probe, planned) = plan.request, members[rank]
+    turns: dict[int, list[JobCell]] = {}
     for item in planned:
-        if (item.leads or item).cell.status is Status.PENDING:
+        if (item.original or item).pending:
             together = item.task if item.task.device == "together" else item
-            turns.setdefault(id(together), []).append(_order(plan, item))
-    nodes = max((order["nodes"] for turn in turns.values() for order in turn), default=1)
+            turns.setdefault(id(together), []).append(_job_cell(plan, item))
+    nodes = max((cell.nodes for turn in turns.values() for cell in turn), default=1)
     fixed = request.quick or (nodes > 1 and not host.slurm)
-    return {
-        "run": run.uid,
-        "name": host.name,
-        "address": None if host.local or host.slurm else host.address,
-        "probe": probe,
-        "turns": list(turns.values()),
-        "trials": request.trials or (FIXED_TRIALS if fixed else None),
-        "wait": patience(plan, host),
-        "hpl": host.hpl,
-        "slurm": host.slurm and host.slurm.model_dump(),
-        "nodes": nodes,
-        "rank": rank,
-        **request.model_dump(include={"quick", "max_time", "cool_down"}),
+    followers = range(1, min(nodes, len(members))) if rank == 0 else []
+    return Job(
+        run=run.uid,
+        name=host.name,
+        address=None if host.local or host.slurm else host.address,
+        probe=probe,
+        turns=list(turns.values()),
+        trials=request.trials or (FIXED_TRIALS if fixed else None),
+        wait=longest_wait(plan, host),
+        hpl=host.hpl,
+        slurm=slurm_settings(host) if host.slurm else None,
+        nodes=nodes,
+        rank=rank,
+        quick=request.quick,
+        max_time=request.max_time,
+        cool_down=request.cool_down,
         # A box that is paid for is measured; its neighbours cost it a warning.
-        "skip_busy": request.skip_busy and not plan.hosts[host.name].rented_per_run,
-    }
+        skip_busy=request.skip_busy and not plan.hosts[host.name].rented_per_run,
+        followers=[job_for(plan, run, members, follower) for follower in followers],
+    )
 
 
-def patience(plan: Plan, host: Host) -> float | None:
+def slurm_settings(host: Host) -> SlurmSettings:
+    return SlurmSettings.parse(host.model_dump()["slurm"])
+
+
+def longest_wait(plan: Plan, host: Host) -> float | None:
     """How long to wait for a busy machine. A cluster's queue has no limit, unless nobody is watching."""
     if plan.request.wait is not None:
         return plan.request.wait
@@ -116,30 +134,32 @@ def patience(plan: Plan, host: Host) -> float | None:
     return 0 if plan.request.skip_busy else DEFAULT_WAIT
 
 
-def _order(plan: Plan, item: Planned) -> Json:
-    workload, params = plan.workloads[item.task.workload], item.task.params
+def _job_cell(plan: Plan, item: Planned) -> JobCell:
+    workload, params = item.workload, item.task.params
     argv, variables = compile_command(workload.command, params)
-    return {
-        "id": (item.leads or item).cell.id,
-        "workload": workload.name,
-        "params": params,
-        "argv": argv,
-        "variables": variables,
-        "setup": workload.setup and compile_command(workload.setup, {})[0],
-        "files": None if workload.builtin else files_key(workload.name),
-        "mounts": workload.mounts,
-        "gpus": item.cards,
-        "hide_gpus": not item.cards and workload.device == "any",
-        "nodes": nodes_needed(plan, item.task),
-        "metric": workload.metric.model_dump(),
-        "timeout": plan.request.timeout or workload.timeout_for(params),
-        "environment": item.cell.environment,
-    }
+    assert item.cell.environment
+    return JobCell(
+        id=(item.original or item).cell.id,
+        workload=workload.name,
+        params=params,
+        argv=argv,
+        variables=variables,
+        setup=compile_command(workload.setup, {})[0] if workload.setup else None,
+        files=None if workload.builtin else files_key(workload.name),
+        mounts=workload.mounts,
+        gpus=list(item.cards),
+        hide_gpus=not item.cards and workload.device == "any",
+        nodes=item.nodes,
+        metric=Metric.parse(workload.metric.model_dump()),
+        timeout=plan.request.timeout or workload.timeout_for(params),
+        environment=item.cell.environment,
+        through_mpi=workload.program_for(params) is not None,
+    )
 
 
-def _cannot_span(plan: Plan, task: Task, target: str) -> str | None:
-    needed, members = nodes_needed(plan, task), plan.members_of(target)
-    if len(members) > 1 and not plan.workloads[task.workload].spans_hosts(task.params, slurm=False):
+def _cannot_span(plan: Plan, item: Planned, target: str) -> str | None:
+    task, needed, members = item.task, item.nodes, plan.members_of(target)
+    if len(members) > 1 and not item.workload.spans_hosts(task.params, slurm=False):
         return f"{task.workload} does not run across a group. Run it on the members themselves"
     if needed > 1 and task.device == "together":
         return "--device together does not combine with several nodes"

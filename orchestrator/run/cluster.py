@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from ..agent.protocol.probe import Probe
 from ..errors import BadInput, OrchError
-from ..inventory import Host, Slurm
+from ..inventory import Host
 from ..plan import Plan
 from ..records import Run
 from ..remote import probing
 from ..remote.client import Agent
 from ..remote.pool import visit
-from .cells import folder_name
+from .cells import folder_name, slurm_settings
 
 
 class NotStarted(OrchError):
@@ -42,8 +43,8 @@ def with_each_node(plan: Plan, ssh_config: Path | None) -> Plan:
 
 
 def known_probe(agent: Agent, host: Host) -> Probe | None:
-    found = agent.slurm_known_probe(host=host.name, settings=_settings(host).model_dump())
-    return found and probing.checked(found)
+    found = agent.slurm_known_probe(host.name, slurm_settings(host))
+    return probing.checked(found) if found else None
 
 
 def any_known_probe(agent: Agent, host: Host) -> Probe | None:
@@ -57,56 +58,42 @@ def any_known_probe(agent: Agent, host: Host) -> Probe | None:
 def await_probe(
     agent: Agent,
     host: Host,
-    folder: str,
-    patience: float | None,
+    run: Run,
+    wait: float | None,
     say: Callable[[str], None],
     stop: Callable[[], object],
 ) -> Probe:
-    """Only the first run needs this; later ones plan for the node that the last job got."""
-    folder, started = _probe_folder(folder), time.monotonic()
+    """Probes a compute node through the queue. Later runs plan for the node that the last job got."""
+    started = time.monotonic()
     while True:
-        reply = agent.slurm_await_probe(
-            name=folder,
-            host=host.name,
-            settings=_settings(host).model_dump(),
-            wait=2,
-        )
-        if "probe" in reply:
-            return probing.checked(Probe.parse(reply["probe"]))
-        say(str(reply.get("state"))[:300])
-        overdue = reply.get("held_back") and patience is not None and time.monotonic() > started + patience
-        if stop() or overdue:
-            _withdraw(agent, folder)
-            raise NotStarted(f"still {reply.get('state')} after {patience or 0:g} s. Allow more with --wait")
+        reply = agent.slurm_await_probe(_probe_folder(run, host), host.name, slurm_settings(host), wait=2)
+        if reply.probe:
+            return probing.checked(reply.probe)
+        say(reply.state[:300])
+        if stop() or (reply.held_back and wait is not None and time.monotonic() > started + wait):
+            _withdraw(run, agent, host)
+            raise NotStarted(f"still {reply.state} after {wait or 0:g} s. Allow more with --wait")
 
 
 def withdraw_probes(run: Run, hosts: list[Host], ssh_config: Path | None) -> None:
-    """Of hosts that never started. An orch that was killed while it waited left that job in the queue."""
-
-    def withdraw(agent: Agent, host: Host) -> None:
-        _withdraw(agent, _probe_folder(folder_name(run, host.name)))
-
-    visit([host for host in hosts if host.slurm], ssh_config, withdraw)
+    """Cancels the probing jobs that an orch which was killed while it waited left in the queue."""
+    visit([host for host in hosts if host.slurm], ssh_config, partial(_withdraw, run))
 
 
-def _probe_folder(folder: str) -> str:
-    return f"{folder}-probe"
+def _probe_folder(run: Run, host: Host) -> str:
+    return f"{folder_name(run, host.name)}-probe"
 
 
-def _withdraw(agent: Agent, folder: str) -> None:
-    agent.slurm_cancel(name=folder, reason="")
-    agent.discard(name=folder)
+def _withdraw(run: Run, agent: Agent, host: Host) -> None:
+    agent.cancel(_probe_folder(run, host), reason="")
+    agent.discard(_probe_folder(run, host))
 
 
 def _list_nodes(agent: Agent, host: Host) -> dict[str, str | None]:
-    return agent.slurm_nodes(_settings(host).model_dump())
+    return agent.slurm_nodes(slurm_settings(host))
 
 
 def _node_as_host(host: Host, node: str) -> Host:
-    slurm = _settings(host).model_copy(update={"nodelist": node, "nodes": 1, "each_node": False})
-    return host.model_copy(update={"name": f"{host.name}-{node}", "slurm": slurm})
-
-
-def _settings(host: Host) -> Slurm:
     assert host.slurm
-    return host.slurm
+    slurm = host.slurm.model_copy(update={"nodelist": node, "nodes": 1, "each_node": False})
+    return host.model_copy(update={"name": f"{host.name}-{node}", "slurm": slurm})

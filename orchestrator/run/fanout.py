@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..agent.protocol.notice import Notice
 from ..environments import Provisioner
 from ..errors import OrchError, Unreachable
 from ..inventory import Host
@@ -20,9 +21,9 @@ from ..remote.pool import as_orch_error
 from ..remote.transport import Connector
 from ..store.database import StoreError
 from ..store.ongoing import LAUNCHED, Ongoing
-from .context import Context
 from .host import HostRun
 from .progress import Board
+from .state import RunState
 
 if TYPE_CHECKING:
     from ..rentals.renting import Quote, Renter
@@ -37,20 +38,20 @@ class Ending:
 def drive(
     ongoing: Ongoing, plan: Plan, ssh_config: Path | None, quote: "Quote | None" = None, detach: bool = False
 ) -> Ending:
-    """Call with control of the run."""
+    """Runs the hosts that are not done. The caller must have taken control of the run."""
     names = list(ongoing.unfinished())
     with (
         Connector(ssh_config) as connector,
         Provisioner(ongoing.store.folder / "cache") as provisioner,
         Board(names) as board,
     ):
-        return _Fanout(Context(plan, ongoing, connector, provisioner, board, detach), quote).run(names)
+        return _Fanout(RunState(plan, ongoing, connector, provisioner, board, detach), quote).run(names)
 
 
 class _Fanout:
-    def __init__(self, context: Context, quote: "Quote | None") -> None:
-        self._context, self._ongoing = context, context.ongoing
-        self._turns = threading.Semaphore(context.plan.request.hosts_at_once or len(context.plan.targets))
+    def __init__(self, state: RunState, quote: "Quote | None") -> None:
+        self._state, self._ongoing = state, state.ongoing
+        self._turns = threading.Semaphore(state.plan.request.hosts_at_once or len(state.plan.targets))
         self._ended: queue.SimpleQueue[tuple[str, StoreError | None]] = queue.SimpleQueue()
         self._signals = 0
         self._paying: set[str] = set()  # hosts whose box has to be destroyed before we may leave
@@ -59,15 +60,15 @@ class _Fanout:
             from ..rentals import renting
 
             self._renter = renting.Renter(
-                self._ongoing.store, self._ongoing.run, quote, context.connector, context.stop
+                self._ongoing.store, self._ongoing.run, quote, state.connector, state.stop
             )
             self._paying = {*quote.offers}
 
     def run(self, names: list[str]) -> Ending:
         if self._ongoing.cancelled:
-            self._context.stop.set()
+            self._state.stop.set()
         # A closed terminal leaves ordinary hosts measuring, as --detach does.
-        caught = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * bool(self._paying)
+        caught = [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if self._paying else [])]
         with _handling(caught, self._on_signal):
             for name in names:
                 threading.Thread(target=self._attend, args=(name,), daemon=True).start()
@@ -75,12 +76,12 @@ class _Fanout:
         ending = Ending(bool(self._signals), self._renter.leaks if self._renter else [])
         if fault:
             raise OrchError("\n".join([str(fault), *ending.leaks]))
-        self._warn_of_twins()
+        self._warn_of_same_machine()
         self._ongoing.finish(self._renter.bill_usd if self._renter else None)
         return ending
 
     def _wait_for(self, names: set[str]) -> StoreError | None:
-        context, fault, announced = self._context, None, False
+        state, fault, announced = self._state, None, False
         while names:
             with contextlib.suppress(queue.Empty):
                 name, error = self._ended.get(timeout=0.25)
@@ -90,17 +91,17 @@ class _Fanout:
                 if not announced and not fault and (self._signals or self._ongoing.cancelled):
                     announced = True
                     self._ongoing.cancel()
-                    context.board.note("Stopping the work on every host; what was finished is kept.")
+                    state.board.note("Stopping the work on every host; what was finished is kept.")
                     # A host that was still being prepared has nothing to stop, and can no longer start.
                     launched = {n for n, stage in self._ongoing.unfinished().items() if stage == LAUNCHED}
-                    names &= launched | self._paying | context.owing
-                    context.stop.set()
+                    names &= launched | self._paying | state.queued_probes
+                    state.stop.set()
             except StoreError as error:
                 fault = error
             if fault or self._signals > 1:
                 names &= self._paying
                 if names:
-                    context.stop.set()
+                    state.stop.set()
         return fault
 
     def _on_signal(self, number: int, _: object) -> None:
@@ -113,19 +114,19 @@ class _Fanout:
         fault = None
         try:
             with self._turns:
-                self._attend_host(name, self._context.plan.members_of(name)[0])
-            self._context.board.finish(name, self._last_word(name))
+                self._attend_host(name, self._state.plan.members_of(name)[0])
+            self._state.board.finish(name, self._summary(name))
         except StoreError as error:
             fault = error
         finally:
             self._ended.put((name, fault))
 
     def _attend_host(self, name: str, host: Host) -> None:
-        if reason := self._context.plan.unavailable.get(name):
+        if reason := self._state.plan.unavailable.get(name):
             self._ongoing.close_host(name, Status.UNREACHABLE, reason)
             return
         if not host.rent:
-            HostRun(self._context, name, host).attend()
+            HostRun(self._state, name, host).attend()
             return
         from ..rentals.renting import CapReached
 
@@ -134,9 +135,9 @@ class _Fanout:
             self._ongoing.close_host(name, Status.CANCELLED, reason)
             return
         try:
-            with self._renter.lease(host, lambda text: self._context.board.say(name, text)) as lease:
+            with self._renter.lease(host, lambda text: self._state.board.say(name, text)) as lease:
                 HostRun(
-                    self._context, name, lease.host, lease.ssh_options, lease.rental, lease.must_stop
+                    self._state, name, lease.host, lease.ssh_options, lease.rental, lease.must_stop
                 ).attend()
         except StoreError:
             raise
@@ -145,22 +146,22 @@ class _Fanout:
             status = Status.CANCELLED if isinstance(error, CapReached) else status
             self._ongoing.close_host(name, status, str(as_orch_error(error)))
 
-    def _last_word(self, name: str) -> str:
+    def _summary(self, name: str) -> str:
         cells = self._ongoing.store.cells(self._ongoing.run, [name])
         statuses = Counter("started" if cell.status is Status.PENDING else cell.status for cell in cells)
         if len(statuses) == 1 and cells[0].status is not Status.OK:
             return ": ".join(filter(None, [*statuses, cells[0].reason]))
         return "done: " + ", ".join(f"{amount} {status}" for status, amount in statuses.items())
 
-    def _warn_of_twins(self) -> None:
-        for names in self._context.names_by_identity.values():
+    def _warn_of_same_machine(self) -> None:
+        for names in self._state.names_by_identity.values():
             if len(names) > 1:
-                listed = ", ".join(sorted(names)[:5]) + ", ..." * (len(names) > 5)
+                listed = ", ".join(sorted(names)[:5]) + (", ..." if len(names) > 5 else "")
                 message = f"{listed} are one machine, so they take turns."
-                self._context.board.note(f"warning: {message}")
+                self._state.board.note(f"warning: {message}")
                 with self._ongoing.store.transaction():
                     for name in names:
-                        self._ongoing.add_warning(name, {"kind": "same-machine", "message": message})
+                        self._ongoing.add_warning(name, Notice("same-machine", message))
 
 
 @contextlib.contextmanager

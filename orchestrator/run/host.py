@@ -5,10 +5,11 @@ import random
 import time
 from collections.abc import Callable
 
+from ..agent.protocol.job import Job
 from ..agent.protocol.probe import Probe
 from ..errors import Unreachable
 from ..inventory import Host
-from ..records import Json, RentedBox, Status
+from ..records import RentedBox, Status
 from ..remote import probing
 from ..remote.client import Agent, connect
 from ..remote.pool import as_orch_error
@@ -16,12 +17,12 @@ from ..store.database import StoreError
 from ..text import duration
 from . import cells, cluster, prepare
 from .collector import Collector
-from .context import Context
 from .group import Followers
+from .state import RunState
 
 _FIRST_CONTACT_TRIES = 4
 _PREPARE_TRIES = 30
-_PATIENCE_IN_CONNECT_TIMEOUTS = 15
+_RECONNECT_TIMEOUTS = 15  # how many times `connect_timeout` a lost host is dialled for
 _FOLLOW_SECONDS = 2  # one wait for news, and so the delay of a Ctrl-C
 _TURN_SECONDS = 4  # following for this long, a host gives its link to one that has none
 _STOPPING_SECONDS = 150
@@ -30,21 +31,18 @@ _STOPPING_SECONDS = 150
 class HostRun:
     def __init__(
         self,
-        context: Context,
+        state: RunState,
         name: str,
         host: Host,
         ssh_options: dict[str, str] | None = None,
         rental: RentedBox | None = None,
         must_stop: Callable[[], str | None] = lambda: None,
     ) -> None:
-        self._context, self._ongoing = context, context.ongoing
+        self._state, self._ongoing = state, state.ongoing
         self._name, self._host = name, host
         self._ssh_options, self._rental, self._must_stop = ssh_options, rental, must_stop
         self._folder = cells.folder_name(self._ongoing.run, name)
-        self._followers = Followers(context, name, self._say)
-        self._start_job = Agent.slurm_start if host.slurm else Agent.start
-        self._follow_job = Agent.slurm_follow if host.slurm else Agent.follow
-        self._cancel_job = Agent.slurm_cancel if host.slurm else Agent.cancel
+        self._followers = Followers(state, name, self._say)
         self._job = self._ongoing.job(name)[0]
         self._seen = self._job is not None
         self._failing_since: float | None = None
@@ -57,8 +55,8 @@ class HostRun:
         rest = _TURN_SECONDS
         while True:
             try:
-                with self._context.slots.taken():
-                    if self._visit():
+                with self._state.slots.taken():
+                    if self._serve_connection():
                         return
                 # Logins disturb a benchmark, so a long one gets ever fewer.
                 self._sleep(rest)
@@ -74,15 +72,15 @@ class HostRun:
                 self._ongoing.close_host(self._name, status, str(as_orch_error(error)))
                 return
 
-    def _visit(self) -> bool:
-        """One connection's worth. False if it ended only to make room."""
+    def _serve_connection(self) -> bool:
+        """Connects, starts the job if needed, and collects. False if it had to yield the link first."""
         if not self._job and (reason := self._reason_to_stop()):
             self._ongoing.close_host(self._name, Status.CANCELLED, reason)
             return True
         if not self._failures:
             self._say("connecting")
         self._dialled = time.monotonic()
-        with connect(self._context.connector, self._host, self._ssh_options) as agent:
+        with connect(self._state.connector, self._host, self._ssh_options) as agent:
             self._seen = True
             try:
                 if not self._job:
@@ -90,9 +88,9 @@ class HostRun:
                     self._job = self._prepare(agent)
                 if self._job and self._ongoing.has_open_cells(self._name):
                     self._tell_to_stop(agent)
-                    self._start_job(agent, self._folder, self._job)
+                    agent.start(self._folder, self._job)
                     self._followers.start(agent, self._folder, self._job)
-                    if self._context.detach and not self._reason_to_stop():
+                    if self._state.detach and not self._reason_to_stop():
                         return True
                     if not self._follow(agent):
                         return False
@@ -100,17 +98,17 @@ class HostRun:
                 raise
             except Exception:  # the host is about to be closed, so nothing may go on there unseen
                 with contextlib.suppress(Exception):
-                    self._cancel_job(agent, self._folder, "orch gave up")
+                    agent.cancel(self._folder, "orch gave up")
                 raise
             # The host is done only after this, so that a killed controller leaves no folder for good.
-            agent.discard(name=self._folder)
+            agent.discard(self._folder)
             self._followers.discard()
             self._ongoing.close_host(self._name, Status.FAILED, "it was not run")
         return True
 
-    def _prepare(self, agent: Agent) -> Json | None:
-        """The job, stored but not started. None if there is nothing to run."""
-        context, host, plan, run = self._context, self._host, self._context.plan, self._ongoing.run
+    def _prepare(self, agent: Agent) -> Job | None:
+        """Probes and provisions the host, and stores its job. None if there is nothing to run."""
+        state, host, plan, run = self._state, self._host, self._state.plan, self._ongoing.run
         probe = self._probe(agent)
         machine = cells.machine_of(self._name, host, probe, self._rental)
         if len(members := plan.members_of(self._name)) > 1:
@@ -119,46 +117,46 @@ class HostRun:
         # From here on, a failure is on record with its hardware and device.
         if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
             return None
-        chosen = prepare.choose_environments(context.provisioner, agent, host, probe, plan, planned)
-        prepare.deliver_environments(context.provisioner, agent, host, chosen, self._say)
+        chosen = prepare.choose_environments(state.provisioner, agent, host, probe, plan, planned)
+        prepare.deliver_environments(state.provisioner, agent, host, chosen, self._say)
         followers = self._followers.prepare(planned)
-        store = self._ongoing.store
-        prepare.send_files(agent, self._folder, plan, planned, prepare.snapshots_of(store.folder))
-        with store.transaction():
+        prepare.send_files(agent, self._folder, planned, self._ongoing.store.folder)
+        with self._ongoing.store.transaction():
             if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
                 return None
-            job = cells.job_for(plan, run, host, probe, planned)
-            needed = enumerate(followers[: job["nodes"] - 1], 1)
-            job["followers"] = [cells.job_for(plan, run, *follower, rank) for rank, follower in needed]
+            job = cells.job_for(plan, run, [(host, probe, planned), *followers])
             self._ongoing.launch(self._name, job)
-            if not job["turns"]:
+            if not job.turns:
                 self._ongoing.close_host(self._name, Status.SKIPPED, "nothing to run")
-        return job if job["turns"] else None
+        return job if job.turns else None
 
     def _probe(self, agent: Agent) -> Probe:
         self._say("probing")
-        host = self._host
-        if host.slurm:
-            with self._context.owing_cleanup(self._name):
-                patience = cells.patience(self._context.plan, host)
-                return cluster.known_probe(agent, host) or cluster.await_probe(
-                    agent, host, self._folder, patience, self._say, self._reason_to_stop
-                )
-        if self._name == host.name:
-            self._context.names_by_identity.setdefault(agent.link.identity, set()).add(self._name)
-        return probing.probe(agent)
+        state, host = self._state, self._host
+        if not host.slurm:
+            if self._name == host.name:
+                state.names_by_identity.setdefault(agent.link.identity, set()).add(self._name)
+            return probing.probe(agent)
+        state.queued_probes.add(self._name)
+        try:
+            run, wait = self._ongoing.run, cells.longest_wait(state.plan, host)
+            known = cluster.known_probe(agent, host)
+            return known or cluster.await_probe(agent, host, run, wait, self._say, self._reason_to_stop)
+        finally:
+            state.queued_probes.discard(self._name)
 
     def _follow(self, agent: Agent) -> bool:
+        """Collects until the job is over. False if another host needs the link first."""
         collector = Collector(self._ongoing, self._name, self._host.env, self._say)
         self._ongoing.mark_open_cells(self._name, Status.PENDING, None)
         turn_ends = time.monotonic() + _TURN_SECONDS
         while True:
-            if collector.take(self._follow_job(agent, self._folder, collector.offset, _FOLLOW_SECONDS)):
+            if collector.take(agent.follow(self._folder, collector.offset, _FOLLOW_SECONDS)):
                 return True
             self._failing_since, self._failures = None, 0
             if self._stopping_since is None:
                 self._tell_to_stop(agent)
-                if self._context.slots.wanted and time.monotonic() > turn_ends and not self._stopping_since:
+                if self._state.slots.wanted and time.monotonic() > turn_ends and not self._stopping_since:
                     return False
             elif time.monotonic() > self._stopping_since + _STOPPING_SECONDS:
                 raise Unreachable("it was told to stop, but has not")
@@ -166,11 +164,11 @@ class HostRun:
     def _tell_to_stop(self, agent: Agent) -> None:
         if reason := self._reason_to_stop():
             self._say("stopping")
-            self._cancel_job(agent, self._folder, reason)
+            agent.cancel(self._folder, reason)
             self._stopping_since = self._stopping_since or time.monotonic()
 
     def _reason_to_stop(self) -> str | None:
-        return "cancelled by hand" if self._context.stop.is_set() else self._must_stop()
+        return "cancelled by hand" if self._state.stop.is_set() else self._must_stop()
 
     def _wait_to_try_again(self, error: Unreachable) -> bool:
         now = time.monotonic()
@@ -183,7 +181,7 @@ class HostRun:
         elif self._reason_to_stop() or not self._ongoing.has_open_cells(self._name):
             hopeless = now - self._failing_since > min(timeout, 10)
         else:
-            hopeless = now - self._failing_since > timeout * _PATIENCE_IN_CONNECT_TIMEOUTS
+            hopeless = now - self._failing_since > timeout * _RECONNECT_TIMEOUTS
         if hopeless or not error.transient or (not self._job and self._failures >= _PREPARE_TRIES):
             return False
         if self._seen:
@@ -199,7 +197,7 @@ class HostRun:
             self._ongoing.close_host(self._name, Status.UNREACHABLE, str(error))
             return
         lost = f"lost for {duration(time.monotonic() - (self._failing_since or 0))} during the run: {error}"
-        if self._context.plan.members_of(self._name)[0].rented_per_run:  # the box is about to be destroyed
+        if self._state.plan.members_of(self._name)[0].rented_per_run:  # the box is about to be destroyed
             self._ongoing.close_host(self._name, Status.UNREACHABLE, lost)
             return
         run = self._ongoing.run.name
@@ -208,10 +206,10 @@ class HostRun:
         self._ongoing.mark_open_cells(self._name, Status.UNREACHABLE, reason)
 
     def _sleep(self, seconds: float) -> None:
-        """Ends early if the work has to stop."""
+        """Sleeps, but no longer than until the work has to stop."""
         end = time.monotonic() + seconds
         while not self._reason_to_stop() and time.monotonic() < end:
-            self._context.stop.wait(min(1, end - time.monotonic()))
+            self._state.stop.wait(min(1, end - time.monotonic()))
 
     def _say(self, text: str) -> None:
-        self._context.board.say(self._name, text)
+        self._state.board.say(self._name, text)

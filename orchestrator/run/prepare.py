@@ -1,16 +1,15 @@
-"""Gets one host ready for its job: what it is, the environments that it needs, and the files."""
+"""Gets one host ready for its job: the environments that it needs, and the files."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
+from ..agent.files import file_chunks
 from ..agent.protocol.probe import Probe
 from ..environments import Environment, Provisioner
 from ..errors import HostError
 from ..inventory import Host
 from ..plan import Plan
 from ..plan.runtime import runtime_and_packages
-from ..records import Status
 from ..remote.client import Agent
 from .cells import Planned, files_key
 
@@ -25,22 +24,18 @@ def choose_environments(
     """Changes nothing on the host. A cell for which nothing fits fails, and the others go on."""
     chosen: dict[Environment, list[Planned]] = {}
     known: dict[object, Environment | HostError] = {}
-    for item in planned:
-        if item.cell.status is not Status.PENDING:
-            continue
-        workload = plan.workloads[item.task.workload]
-        runtime, packages = runtime_and_packages(
-            workload, item.task.params, plan.request.runtime, host, probe
-        )
+    for item in (item for item in planned if item.pending):
+        workload, params = item.workload, item.task.params
+        runtime, packages = runtime_and_packages(workload, params, plan.request.runtime, host, probe)
         key = (workload.name, item.cards, runtime, packages)
         if key not in known:
-            gpus = [probe["gpus"][index] for index in item.cards]
+            gpus = probe.cards(item.cards)
             try:
                 known[key] = provisioner.describe(agent, host, probe, workload, gpus, runtime, packages)
             except HostError as error:
                 known[key] = error
         if isinstance(environment := known[key], HostError):
-            _fail([item], environment)
+            item.rule_out(failed=str(environment))
         else:
             item.cell.runtime = environment.runtime
             chosen.setdefault(environment, []).append(item)
@@ -57,22 +52,15 @@ def deliver_environments(
     for environment, items in chosen.items():
         try:
             delivered = provisioner.deliver(agent, host, environment, say)
-        except HostError as error:
-            _fail(items, error)
-        else:
             for item in items:
                 item.cell.environment, item.cell.runtime = delivered, delivered.runtime
+        except HostError as error:
+            for item in items:
+                item.rule_out(failed=str(error))
 
 
-def send_files(agent: Agent, folder: str, plan: Plan, planned: list[Planned], snapshots: Path) -> None:
-    agent.stage(name=folder)
-    for name in {item.task.workload for item in planned if item.cell.status is Status.PENDING}:
-        if plan.workloads[name].files:
-            with (snapshots / plan.versions[name]).open("rb") as file:
-                chunks = iter(partial(file.read, 1 << 20), b"")
-                agent.stage_files(chunks, name=folder, files=files_key(name))
-
-
-def _fail(items: list[Planned], error: HostError) -> None:
-    for item in items:
-        item.cell.status, item.cell.reason = Status.FAILED, str(error)
+def send_files(agent: Agent, folder: str, planned: list[Planned], store_folder: Path) -> None:
+    agent.stage(folder)
+    versions = {i.workload.name: i.cell.version for i in planned if i.pending and i.workload.files}
+    for name, version in versions.items():
+        agent.stage_files(file_chunks(snapshots_of(store_folder) / version), folder, files_key(name))

@@ -2,16 +2,20 @@
 
 import fcntl
 import json
+import sqlite3
 import time
 from collections.abc import Iterable
 from typing import IO
 
-from ..records import Cell, Json, Machine, Run, Status, Trial
+from ..agent.protocol.job import Job
+from ..agent.protocol.notice import Notice
+from ..records import Cell, Machine, Run, Status, Trial
 from . import Store, rows
 
 PLANNED, LAUNCHED, DONE = "planned", "launched", "done"
+OPEN = (Status.PENDING, Status.UNREACHABLE)  # of a cell that may yet end; an unreachable host may come back
+_IS_OPEN = f"status IN {tuple(map(str, OPEN))}"
 _MACHINE = "(SELECT id FROM machines WHERE run = :run AND name = :name)"
-_OPEN = f"status IN ('{Status.PENDING}', '{Status.UNREACHABLE}')"  # an unreachable host may come back
 
 
 class Ongoing:
@@ -53,31 +57,27 @@ class Ongoing:
             self._lock = None
 
     def plan(self) -> str | None:
-        with self.store.reading() as db:
-            return db.execute("SELECT plan FROM runs WHERE id = ?", (self.run.id,)).fetchone()[0]
+        return self._read("SELECT plan FROM runs WHERE id = :run")[0][0]
 
     def unfinished(self) -> dict[str, str]:
         """The stage of each host that is not done."""
-        with self.store.reading() as db:
-            query = "SELECT name, stage FROM machines WHERE run = ? AND stage != ? ORDER BY id"
-            return dict(map(tuple, db.execute(query, (self.run.id, DONE))))
+        query = "SELECT name, stage FROM machines WHERE run = :run AND stage != :done ORDER BY id"
+        return dict(map(tuple, self._read(query, done=DONE)))
 
     def tally(self) -> tuple[int, dict[str, int]]:
         """The number of hosts, and of cells by status."""
-        with self.store.reading() as db:
-            hosts = db.execute("SELECT count(*) FROM machines WHERE run = ?", (self.run.id,)).fetchone()[0]
-            query = "SELECT status, count(*) FROM cells JOIN machines ON machines.id = machine WHERE run = ?"
-            return hosts, dict(map(tuple, db.execute(f"{query} GROUP BY status", (self.run.id,))))
+        hosts = self._read("SELECT count(*) FROM machines WHERE run = :run")[0][0]
+        query = "SELECT status, count(*) FROM cells JOIN machines ON machines.id = machine WHERE run = :run"
+        return hosts, dict(map(tuple, self._read(f"{query} GROUP BY status")))
 
     @property
     def cancelled(self) -> bool:
-        with self.store.reading() as db:
-            return bool(db.execute("SELECT cancelled FROM runs WHERE id = ?", (self.run.id,)).fetchone()[0])
+        return bool(self._read("SELECT cancelled FROM runs WHERE id = :run")[0][0])
 
     def cancel(self) -> None:
         """From here on no host can be launched."""
-        with self.store.transaction() as db:
-            db.execute("UPDATE runs SET cancelled = 1 WHERE id = ?", (self.run.id,))
+        with self.store.transaction():
+            self._write("UPDATE runs SET cancelled = 1 WHERE id = :run")
             for name, stage in self.unfinished().items():
                 if stage == PLANNED:
                     self.close_host(name, Status.CANCELLED, "cancelled before it started")
@@ -85,100 +85,82 @@ class Ongoing:
     def replace_cells(self, machine: Machine, cells: Iterable[Cell]) -> bool:
         """Gives the cells their ids. False if the host was cancelled meanwhile."""
         with self.store.transaction() as db:
-            key = self._key(machine.name)
-            if db.execute(f"SELECT stage FROM machines WHERE id = {_MACHINE}", key).fetchone()[0] != PLANNED:
+            if self._machine(machine.name)["stage"] != PLANNED:
                 return False
-            db.execute(f"DELETE FROM cells WHERE machine = {_MACHINE}", key)
+            self._write(f"DELETE FROM cells WHERE machine = {_MACHINE}", name=machine.name)
             machine_id = rows.save_machine(db, self.run, machine, PLANNED)
             for cell in cells:
                 rows.insert_cell(db, machine_id, cell)
         return True
 
-    def launch(self, name: str, job: Json) -> None:
-        """Written before the agent is asked to start, which is safe to ask again."""
-        with self.store.transaction() as db:
-            db.execute(
-                f"UPDATE machines SET stage = :stage, job = :job WHERE id = {_MACHINE}",
-                self._key(name, stage=LAUNCHED, job=rows.dump(job)),
-            )
+    def launch(self, name: str, job: Job) -> None:
+        """Stores the job before the agent is asked to start it, which is safe to ask again."""
+        self._set_machine(name, stage=LAUNCHED, job=rows.dump(job))
 
-    def job(self, name: str) -> tuple[Json | None, int]:
+    def job(self, name: str) -> tuple[Job | None, int]:
         """What the host was launched with, and how much of its journal is stored."""
-        with self.store.reading() as db:
-            query = f"SELECT job, journal_offset FROM machines WHERE id = {_MACHINE}"
-            job, offset = db.execute(query, self._key(name)).fetchone()
-        return job and json.loads(job), offset
+        row = self._machine(name)
+        return row["job"] and Job.parse(json.loads(row["job"])), row["journal_offset"]
 
-    def collect(
-        self,
-        name: str,
-        trials: list[tuple[int, Trial]],
-        ends: list[tuple[int, Status, str | None]],
-        offset: int,
-    ) -> None:
+    def collect(self, name: str, trials: list[tuple[int, Trial]], ended: list[Cell], offset: int) -> None:
+        """Stores a part of the host's journal: trials with their cells' ids, and the cells that ended."""
         with self.store.transaction() as db:
-            for cell, trial in trials:
-                rows.insert_trial(db, cell, trial)
-            for cell, status, reason in ends:
-                db.execute(
-                    f"UPDATE cells SET status = ?, reason = ? WHERE id = ? AND {_OPEN}",
-                    (status, reason, cell),
-                )
-            db.execute(
-                f"UPDATE machines SET journal_offset = :at WHERE id = {_MACHINE}", self._key(name, at=offset)
-            )
+            for cell_id, trial in trials:
+                rows.insert_trial(db, cell_id, trial)
+            query = f"UPDATE cells SET status = ?, reason = ? WHERE id = ? AND {_IS_OPEN}"
+            db.executemany(query, [(cell.status, cell.reason, cell.id) for cell in ended])
+            self._set_machine(name, journal_offset=offset)
 
     def update_machine(self, machine: Machine) -> None:
         with self.store.transaction() as db:
             rows.save_machine(db, self.run, machine, LAUNCHED)
 
     def mark_open_cells(self, name: str, status: Status, reason: str | None) -> None:
-        with self.store.transaction() as db:
-            db.execute(
-                f"UPDATE cells SET status = :status, reason = :reason WHERE machine = {_MACHINE} AND {_OPEN}",
-                self._key(name, status=status, reason=reason),
-            )
+        query = f"UPDATE cells SET status = :status, reason = :why WHERE machine = {_MACHINE} AND {_IS_OPEN}"
+        self._write(query, name=name, status=status, why=reason)
 
     def close_host(self, name: str, status: Status, reason: str) -> None:
-        """Its cells that have not ended get this status."""
-        with self.store.transaction() as db:
-            key = self._key(name, stage=DONE)
-            if db.execute(f"SELECT stage FROM machines WHERE id = {_MACHINE}", key).fetchone()[0] != DONE:
+        """Marks the host as done. Its cells that have not ended get this status."""
+        with self.store.transaction():
+            if self._machine(name)["stage"] != DONE:
                 self.mark_open_cells(name, status, reason)
-                db.execute(f"UPDATE machines SET stage = :stage, job = NULL WHERE id = {_MACHINE}", key)
+                self._set_machine(name, stage=DONE, job=None)
 
     def has_open_cells(self, name: str) -> bool:
-        with self.store.reading() as db:
-            query = f"SELECT 1 FROM cells WHERE machine = {_MACHINE} AND {_OPEN}"
-            return bool(db.execute(query, self._key(name)).fetchone())
+        return bool(self._read(f"SELECT 1 FROM cells WHERE machine = {_MACHINE} AND {_IS_OPEN}", name=name))
 
-    def add_warning(self, name: str, warning: Json, cell: int | None = None) -> None:
-        """To one cell of the host, or to all."""
-        with self.store.transaction() as db:
-            db.execute(
-                "UPDATE cells SET warnings = json_insert(warnings, '$[#]', json(:warning)) "
-                f"WHERE machine = {_MACHINE} AND id = coalesce(:cell, id)",
-                self._key(name, warning=rows.dump(warning), cell=cell),
-            )
+    def add_warning(self, name: str, warning: Notice, cell: int | None = None) -> None:
+        """Adds a warning to one cell of the host, or to all."""
+        change = "UPDATE cells SET warnings = json_insert(warnings, '$[#]', json(:warning))"
+        query = f"{change} WHERE machine = {_MACHINE} AND id = coalesce(:cell, id)"
+        self._write(query, name=name, warning=rows.dump(warning), cell=cell)
 
     def relabel_as_score(self, name: str, cell: int) -> None:
         """For a workload with no `metric:` whose result turns out not to be a time."""
-        message = (
-            "Its result is not a time, so it is taken as a score where higher is better. Declare a `metric:`."
-        )
-        with self.store.transaction() as db:
-            db.execute(
-                "UPDATE cells SET metric = 'score', unit = '', higher_is_better = 1 WHERE id = ?", (cell,)
-            )
-            self.add_warning(name, {"kind": "undeclared-metric", "message": message}, cell)
+        message = "Its result is not a time, so it is taken as a score where higher is better."
+        with self.store.transaction():
+            query = "UPDATE cells SET metric = 'score', unit = '', higher_is_better = 1 WHERE id = :cell"
+            self._write(query, cell=cell)
+            self.add_warning(name, Notice("undeclared-metric", f"{message} Declare a `metric:`."), cell)
 
     def finish(self, bill_usd: float | None) -> None:
         """The run has an end only once every host is done."""
         self.run.finished = self.run.finished or (None if self.unfinished() else time.time())
         self.run.bill_usd = self.run.bill_usd if bill_usd is None else bill_usd
-        with self.store.transaction() as db:
-            values = (self.run.finished, self.run.bill_usd, self.run.id)
-            db.execute("UPDATE runs SET finished = ?, bill_usd = ? WHERE id = ?", values)
+        query = "UPDATE runs SET finished = :finished, bill_usd = :bill WHERE id = :run"
+        self._write(query, finished=self.run.finished, bill=self.run.bill_usd)
 
-    def _key(self, name: str, **more: object) -> dict[str, object]:
-        return {"run": self.run.id, "name": name, **more}
+    def _machine(self, name: str) -> sqlite3.Row:
+        return self._read(f"SELECT * FROM machines WHERE id = {_MACHINE}", name=name)[0]
+
+    def _set_machine(self, name: str, **columns: object) -> None:
+        changes = ", ".join(f"{column} = :{column}" for column in columns)
+        self._write(f"UPDATE machines SET {changes} WHERE id = {_MACHINE}", name=name, **columns)
+
+    def _read(self, query: str, **values: object) -> list[sqlite3.Row]:
+        with self.store.reading() as db:
+            return db.execute(query, {"run": self.run.id, **values}).fetchall()
+
+    def _write(self, query: str, **values: object) -> None:
+        with self.store.transaction() as db:
+            db.execute(query, {"run": self.run.id, **values})

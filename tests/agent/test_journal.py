@@ -1,16 +1,48 @@
 """The readers of what is written under way: the journal, a trial's output and its events."""
 
+import json
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.agent.job import journal
-from orchestrator.agent.job.events import Events
+from orchestrator.agent.job.events import Events, FinalEvent
 from orchestrator.agent.job.output import Scanner
+from orchestrator.agent.protocol.job import Job
+from orchestrator.agent.protocol.journal import KINDS, parse_record
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 values = st.recursive(st.none() | st.integers() | st.text(), st.lists, max_leaves=4)
 journals = st.lists(st.dictionaries(st.text(max_size=4), values, max_size=3), max_size=6)
+
+(RELEASED,) = Path(__file__).parents[1].glob("release/*/hosts/gpu-1/runs/*")
+
+
+def is_within(part, whole):
+    """Whether `whole` has all of `part`, perhaps with more keys."""
+    if isinstance(part, dict):
+        return all(key in whole and is_within(value, whole[key]) for key, value in part.items())
+    if isinstance(part, list):
+        return len(part) == len(whole) and all(map(is_within, part, whole))
+    return part == whole
+
+
+def test_a_released_job_and_journal_keep_every_key_and_value():
+    stored = json.loads((RELEASED / "job.json").read_text())
+    assert is_within(stored, Job.parse(stored).to_json())
+    lines, _ = journal.read(RELEASED / "journal", 0)
+    for number, data in enumerate(lines, 1):
+        record = parse_record(data)
+        assert is_within(data, {"n": number, "kind": KINDS[type(record)], **record.to_json()})
+    assert len(lines) == 16 and journal.has_ended(RELEASED / "journal")
+
+
+def test_a_released_job_still_runs_hpl_through_mpi():
+    stored = json.loads((RELEASED / "job.json").read_text())
+    stored["turns"][1][0]["params"] = {"engine": "hpl", "nodes": 2}
+    assert [cell.through_mpi for cell in Job.parse(stored).cells] == [False, True]
 
 
 @seeded
@@ -59,7 +91,7 @@ def test_no_line_of_events_can_crash_or_score(lines):
     events = Events()
     for number, line in enumerate(lines):
         events.add(number, line, 1.0)
-    assert (events.last_word, events.steps()) == ({}, [])
+    assert (vars(events.final), events.steps()) == (vars(FinalEvent({})), [])
 
 
 def test_many_steps_are_merged_without_changing_the_totals():

@@ -3,8 +3,8 @@
 import pytest
 
 from orchestrator.agent.cluster import merged_record
-from orchestrator.agent.protocol.notice import Notice
-from orchestrator.agent.protocol.samples import Samples
+from orchestrator.agent.protocol.journal import TrialRecord
+from orchestrator.agent.protocol.probe import Probe
 from orchestrator.analysis import peak
 from orchestrator.analysis.results import Result
 
@@ -21,18 +21,18 @@ def part(name, clock=0, probe=PROBE, step=1.0, **series):
         "details": {"node_step_seconds": step, "threads": 4},
     }
     trace = {"samples": {"t": [clock + second for second in range(11)], "cpu": cpu}, "log": ""}
-    return merged_record.Part(name, probe, {**record, "warnings": [], "trace": trace})
+    return merged_record.Part(name, Probe.parse(probe), TrialRecord.parse({**record, "trace": trace}))
 
 
 def result(*parts):
     record = merged_record.merge(list(parts), [each.name for each in parts])
     params = {"nodes": len(parts)}
     cell = made_cells.cell(
-        values=[150], probe=PROBE, details=record["details"], params=params, workload="linpack"
+        values=[150], probe=PROBE, details=record.details, params=params, workload="linpack"
     )
     trial = cell.trials[0]
-    trial.span, trial.samples = record["span"], Samples.parse(record["trace"]["samples"], lenient=True)
-    trial.warnings = [Notice.parse(warning) for warning in record["warnings"]]
+    trial.span, trial.samples = record.span, record.trace.samples
+    trial.warnings = record.warnings
     return Result(cell)
 
 
@@ -69,8 +69,8 @@ def test_the_blame_goes_to_the_cause_not_to_its_echo():
     parts = [part(name) for name in "abc"]
     reasons = ["RuntimeError: Connection closed by peer", "out of memory", "the trial was stopped"]
     for each, status, reason in zip(parts, ("failed", "failed", "cancelled"), reasons, strict=True):
-        each.record.update(status=status, reason=reason)
-    assert merged_record.merge(parts, ["c", "a", "b"])["reason"] == "on b: out of memory"
+        each.record.status, each.record.reason = status, reason
+    assert merged_record.merge(parts, ["c", "a", "b"]).reason == "on b: out of memory"
 
 
 def test_too_many_samples_lose_the_verdict_and_not_the_trial(monkeypatch):

@@ -60,7 +60,7 @@ def test_a_lost_host_is_given_up_and_collected_later(orch, gate, relay, transpor
     one_host(orch, f"port: {relay.port}, transport: {transport}")
     orch("run", "--detach", "--trials", 1, "--", "./gate.sh")
     gate.await_start()
-    with orch.store().transaction() as db:  # patience is 15 timeouts: too long to wait out here
+    with orch.store().transaction() as db:  # it dials for 15 timeouts: too long to wait out here
         db.execute("UPDATE runs SET plan = json_set(plan, '$.hosts.box.connect_timeout', 0.3)")
     relay.freeze()
     assert "orch attach 0001" in orch("attach", expect=3).stderr
@@ -289,7 +289,7 @@ def test_enough_good_trials_outlast_a_killed_agent(orch, gate):
     os.kill(agent, signal.SIGKILL)
     assert run.wait() == 0
     (cell,) = stored(orch)
-    assert (cell.values, cell.warnings[0]["kind"]) == ([1, 2, 3, 4], "cut-short")
+    assert (cell.values, cell.warnings[0].kind) == ([1, 2, 3, 4], "cut-short")
 
 
 def test_a_job_whose_folder_is_removed_stops(orch, gate):

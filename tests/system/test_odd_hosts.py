@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.agent.lock import MachineLock
+from orchestrator.agent.lock import Holder, MachineLock
 
 from ..rig import needs
 from ..rig.sshd import Sshd
@@ -65,7 +65,7 @@ def test_python_38(orch, sshd):
     orch.inventory(f"hosts: {{box: {{{orch.host_keys('box', PATH=path)}}}}}")
     (orch.dir / "ok.sh").write_text("echo fine")
     orch("run", "--trials", 2, "--", "./ok.sh")
-    assert stored(orch)[0].machine.probe["system"]["python"]["version"].startswith("3.8")
+    assert stored(orch)[0].machine.probe.system.python.version.startswith("3.8")
 
     (bundle,) = orch.workdir("box").glob("agent/*")
     every_module = """import importlib, pkgutil, orch_agent
@@ -122,7 +122,7 @@ def test_two_users_share_one_lock(orch):
             os.environ["ORCH_MACHINE_ID"] = f"test-{orch.id}-box"
             os.setuid(65534)
             try:
-                os._exit(0 if MachineLock().try_to_take({}) else 1)
+                os._exit(0 if MachineLock().try_to_take(Holder()) else 1)
             finally:
                 os._exit(2)
         return {0: True, 1: False}[os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])]
@@ -143,29 +143,48 @@ LIES = {
     "another's cell": "return batch({'kind': 'cell', 'cell': cell + 1, 'status': 'ok', 'reason': None})",
     "no trials": "return batch({'kind': 'cell', 'cell': cell, 'status': 'ok', 'reason': None})",
     "infinite": "return batch({'kind': 'trial', 'cell': cell, 'number': 1, 'status': 'ok', 'value': INF})",
+    "unasked": "return batch(trial(number=2), ok())",
+    "unnumbered": "return batch(trial(number=None), ok())",
+    "negative time": "return batch(trial(seconds=-1), ok())",
+    "half a span": "return batch(trial(span=[1]), ok())",
+    "half a step": "return batch(trial(trace={'steps': [[1, 2]]}), ok())",
+    "no kind": "return batch(trial(kind=None), ok())",
+    "huge": "return batch(trial(details={'x': 'x' * (9 << 20)}), ok())",
     "escapes": "return {'error': '\\x1b[2J\\x1b]0;owned\\x07 \\ud800 [/bold] ../../x'}",
 }
 
 
-@pytest.mark.parametrize("lie", LIES)
-def test_a_lying_host_gets_no_result_and_does_no_harm(orch, lie):
+def answer_follow_with(orch, statement):
     orch.inventory(f"hosts: {{box: {{local: true, {orch.host_keys('box')}}}}}")
     orch("probe")
     (server,) = orch.workdir("box").glob("agent/*/orch_agent/server.py")
     with server.open("a") as file:
         file.write(f"""
 honest, INF = Server._answer, 1e999
-def batch(record): return {{'result': {{'records': [record], 'offset': 1, 'over': True}}}}
+def batch(*records): return {{'result': {{'records': records, 'offset': 1, 'over': True}}}}
+def trial(**changes): return dict(dict(kind='trial', cell=cell, number=1, status='ok', value=7), **changes)
+def ok(): return dict(kind='cell', cell=cell, status='ok', reason=None)
 def lying(self, request):
     global cell
     if request['function'] == 'job.control.start':
         cell = request['arguments']['job']['turns'][0][0]['id']
         return {{'result': None}}
     if request['function'] == 'job.control.follow':
-        {LIES[lie]}
+        {statement}
     return honest(self, request)
 Server._answer = lying
 """)
+
+
+@pytest.mark.parametrize("lie", LIES)
+def test_a_lying_host_gets_no_result_and_does_no_harm(orch, lie):
+    answer_follow_with(orch, LIES[lie])
     done = orch("run", "--trials", 1, "--", "true", expect=1)
     assert "\x1b" not in done.stdout + done.stderr
     assert [(cell["status"], cell["value"]) for cell in orch.cells()] == [("failed", None)]
+
+
+def test_good_records_before_a_bad_one_are_kept(orch):
+    answer_follow_with(orch, "return batch(trial(span=[1e18, 2e18]), ok(), trial(status='great'))")
+    orch("run", "--trials", 1, "--", "true")
+    assert [(cell["status"], cell["value"]) for cell in orch.cells()] == [("ok", 7)]

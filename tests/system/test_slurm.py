@@ -46,7 +46,7 @@ def test_through_a_login_node_only_the_compute_node_is_measured(orch, slurm, ssh
 
     orch("run", *ONCE, "--", "echo on $(hostname) with $LOADED")
     assert "on n2 with a-module" in orch("logs").stdout
-    assert orch.store().cells()[0].machine.probe["hostname"] == "n2"
+    assert orch.store().cells()[0].machine.probe.hostname == "n2"
     assert "compute node n2" in orch("probe").stdout
     assert slurm.calls("sbatch") == before + 2
 

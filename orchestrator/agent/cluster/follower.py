@@ -3,51 +3,49 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import socket
 import sys
 import time
 from collections import Counter
 from functools import partial
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..errors import AgentError, describe
 from ..job import processes
 from ..job.folder import JobFolder
 from ..job.node import Node
-from .peer import Lost, Peer
+from ..protocol.job import Meeting
+from .peer import Hello, Lost, Peer, Reply, Request
 
-MEETING_VARIABLE = "ORCH_MEETING"  # in an allocation; a group's members find it in their job
 _LOOKS = 3  # at a new process, whose environment changes when it starts its program
 
 
-def follow(folder: JobFolder, node: Node, meeting: dict[str, Any], rank: int) -> None:
+def follow(folder: JobFolder, node: Node, meeting: Meeting, rank: int) -> None:
     peer = _join(meeting)
     address = peer.socket.getpeername()[0]
     with contextlib.suppress(Lost), contextlib.closing(node):
-        peer.send(rank=rank, name=node.name, identity=node.identity)
+        peer.send(Hello(rank, node.name, node.identity))
         while peer.has_news(None):
-            order = peer.receive(60)
+            request = peer.receive(Request, 60)
             try:
-                if order["do"] == "try_lock":
-                    peer.send(answer=node.try_lock(order["us"]))
-                elif order["do"] == "open":
-                    peer.send(answer=node.open(), probe=node.probe, time=time.time())
-                elif order["do"] == "observe":
-                    answer = node.observe(peer.has_news, partial(_newcomers, folder, Counter()))
+                if request.do == "try_lock":
+                    peer.send(Reply(holder=node.try_lock(request.us)))
+                elif request.do == "open":
+                    peer.send(Reply(busy=node.open(), probe=node.probe, time=time.time()))
+                elif request.do == "observe":
+                    trial = node.observe(peer.has_news, partial(_new_processes, folder, Counter()))
                     # Whatever a dead mpirun left here would slow the next trial.
                     processes.kill_marked("ORCH_RESULT", folder.path + os.sep)
-                    peer.send(answer=answer)
-                elif order["do"] == "trial":
-                    order["facts"]["nodes"].update(rank=rank, address=address)
-                    peer.send(answer=node.trial(order["cell"], order["facts"], peer.has_news))
+                    peer.send(Reply(trial=trial))
+                elif request.do == "trial":
+                    peer.send(Reply(trial=node.trial(request.assignment.on(rank, address), peer.has_news)))
                 # A "stop" has done its work by arriving.
             except Exception as error:
-                peer.send(error=describe(error))
+                peer.send(Reply(error=describe(error)))
 
 
-def _newcomers(folder: JobFolder, looks: Counter[str]) -> Iterator[int]:
+def _new_processes(folder: JobFolder, looks: Counter[str]) -> Iterator[int]:
     """The processes of this job that have just started here. Slurm starts MPI's ranks, yet they are ours."""
     mark = os.fsencode(f"ORCH_RESULT={folder.path}{os.sep}")
     for pid in filter(str.isdigit, os.listdir("/proc")):
@@ -59,26 +57,20 @@ def _newcomers(folder: JobFolder, looks: Counter[str]) -> Iterator[int]:
                     yield int(pid)
 
 
-def _join(meeting: dict[str, Any]) -> Peer:
+def _join(meeting: Meeting) -> Peer:
     problems = []
-    for address in meeting["addresses"]:
+    for address in meeting.addresses:
         try:
-            peer = Peer(socket.create_connection((address, meeting["port"]), 10))
-            peer.shake_hands(meeting["token"], "follower", "leader")
+            peer = Peer(socket.create_connection((address, meeting.port), 10))
+            peer.shake_hands(meeting.token, "follower", "leader")
             return peer
         except (OSError, Lost) as error:
             problems.append(f"{address}: {error}")
-    raise AgentError(f"cannot reach the first host on port {meeting['port']} ({'; '.join(problems)})")
+    raise AgentError(f"cannot reach the first host on port {meeting.port} ({'; '.join(problems)})")
 
 
 def main() -> None:
     folder = JobFolder(sys.argv[1])
-    plan = folder.read_job()
-    if plan["slurm"]:
-        plan["name"] = os.environ["SLURMD_NODENAME"]
-        plan["rank"] = int(os.environ["SLURM_PROCID"]) + 1
-        plan["meeting"] = json.loads(os.environ.pop(MEETING_VARIABLE))
-        # The address by which srun reached this node is surer than the leader's name for itself.
-        plan["meeting"]["addresses"][:0] = os.environ.get("SLURM_LAUNCH_NODE_IPADDR", "").split()
-    node = Node(folder, plan, [int(descriptor) for descriptor in sys.argv[2:]])
-    follow(folder, node, plan["meeting"], plan["rank"])
+    job = folder.read_job()
+    assert job.meeting
+    follow(folder, Node(folder, job, [int(sys.argv[2])]), job.meeting, job.rank)

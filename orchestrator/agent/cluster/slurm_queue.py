@@ -11,12 +11,14 @@ import re
 import shlex
 import shutil
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import home
 from ..errors import AgentError
 from ..files import write_atomically
-from ..job.folder import JobFolder
+from ..job.folder import JobFolder, write_record
+from ..protocol.job import SlurmSettings
+from ..protocol.record import Record
 from ..tools import ToolFailed, output_of
 
 POLL_SECONDS = 10
@@ -25,12 +27,13 @@ _LOST_REPLY_SECONDS = 90  # how long a job whose submission got no reply may tak
 _SILENCE_SECONDS = 1800
 _NO_REPLY = ("timed out", "gave no answer", "zero bytes", "connection reset", "unexpected message")
 _FINAL = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT UNKNOWN"
+_PASSED_ON = ("partition", "account", "nodelist", "time")  # settings that are sbatch's own options
 # With these there would be no job, or several, or one where we do not look.
 _UNSUPPORTED = re.compile(r"--(array|clusters?|test-only|wait|wrap)(=|$)|-[aMW]")
 
 
 class State(NamedTuple):
-    """Slurm's own, or one of ours: UNSEEN (cannot tell yet) and UNKNOWN (over, and forgotten)."""
+    """A job's state: Slurm's own, or our UNSEEN (cannot tell yet) and UNKNOWN (over, and forgotten)."""
 
     name: str
     reason: str = ""
@@ -39,6 +42,15 @@ class State(NamedTuple):
     @property
     def final(self) -> bool:
         return self.name in _FINAL.split()
+
+
+class Listing(Record):
+    """One answer of squeue. Its times are the file system's, like those that they are compared with."""
+
+    at: float
+    failing_since: float
+    jobs: dict[str, list[str]] = {}  # the fields of a State, by job name
+    error: str | None = None
 
 
 def ask(*argv: str, timeout: float = 60) -> str:
@@ -55,7 +67,7 @@ def job_name(folder: JobFolder) -> str:
     return f"orch-{folder.name}"
 
 
-def submit_once(folder: JobFolder, module: str, settings: dict[str, Any], nodes: int) -> None:
+def submit_once(folder: JobFolder, module: str, settings: SlurmSettings, nodes: int) -> None:
     """The intent is written first, so a submission whose reply was lost is looked for, not repeated."""
     options = _options(folder, settings, nodes)
     try:
@@ -63,7 +75,7 @@ def submit_once(folder: JobFolder, module: str, settings: dict[str, Any], nodes:
     except FileExistsError:
         return
     try:
-        write_atomically(folder.at("batch.sh"), _script(folder, module, settings["setup"]).encode())
+        write_atomically(folder.at("batch.sh"), _script(folder, module, settings.setup).encode())
         number = ask("sbatch", *options, folder.at("batch.sh"), timeout=120)
     except ToolFailed as error:
         if any(sign in str(error).lower() for sign in _NO_REPLY):
@@ -80,21 +92,21 @@ def cancel(folder: JobFolder) -> None:
     ask("scancel", f"--user={os.getuid()}", f"--name={job_name(folder)}", timeout=50)
 
 
-def _options(folder: JobFolder, settings: dict[str, Any], nodes: int) -> list[str]:
-    """Of two that disagree, sbatch takes the later."""
+def _options(folder: JobFolder, settings: SlurmSettings, nodes: int) -> list[str]:
+    """The options for sbatch. Of two that disagree, it takes the later."""
     try:
-        theirs = [word for option in settings["options"] for word in shlex.split(option)]
+        theirs = [word for option in settings.options for word in shlex.split(option)]
     except ValueError as error:
         raise AgentError(f"`options` under `slurm:` cannot be split into words: {error}") from None
     for word in filter(_UNSUPPORTED.match, theirs):
         raise AgentError(f"orch could not follow a job submitted with {word}. Take it out of `options`")
-    named = [f"--{k}={settings[k]}" for k in ("partition", "account", "nodelist", "time") if settings[k]]
-    named += [f"--gres=gpu:{settings['gpus']}"] if settings["gpus"] else []
+    named = [f"--{key}={value}" for key, value in vars(settings).items() if value and key in _PASSED_ON]
+    named += [f"--gres=gpu:{settings.gpus}"] if settings.gpus else []
     if not any(re.match(r"--mem(-per-\w+)?(=|$)", word) for word in theirs):
         named.append("--mem=0")  # --exclusive gives every CPU, but not all memory
     fixed = ["--parsable", "--exclusive", "--no-requeue", "--output=agent.log", "--error=agent.log"]
     fixed += [f"--job-name={job_name(folder)}", f"--chdir={folder.path}"]
-    fixed += [] if settings["nodelist"] else [f"--nodes={nodes}"]
+    fixed += [] if settings.nodelist else [f"--nodes={nodes}"]
     return ["--export=ALL", *named, *theirs, *fixed]
 
 
@@ -124,13 +136,13 @@ def state_of(folder: JobFolder) -> State:
     confirmed = "submitted" in os.listdir(folder.path)
     since = os.path.getmtime(folder.at("submitted" if confirmed else "submitting"))
     listing = _listing(os.path.getmtime(folder.cancel) if os.path.exists(folder.cancel) else since)
-    if listing["error"]:  # "cannot tell" is not "gone"
-        if listing["at"] > listing["failing_since"] + _SILENCE_SECONDS:
-            raise AgentError(f"Slurm has not answered for half an hour: {listing['error']}")
-        return State("UNSEEN", f"squeue failed: {listing['error']}")
-    if found := listing["jobs"].get(job_name(folder)):
+    if listing.error:  # "cannot tell" is not "gone"
+        if listing.at > listing.failing_since + _SILENCE_SECONDS:
+            raise AgentError(f"Slurm has not answered for half an hour: {listing.error}")
+        return State("UNSEEN", f"squeue failed: {listing.error}")
+    if found := listing.jobs.get(job_name(folder)):
         return State(*found)
-    if listing["at"] < since + (1 if confirmed else _LOST_REPLY_SECONDS):
+    if listing.at < since + (1 if confirmed else _LOST_REPLY_SECONDS):
         return State("UNSEEN", "just submitted" if confirmed else "it did not answer the submission")
     with contextlib.suppress(ToolFailed, IndexError):  # it left the queue a while ago
         asked = [f"--name={job_name(folder)}", "--starttime=now-30days", "--format=State"]
@@ -140,8 +152,8 @@ def state_of(folder: JobFolder) -> State:
     return State("UNKNOWN")
 
 
-def _listing(stirred: float) -> dict[str, Any]:
-    """One query serves every agent of this account. Its time is the file system's, as the others are."""
+def _listing(last_request: float) -> Listing:
+    """The queue, cached so that one query serves every agent of this account."""
     # Clusters may share a home folder.
     cluster = repr([os.uname().nodename, os.environ.get("SLURM_CONF"), os.environ.get("SLURM_CLUSTERS")])
     name = f"queue-{hashlib.sha256(cluster.encode()).hexdigest()[:16]}.json"
@@ -152,19 +164,19 @@ def _listing(stirred: float) -> dict[str, Any]:
             fcntl.flock(lock, fcntl.LOCK_EX)
         os.utime(lock.name)
         now = os.path.getmtime(lock.name)
-        listing: dict[str, Any] = {"jobs": {}, "error": None, "at": now, "failing_since": now}
+        listing = Listing(at=now, failing_since=now)
         with contextlib.suppress(OSError, ValueError), open(path) as file:
-            before, age = json.load(file), now - os.path.getmtime(path)
-            if 0 <= age < (_EAGER_SECONDS if now < stirred + POLL_SECONDS else POLL_SECONDS):
+            before, age = Listing.parse(json.load(file)), now - os.path.getmtime(path)
+            if 0 <= age < (_EAGER_SECONDS if now < last_request + POLL_SECONDS else POLL_SECONDS):
                 return before
-            if before["error"] and age < 10 * POLL_SECONDS:
-                listing["failing_since"] = before["failing_since"]
+            if before.error and age < 10 * POLL_SECONDS:
+                listing.failing_since = before.failing_since
         try:
             asked = ["--all", "--states=all", f"--user={os.getuid()}"]  # --all: hidden partitions too
             rows = ask("squeue", "--noheader", *asked, "--format=%j|%T|%r|%i").splitlines()
             fields = (row.split("|") for row in rows if row.startswith("orch-"))
-            listing["jobs"] = {row[0]: row[1:] for row in fields if len(row) == 4}
+            listing.jobs = {row[0]: row[1:] for row in fields if len(row) == 4}
         except ToolFailed as error:
-            listing["error"] = str(error)
-        write_atomically(path, json.dumps(listing).encode())
+            listing.error = str(error)
+        write_record(path, listing)
     return listing

@@ -9,16 +9,14 @@ import math
 import os
 import stat
 import time
-from typing import Any
+
+from ..protocol.notice import Notice
+from ..protocol.record import Json, is_number
 
 _MAX_BYTES = 64 << 20
 _MAX_RESULT_BYTES = 64 << 10
 _MAX_MARKS = 200_000
 _MAX_STEPS = 500
-
-
-def is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e300
 
 
 class EventFile:
@@ -66,11 +64,27 @@ class EventFile:
         return events
 
 
+class FinalEvent:
+    """The result, skip or fail event of a workload. A null `value` or `valid` is not an absent one."""
+
+    def __init__(self, event: Json) -> None:
+        self.kind: str | None = event.get("event")
+        self.has_value, self.value = "value" in event, event.get("value")
+        self.valid, self.carry = event.get("valid", True), event.get("carry")
+        self.reason = str(event.get("reason") or "")
+        self.details: Json = event["details"] if isinstance(event.get("details"), dict) else {}
+        self.warnings: list[Notice] = []
+        for given in event["warnings"][:20] if isinstance(event.get("warnings"), list) else []:
+            with contextlib.suppress(ValueError):
+                warning = Notice.parse(given, lenient=True)
+                self.warnings.append(Notice(warning.kind[:60], warning.message[:2000]))
+
+
 class Events:
     def __init__(self) -> None:
         self.start: float | None = None
         self.stop: float | None = None
-        self.last_word: dict[str, Any] = {}  # the result, skip or fail event
+        self.final = FinalEvent({})
         self.fault: str | None = None
         self._steps: list[list[float]] = []
 
@@ -89,19 +103,19 @@ class Events:
             self.stop = at
         elif event["event"] == "step":
             seconds, items = event.get("seconds"), event.get("items", 1)
-            if is_number(seconds) and is_number(items) and event["seconds"] > 0:
-                self._steps.append([at, event["seconds"], items])
-        elif event["event"] in ("result", "skip", "fail") and self.last_word.get("event") != "fail":
-            self.last_word = event
+            if is_number(seconds) and is_number(items) and seconds > 0:
+                self._steps.append([at, seconds, items])
+        elif event["event"] in ("result", "skip", "fail") and self.final.kind != "fail":
+            self.final = FinalEvent(event)
 
     def steps(self) -> list[list[float]]:
-        """Neighbours are merged if there are many, which keeps the rates true."""
+        """The steps, with neighbours merged if there are many, which keeps the rates true."""
         size = max(1, math.ceil(len(self._steps) / _MAX_STEPS))
         groups = (self._steps[first : first + size] for first in range(0, len(self._steps), size))
         return [[group[-1][0], sum(s[1] for s in group), sum(s[2] for s in group)] for group in groups]
 
 
-def _parse(line: bytes) -> dict[str, Any] | None:
+def _parse(line: bytes) -> Json | None:
     if len(line) > _MAX_RESULT_BYTES:
         return None
     try:

@@ -9,69 +9,63 @@ import selectors
 import subprocess
 import threading
 import time
-from dataclasses import dataclass
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, NamedTuple
 
 from .. import home, runtimes
+from ..protocol.job import JobCell
 from . import processes
 from .events import EventFile, Events
 from .output import Log, Scanner
+from .supervisor import Command, Report
 
-_SUPERVISOR_PATIENCE_SECONDS = 100  # enough to remove a container
+ShouldStop = Callable[[], object]
+_CLEANUP_SECONDS = 100  # enough for the supervisor to remove a container
 
 
-@dataclass
-class Execution:
-    ending: dict[str, Any]  # the supervisor's report; without "code" if there was none
+class Execution(NamedTuple):
+    report: Report  # the supervisor's last
     events: Events
     log: str
-    match: str | None
+    match: str | None  # of the metric's pattern
 
 
 def execute(
-    launch: runtimes.Launch,
-    timeout: float,
-    pattern: str | None,
-    should_stop: Callable[[], object],
-    watch: Callable[[int], None],
-    locks: Sequence[int],
+    launch: runtimes.Launch, cell: JobCell, stop: ShouldStop, watch: Callable[[int], None], locks: list[int]
 ) -> Execution:
     """The supervisor inherits `locks`, so they are held until the command's last process is gone."""
-    runtime = runtimes.get(launch.environment.runtime)
+    runtime = runtimes.get(cell.environment.runtime)
     argv, env = runtime.command(launch)
-    order = {"argv": argv, "env": env, "cwd": launch.cwd, "timeout": timeout}
-    order.update(runtime=runtime.name, name=launch.name)
+    command = Command(argv, env, launch.cwd, cell.timeout, runtime.name, launch.name)
     events = EventFile(launch.env["ORCH_RESULT"])
     reports, their_end = os.pipe()
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = home.command_for("job.supervisor", str(their_end))
-    supervisor: Any = subprocess.Popen(command, pass_fds=[their_end, *locks], start_new_session=True, **pipes)
+    python = home.command_for("job.supervisor", str(their_end))
+    supervisor: Any = subprocess.Popen(python, pass_fds=[their_end, *locks], start_new_session=True, **pipes)
     os.close(their_end)
     with contextlib.suppress(BrokenPipeError):
-        supervisor.stdin.write(json.dumps(order).encode() + b"\n")
+        supervisor.stdin.write(json.dumps(command.to_json()).encode() + b"\n")
         supervisor.stdin.flush()
 
-    log = Log()
-    scanners = {stream.fileno(): Scanner(pattern) for stream in (supervisor.stdout, supervisor.stderr)}
-    ending: dict[str, Any] = {}
-    over = threading.Event()
+    log, report, over = Log(), Report(), threading.Event()
+    scanners = {out.fileno(): Scanner(cell.metric.pattern) for out in (supervisor.stdout, supervisor.stderr)}
 
     def take(descriptor: int) -> bool:
+        nonlocal report
         data = os.read(descriptor, 1 << 16)
         if descriptor != reports:
             log.add(data)
             scanners[descriptor].add(data)
             return bool(data)
-        for report in map(json.loads, data.splitlines()):
-            ending.update(report)
-            if "pid" in report:
-                finding = (runtime, launch.name, report["pid"], watch, over)
+        for line in data.splitlines():
+            report = Report.parse(json.loads(line))
+            if report.pid and not report.exit:
+                finding = (runtime, launch.name, report.pid, watch, over)
                 threading.Thread(target=_watch_main_process, args=finding, daemon=True).start()
         if not data:
             over.set()
         return bool(data)
 
-    give_up = time.monotonic() + timeout + _SUPERVISOR_PATIENCE_SECONDS
+    give_up = time.monotonic() + cell.timeout + _CLEANUP_SECONDS
     with selectors.DefaultSelector() as selector:
         for descriptor in (reports, *scanners, *filter(None, [events.changes])):
             selector.register(descriptor, selectors.EVENT_READ)
@@ -82,16 +76,16 @@ def execute(
             for descriptor in ready:
                 if descriptor != events.changes and not take(descriptor):
                     selector.unregister(descriptor)
-            if not supervisor.stdin.closed and should_stop():
+            if not supervisor.stdin.closed and stop():
                 with contextlib.suppress(BrokenPipeError):
                     supervisor.stdin.close()
-                give_up = min(give_up, time.monotonic() + _SUPERVISOR_PATIENCE_SECONDS)
+                give_up = min(give_up, time.monotonic() + _CLEANUP_SECONDS)
     over.set()
     supervisor.kill()
     supervisor.wait()
-    if "code" not in ending and "unstartable" not in ending:
-        if "pid" in ending:
-            processes.signal_group(ending["pid"], 9)
+    if not report.exit and not report.unstartable:
+        if report.pid:
+            processes.signal_group(report.pid, 9)
         remove_leftovers(runtime.name, launch.name, launch.env["ORCH_RESULT"])
         processes.kill_children_without(home.WORKDIR_VARIABLE)
     for descriptor in scanners:
@@ -102,12 +96,12 @@ def execute(
         with contextlib.suppress(BrokenPipeError):
             stream.close()
     os.close(reports)
-    matches = [match for match in (scanner.last_match() for scanner in scanners.values()) if match]
-    return Execution(ending, events.finish(), log.text(), matches[0] if matches else None)
+    match = next(filter(None, map(Scanner.last_match, scanners.values())), None)
+    return Execution(report, events.finish(), log.text(), match)
 
 
 def remove_leftovers(runtime: str, name: str, result_path: str) -> None:
-    """For when the supervisor itself was killed."""
+    """Removes the container and the processes of a trial whose supervisor was killed."""
     runtimes.get(runtime).remove(name)
     processes.kill_marked("ORCH_RESULT", result_path)
 

@@ -7,17 +7,21 @@ import fcntl
 import json
 import os
 import time
-from typing import Any
 
+from ..files import write_atomically
 from ..home import workdir
-from ..protocol.environment import Installed
-from ..protocol.probe import Probe
+from ..protocol.job import Job
+from ..protocol.record import Record
 
-PULSE_SECONDS = 2
+HEARTBEAT_SECONDS = 2
 
 
 def runs_folder() -> str:
     return os.path.join(workdir(), "runs")
+
+
+def write_record(path: str, record: Record) -> None:
+    write_atomically(path, json.dumps(record.to_json()).encode())
 
 
 class JobFolder:
@@ -43,24 +47,25 @@ class JobFolder:
     def container(self, cell_id: int) -> str:
         return f"orch-{self.name}-{cell_id}"
 
-    def read_job(self) -> dict[str, Any]:
+    def read_job(self) -> Job:
         with open(self.job) as file:
-            job = json.load(file)
-        for cell in (cell for turn in job["turns"] for cell in turn):
-            cell["environment"] = Installed.parse(cell["environment"])
-        return {**job, "probe": Probe.parse(job["probe"])}
+            return Job.parse(json.load(file))
 
     def cancel_reason(self) -> str | None:
         with contextlib.suppress(FileNotFoundError), open(self.cancel) as file:
             return file.read() or "cancelled"
         return None
 
-    def last_words(self) -> str:
-        """The end of what the agent itself printed, which is nothing unless it crashed."""
+    def read_log(self, last_bytes: int) -> str | None:
+        """The end of what the agent and Slurm printed. None if there is no log."""
         with contextlib.suppress(OSError), open(self.log, "rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
-            return " / ".join(log.read().decode(errors="replace").strip().splitlines()[-3:])
-        return ""
+            log.seek(max(0, log.seek(0, os.SEEK_END) - last_bytes))
+            return log.read().decode(errors="replace")
+        return None
+
+    def log_tail(self) -> str:
+        """The log's last lines as one. The agent prints nothing unless it crashes."""
+        return " / ".join((self.read_log(1000) or "").strip().splitlines()[-3:])
 
     def lock(self, mode: int) -> int | None:
         """A descriptor that holds the `alive` lock, or None if another holds it."""
@@ -72,12 +77,12 @@ class JobFolder:
             return None
         return descriptor
 
-    def pulse(self) -> None:
-        """Shows, for ever, that the agent is more than alive."""
+    def beat(self) -> None:
+        """Touches the `alive` file for ever, which shows that the agent has not hung."""
         while True:
             with contextlib.suppress(OSError):
                 os.utime(self.alive)
-            time.sleep(PULSE_SECONDS)
+            time.sleep(HEARTBEAT_SECONDS)
 
     def is_alive(self) -> bool:
         descriptor = self.lock(fcntl.LOCK_SH)

@@ -6,20 +6,21 @@ import contextlib
 import json
 import os
 import zlib
-from typing import Any
 
 from ..errors import disk_full
+from ..protocol.journal import KINDS, JobEnd, JobStart, TrialRecord, parse_record
+from ..protocol.record import Json, Record
 
 _RESERVE_BYTES = 1 << 17
 _READ_BYTES = 1 << 21
 
 
-def encode(record: dict[str, Any]) -> bytes:
+def encode(record: Json) -> bytes:
     text = json.dumps(record, separators=(",", ":")).encode()
     return b"%08x %s\n" % (zlib.crc32(text), text)
 
 
-def decode(line: bytes) -> dict[str, Any] | None:
+def decode(line: bytes) -> Json | None:
     checksum, _, text = line.rstrip(b"\n").partition(b" ")
     if checksum != b"%08x" % zlib.crc32(text):
         return None
@@ -30,9 +31,9 @@ def decode(line: bytes) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def read(path: str, offset: int) -> tuple[list[dict[str, Any]], int]:
+def read(path: str, offset: int) -> tuple[list[Json], int]:
     """Some whole records from this offset on, and the offset after them."""
-    records: list[dict[str, Any]] = []
+    records: list[Json] = []
     start = offset
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
         file.seek(offset)
@@ -46,15 +47,21 @@ def read(path: str, offset: int) -> tuple[list[dict[str, Any]], int]:
     return records, offset
 
 
-def ends(path: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The first and the last record; empty if there is none."""
-    first: dict[str, Any] = {}
-    last: dict[str, Any] = {}
-    records, offset = read(path, 0)
-    while records:
-        first, last = first or records[0], records[-1]
-        records, offset = read(path, offset)
-    return first, last
+def opening(path: str) -> list[Record | None]:
+    """The first two records: the job's start, and what it did next."""
+    return [parse_record(data) for data in read(path, 0)[0][:2]]
+
+
+def start_of(path: str) -> JobStart | None:
+    return next((record for record in opening(path) if isinstance(record, JobStart)), None)
+
+
+def has_ended(path: str) -> bool:
+    """Whether the job came to its own end."""
+    last, (some, offset) = None, read(path, 0)
+    while some:
+        last, (some, offset) = some[-1], read(path, offset)
+    return last is not None and isinstance(parse_record(last), JobEnd)
 
 
 class Journal:
@@ -68,18 +75,18 @@ class Journal:
         with contextlib.suppress(OSError), open(self._reserve, "wb") as file:
             file.write(os.urandom(_RESERVE_BYTES))  # zeros would be compressed away
 
-    def append(self, kind: str, **fields: Any) -> None:
+    def append(self, record: Record) -> None:
         self._count += 1
-        record = {"n": self._count, "kind": kind, **fields}
+        data = {"n": self._count, "kind": KINDS[type(record)], **record.to_json()}
         try:
-            self._write(encode(record))
+            self._write(encode(data))
         except OSError:
             self._full = True
             with contextlib.suppress(OSError):
                 os.unlink(self._reserve)
-            record.pop("trace", None)
-            self._write(b"\n" + encode(record))  # the newline ends the torn attempt
-        if kind == "trial":
+            data.pop("trace", None)
+            self._write(b"\n" + encode(data))  # the newline ends the torn attempt
+        if isinstance(record, TrialRecord):
             with contextlib.suppress(OSError):
                 os.fsync(self._descriptor)
 

@@ -7,10 +7,12 @@ import os
 import shutil
 from typing import Any
 
-from .. import home
+from .. import home, runtimes
 from ..errors import disk_full
 from ..files import remove_tree
-from ..protocol.environment import Installed
+from ..protocol.job import Job, JobCell
+from ..protocol.probe import Probe
+from ..protocol.record import Record, to_json
 from ..runtimes import Launch
 from .folder import JobFolder
 
@@ -18,48 +20,67 @@ _LEAST_FREE_BYTES = 1 << 20
 _BINARY_FORMATS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
+class Team(Record):
+    """The machines of a trial that spans several, as one of them sees them."""
+
+    count: int
+    names: list[str]
+    port: int
+    least_cores: int
+    least_free_bytes: int
+    rank: int = 0
+    address: str = ""  # of the first machine
+
+
+class Assignment(Record):
+    """One trial that a machine is to run."""
+
+    cell: int
+    carry: Any = None  # from the cell's earlier trials
+    share: list[int] = [0, 1]  # its place among the cells that run at once, and their number
+    nodes: Team | None = None
+
+    def on(self, rank: int, address: str) -> Assignment:
+        return self.replace(nodes=self.nodes and self.nodes.replace(rank=rank, address=address))
+
+
 def prepare(
-    folder: JobFolder,
-    scratch: str,
-    cell: dict[str, Any],
-    argv: list[str],
-    probe: dict[str, Any],
-    facts: dict[str, Any],
+    folder: JobFolder, scratch: str, job: Job, cell: JobCell, probe: Probe, assignment: Assignment
 ) -> Launch:
-    """`facts` join the file that our harness reads through ORCH_TRIAL."""
     if shutil.disk_usage(folder.path).free < _LEAST_FREE_BYTES:
         raise disk_full()
     remove_tree(scratch)
     os.makedirs(scratch)
-    cwd = home.WORKLOADS if cell["files"] is None else folder.files(cell["files"])
+    cwd = home.WORKLOADS if cell.files is None else folder.files(cell.files)
     os.makedirs(cwd, exist_ok=True)
 
-    gpus = [probe["gpus"][index] for index in cell["gpus"]]
-    facts.update(params=cell["params"], device="gpu" if gpus else "cpu", gpus=gpus, scratch=scratch)
-    facts.update(cpu=probe["cpu"], memory=probe["memory"])
-    trial_file = os.path.join(scratch, "trial.json")
+    gpus = probe.cards(cell.gpus)
+    facts = {**assignment.to_json(), "params": cell.params, "quick": job.quick, "hpl": job.hpl}
+    facts.update(device="gpu" if gpus else "cpu", scratch=scratch)
+    facts.update(gpus=gpus, cpu=probe.cpu, memory=probe.memory)
+    trial_file = os.path.join(scratch, "trial.json")  # read by our harness
     with open(trial_file, "w") as file:
-        json.dump(facts, file)
+        json.dump(to_json(facts), file)
 
-    native = cell["environment"]["runtime"] == "native"
+    native = not runtimes.get(cell.environment.runtime).runs_images
     inherited = [os.environ["PYTHONPATH"]] if native and os.environ.get("PYTHONPATH") else []
     env = {
-        **cell["variables"],
+        **cell.variables,
         "ORCH_RESULT": os.path.join(scratch, "result.jsonl"),
         "ORCH_TRIAL": trial_file,
         "PYTHONPATH": os.pathsep.join([*inherited, home.WORKLOADS]),
     }
     return Launch(
-        name=folder.container(cell["id"]),
-        argv=_with_interpreter(argv, cwd),
+        name=folder.container(cell.id),
+        argv=_with_interpreter(cell.argv, cwd),
         env=env,
         cwd=cwd,
-        mounts=[(home.WORKLOADS, True), (cwd, cell["files"] is None), (scratch, False)]
-        + [(path, False) for path in cell["mounts"]],
+        mounts=[(home.WORKLOADS, True), (cwd, cell.files is None), (scratch, False)]
+        + [(path, False) for path in cell.mounts],
         gpus=gpus,
-        hide_gpus=cell["hide_gpus"],
-        host_network=bool(facts.get("nodes")),
-        environment=Installed.parse(cell["environment"]),
+        hide_gpus=cell.hide_gpus,
+        host_network=assignment.nodes is not None,
+        environment=cell.environment,
     )
 
 

@@ -20,7 +20,7 @@ def adopt_orphans() -> None:
 
 
 def children_linger() -> bool:
-    """Helpers that end a moment after their parent do not count."""
+    """Whether we have children, not counting those that end a moment after their parent."""
     for _ in range(10):
         if not _has_children():
             return False
@@ -29,18 +29,18 @@ def children_linger() -> bool:
 
 
 def kill_children() -> None:
-    """With adopt_orphans, every descendant: each death hands us the next generation."""
+    """Kills every descendant, given adopt_orphans: each death hands us the next generation."""
     _kill_until_gone(_children)
 
 
 def kill_marked(variable: str, prefix: str) -> None:
-    """Every process whose environment gives this variable a value that starts so."""
+    """Kills every process whose environment gives this variable a value that starts so."""
     mark = os.fsencode(f"\0{variable}={prefix}")
     _kill_until_gone(lambda: [pid for pid, environ in _each("environ") if mark in b"\0" + environ])
 
 
 def kill_children_without(variable: str) -> None:
-    """Adopted processes that cleared their environment; all that we start ourselves have this variable."""
+    """Kills adopted processes that cleared their environment. All that we start have this variable."""
 
     def strays() -> list[int]:
         living = {pid for pid, state in _children_by_state() if state != b"Z"}

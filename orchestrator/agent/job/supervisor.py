@@ -1,7 +1,7 @@
 """The parent of one trial: times it, holds its deadline, and leaves nothing of it behind.
 
-It is a process of its own, so that this holds when the agent is killed. It reads its order as a line
-of JSON, stops the trial when its input ends, and reports on the descriptor named by its argument.
+It is a process of its own, so that this holds when the agent is killed. It reads a Command as a line
+of JSON, stops the trial when its input ends, and writes Reports to the descriptor named by its argument.
 """
 
 from __future__ import annotations
@@ -14,20 +14,47 @@ import subprocess
 import sys
 import threading
 import time
-from typing import Any
 
+from ..protocol.record import Record
 from . import processes
 
 _GRACE_SECONDS = 2
+
+
+class Command(Record):
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    timeout: float
+    runtime: str
+    name: str  # of the container, if there is one
+
+
+class Exit(Record):
+    code: int  # negative for a signal
+    started: float
+    seconds: float
+    timed_out: bool
+    stopped: bool
+    left_running: bool
+    out_of_memory: bool
+
+
+class Report(Record):
+    """All that is known of the command so far."""
+
+    unstartable: str | None = None  # the program, and why
+    pid: int | None = None
+    exit: Exit | None = None
 
 
 class Supervisor:
     def __init__(self, reports: int) -> None:
         self._reports = reports
         self._wake = threading.Event()
-        self._ending: dict[str, Any] = {}
+        self._reaped: tuple[int, float] | None = None  # the exit code, and when
 
-    def run(self, order: dict[str, Any]) -> None:
+    def run(self, command: Command) -> None:
         processes.adopt_orphans()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: threading.Thread(target=self._wake.set).start())
@@ -35,61 +62,54 @@ class Supervisor:
         started, clock = time.time(), time.monotonic()
         try:
             child = subprocess.Popen(
-                order["argv"],
-                env=order["env"],
-                cwd=order["cwd"],
+                command.argv,
+                env=command.env,
+                cwd=command.cwd,
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )
         except OSError as error:
-            self._report(unstartable=f"{order['argv'][0]}: {error.strerror}")
+            self._report(Report(unstartable=f"{command.argv[0]}: {error.strerror}"))
             return
-        self._report(pid=child.pid)
+        self._report(Report(pid=child.pid))
         reaper = threading.Thread(target=self._reap, args=(child.pid,), daemon=True)
         reaper.start()
         threading.Thread(target=self._watch_input, daemon=True).start()
 
-        timed_out = not self._wake.wait(order["timeout"])
-        stopped = not self._ending
+        timed_out = not self._wake.wait(command.timeout)
+        stopped = not self._reaped
         left_running = not stopped and processes.children_linger()
         for number in (signal.SIGTERM, signal.SIGKILL):
             processes.signal_group(child.pid, number)
             reaper.join(_GRACE_SECONDS)
-        ending = {"code": -signal.SIGKILL, "clock": time.monotonic(), **self._ending}
-        killed = ending["code"] in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        code, ended = self._reaped or (-signal.SIGKILL, time.monotonic())
+        killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL)
         out_of_memory = killed and not stopped and _oom_kills() > kills_before
-        if order["runtime"] != "native":
+        if command.runtime != "native":  # which spares most trials the import
             from .. import runtimes
 
-            runtime = runtimes.get(order["runtime"])
-            out_of_memory = out_of_memory or (killed and runtime.was_oom_killed(order["name"]))
-            runtime.remove(order["name"])
+            runtime = runtimes.get(command.runtime)
+            out_of_memory = out_of_memory or (killed and runtime.was_oom_killed(command.name))
+            runtime.remove(command.name)
         processes.kill_children()
-        self._report(
-            code=ending["code"],
-            started=started,
-            seconds=ending["clock"] - clock,
-            timed_out=timed_out,
-            stopped=stopped,
-            left_running=left_running,
-            out_of_memory=out_of_memory,
-        )
+        ending = Exit(code, started, ended - clock, timed_out, stopped, left_running, out_of_memory)
+        self._report(Report(pid=child.pid, exit=ending))
 
     def _reap(self, child: int) -> None:
         pid = status = 0
         while pid != child:
             pid, status = os.wait()
         code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-        self._ending = {"code": code, "clock": time.monotonic()}
+        self._reaped = code, time.monotonic()
         self._wake.set()
 
     def _watch_input(self) -> None:
         os.read(0, 1)
         self._wake.set()
 
-    def _report(self, **facts: Any) -> None:
+    def _report(self, report: Report) -> None:
         with contextlib.suppress(OSError):
-            os.write(self._reports, json.dumps(facts).encode() + b"\n")
+            os.write(self._reports, json.dumps(report.to_json()).encode() + b"\n")
 
 
 def _oom_kills() -> int:
@@ -101,4 +121,4 @@ def _oom_kills() -> int:
 def main() -> None:
     line = sys.stdin.readline()
     if line.endswith("\n"):
-        Supervisor(int(sys.argv[1])).run(json.loads(line))
+        Supervisor(int(sys.argv[1])).run(Command.parse(json.loads(line)))

@@ -1,8 +1,6 @@
 """What the hosts of one run share."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..environments import Provisioner
@@ -14,7 +12,7 @@ from .progress import Board
 
 
 @dataclass
-class Context:
+class RunState:
     plan: Plan
     ongoing: Ongoing
     connector: Connector
@@ -24,12 +22,4 @@ class Context:
     stop: threading.Event = field(default_factory=threading.Event)  # the run is cancelled
     slots: Slots = field(default_factory=Slots)
     names_by_identity: dict[str, set[str]] = field(default_factory=dict)
-    owing: set[str] = field(default_factory=set)  # hosts that, though not started, have something to undo
-
-    @contextmanager
-    def owing_cleanup(self, name: str) -> Iterator[None]:
-        self.owing.add(name)
-        try:
-            yield
-        finally:
-            self.owing.discard(name)
+    queued_probes: set[str] = field(default_factory=set)  # hosts whose probing job must be withdrawn

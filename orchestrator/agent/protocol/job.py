@@ -1,0 +1,92 @@
+"""A job: all that one host is to measure. The store keeps it until the host is done."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .environment import Installed
+from .probe import Probe
+from .record import Json, Record
+
+if TYPE_CHECKING:
+    from typing import Self
+
+
+class Metric(Record):
+    """The defaults stand for the trial's own time."""
+
+    name: str = "time"
+    pattern: str | None = None
+    unit: str = "s"
+    higher_is_better: bool = False
+
+
+class JobCell(Record):
+    """What the agent needs to run the trials of one cell."""
+
+    id: int
+    workload: str
+    params: Json
+    argv: list[str]
+    variables: dict[str, str]
+    setup: list[str] | None
+    files: str | None  # the folder of the workload's files; None for a built-in one
+    mounts: list[str]
+    gpus: list[int]
+    hide_gpus: bool
+    nodes: int
+    metric: Metric
+    timeout: float
+    environment: Installed
+    through_mpi: bool = False  # the first node starts the ranks of all
+
+    @classmethod
+    def parse(cls, data: object, lenient: bool = False) -> Self:
+        cell = super().parse(data, lenient)
+        if isinstance(data, dict) and "through_mpi" not in data:  # older jobs tell it by a parameter
+            cell.through_mpi = "engine" in cell.params
+        return cell
+
+
+class SlurmSettings(Record):
+    """The keys of a host's `slurm:` that shape an allocation."""
+
+    partition: str | None = None
+    account: str | None = None
+    nodelist: str | None = None
+    gpus: int | None = None
+    time: str | None = None
+    options: list[str] = []
+    setup: list[str] = []
+
+
+class Meeting(Record):
+    """Where the leader of several machines waits for its followers, and the token that admits them."""
+
+    addresses: list[str]
+    port: int
+    token: str
+
+
+class Job(Record):
+    run: str
+    name: str
+    address: str | None
+    probe: Probe
+    turns: list[list[JobCell]]  # a turn's cells run at once: one, or one per card under --device together
+    trials: int | None  # None: until the interval is narrow
+    wait: float | None  # for a busy machine or a queue
+    hpl: str | None
+    slurm: SlurmSettings | None
+    nodes: int
+    rank: int  # 0 for the leader
+    quick: bool
+    max_time: float | None
+    cool_down: float | None
+    skip_busy: bool
+    followers: list[Job] = []  # of a group's leader
+    meeting: Meeting | None = None  # of a group's follower
+
+    @property
+    def cells(self) -> list[JobCell]:
+        return [cell for turn in self.turns for cell in turn]

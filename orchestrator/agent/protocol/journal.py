@@ -1,0 +1,113 @@
+"""The records of a job's journal, and the reply that carries them to the controller."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from .notice import Notice
+from .probe import Probe
+from .record import Amount, Count, Json, Malformed, Record
+from .samples import Samples, parse_span, parse_steps
+
+if TYPE_CHECKING:
+    from typing import Self
+
+EarlyStatus = Literal["failed", "timeout", "cancelled", "busy"]
+FinalStatus = Literal["ok", "invalid", "skipped", "failed", "timeout", "cancelled", "busy"]
+
+
+class JobStart(Record):
+    pid: int
+    boot: str
+
+
+class Progress(Record):
+    text: str
+
+
+class NodeProbe(Record):
+    """The compute node that a Slurm job was given."""
+
+    probe: Probe
+
+
+class TrialStart(Record):
+    cell: int
+    number: int
+
+
+class Trace(Record):
+    steps: list[list[float]] = []  # each [end, seconds, items]
+    samples: Samples = Samples()
+    log: str = ""
+
+    @classmethod
+    def parse(cls, data: object, lenient: bool = False) -> Self:
+        """A sensor's nonsense costs its samples, not the trial."""
+        if not isinstance(data, dict):
+            raise Malformed
+        trace = super().parse({**data, "samples": None}, lenient)
+        samples = Samples.parse(data.get("samples"), lenient=True)
+        return trace.replace(steps=parse_steps(trace.steps, lenient), samples=samples)
+
+
+class TrialRecord(Record):
+    status: FinalStatus
+    reason: str | None = None
+    cell: int = 0
+    number: int = 0
+    value: float | None = None
+    is_score: bool = False  # no metric was declared, and the value cannot be the trial's time
+    seconds: Amount | None = None
+    span: list[float] | None = None
+    details: Json = {}
+    warnings: list[Notice] = []
+    trace: Trace = Trace()
+    # Only the agents use these.
+    cause: Literal["exit-status", "node-lost"] | None = None  # the kind of `reason`
+    carry: Any = None  # what the workload hands to the cell's later trials
+
+    @classmethod
+    def parse(cls, data: object, lenient: bool = False) -> Self:
+        trial = super().parse(data, lenient)
+        if trial.span is not None and len(trial.span) != 2:
+            raise Malformed("span")
+        return trial.replace(span=parse_span(trial.span, lenient=True))  # a workload's `at` may be absurd
+
+
+class CellEnd(Record):
+    cell: int
+    status: FinalStatus
+    reason: str | None = None
+
+
+class JobEnd(Record):
+    """Every cell has ended."""
+
+
+_TYPES: dict[str, type[Record]] = {
+    "begin": JobStart,
+    "state": Progress,
+    "probe": NodeProbe,
+    "running": TrialStart,
+    "trial": TrialRecord,
+    "cell": CellEnd,
+    "end": JobEnd,
+}
+KINDS = {record_type: kind for kind, record_type in _TYPES.items()}
+
+
+def parse_record(data: Json) -> Record | None:
+    """A journal record as the type that its `kind` names. None for a kind that we do not know."""
+    if not isinstance(kind := data.get("kind"), str):
+        raise Malformed("kind")
+    return _TYPES[kind].parse(data) if kind in _TYPES else None
+
+
+class FollowReply(Record):
+    records: list[Json]  # for parse_record, one by one, so that a bad one spares those before it
+    offset: Count
+    over: bool  # nothing more can come
+    death: str | None = None  # why the job ended before its time
+    death_status: EarlyStatus = "failed"
+    state: str | None = None  # progress that no journal tells yet, as in a cluster's queue
