@@ -3,6 +3,7 @@
 import argparse
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -40,7 +41,11 @@ def one_host(orch: Orch, sshd: Sshd) -> None:
 
 def hundred_hosts(orch: Orch, sshd: Sshd) -> None:
     def probe() -> float:
-        return seconds(lambda: orch("probe", "--hosts", "h[0001-0100]", "--json"))
+        return seconds(lambda: orch("probe", "--hosts", "own*", "--json"))
+
+    def first_contact() -> float:
+        shutil.rmtree(orch.dir / "hosts")  # every host's own workdir, and with it all that orch caches
+        return probe()
 
     def clush() -> float:
         command = [TOOLS / "clush", "-S", "-o", f"-F {sshd.config}", "-w", "h[0001-0100]", "true"]
@@ -62,9 +67,12 @@ def hundred_hosts(orch: Orch, sshd: Sshd) -> None:
     sshd_python = subprocess.check_output(
         ["ssh", "-F", sshd.config, "h0001", "command -v python3"], text=True
     ).strip()
-    probe()
-    compare("probe of 100 hosts, over clush true", probe, clush, "<= 3", pairs=6)
-    compare("probe of 100 hosts, over Ansible's ping", probe, ansible, "<= 0.4", pairs=6, budget_s=180)
+    host = orch.json("probe", "--hosts", "own*", "--json")["hosts"][0]
+    installed = sorted({*host["runtimes"], *host["runtime_problems"]} - {*host["missing_runtimes"]})
+    print(f"runtimes installed: {', '.join(installed)}; working: {', '.join(host['runtimes'])}")
+    compare("first probe of 100 hosts, over clush true", first_contact, clush, "<= 8", pairs=6, budget_s=300)
+    compare("repeated probe of 100 hosts, over clush true", probe, clush, "<= 2.5", pairs=6)
+    compare("repeated probe, over Ansible's ping", probe, ansible, "<= 0.4", pairs=6, budget_s=180)
 
 
 def thousand_hosts(orch: Orch) -> None:
@@ -99,7 +107,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Sshd(Path(folder, "sshd"), ["MaxStartups 100"]) as sshd:
         orch = Orch(Path(folder, "orch"))
         orch.use(sshd)
-        orch.inventory(f"hosts:\n  h[0001-1000]: {{env: {{ORCH_MACHINE_ID: 'test-{orch.id}-{{name}}'}}}}")
+        machine = f"env: {{ORCH_MACHINE_ID: 'test-{orch.id}-{{name}}'}}"
+        orch.inventory(f"""
+            hosts:
+              h[0001-1000]: {{{machine}}}
+              own[001-100]: {{{machine}, workdir: "{orch.workdir("{name}")}"}}
+            """)
         try:
             if 1 in sizes:
                 one_host(orch, sshd)

@@ -1,11 +1,11 @@
 """Getting the agent running on a host that has only a shell and python3."""
 
 import hashlib
-import io
+import json
 import re
 import shlex
 import sys
-import zipfile
+import zlib
 from functools import cache
 
 from .. import paths
@@ -20,6 +20,8 @@ _TOO_OLD = 77
 _LOADER = f"""
 import sys
 if sys.version_info < (3, 8): sys.exit({_TOO_OLD})
+import gc
+gc.set_threshold(100000)  # starting up makes many objects and no garbage
 import json, os
 marker, digest = sys.argv[1:]
 say = lambda reply: print(marker + json.dumps(reply), flush=True)
@@ -28,13 +30,17 @@ workdir = os.path.abspath(os.path.expanduser(os.environ["{WORKDIR_VARIABLE}"]))
 os.environ["{WORKDIR_VARIABLE}"] = workdir
 bundle = os.path.join(workdir, "agent", digest)
 if not os.path.isdir(bundle):
-    import io, shutil, zipfile
+    import shutil, zlib
     partial = bundle + "." + marker + ".part"
     try:
         os.makedirs(partial)
         say({{"result": "send"}})
         size = int(sys.stdin.buffer.readline())
-        zipfile.ZipFile(io.BytesIO(sys.stdin.buffer.read(size))).extractall(partial)
+        for folder, files in json.loads(zlib.decompress(sys.stdin.buffer.read(size))).items():
+            os.makedirs(os.path.join(partial, folder), exist_ok=True)
+            for name, text in files.items():
+                with open(os.path.join(partial, folder, name), "wb") as file:
+                    file.write(text.encode())
         os.rename(partial, bundle)
     except OSError as error:
         if not os.path.isdir(bundle):
@@ -45,6 +51,7 @@ if not os.path.isdir(bundle):
 sys.path.insert(0, bundle)
 from orch_agent.server import Server
 Server(marker).serve()
+os._exit(0)  # nothing is left to flush, and Python's own shutdown takes milliseconds
 """
 _NO_PYTHON = (
     '{"error": "the host has no python3 of version 3.8 or later. Install it (sudo apt install python3), '
@@ -54,21 +61,24 @@ _NO_PYTHON = (
 
 @cache
 def bundle() -> tuple[str, bytes]:
-    """The agent and the built-in workloads as a zip file, and its digest."""
-    archive, digest = io.BytesIO(), hashlib.sha256()
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
-        for folder, name in ((paths.AGENT, "orch_agent"), (paths.WORKLOADS, "workloads")):
-            for path in sorted(folder.rglob("*.py")):
-                inside, data = f"{name}/{path.relative_to(folder).as_posix()}", path.read_bytes()
-                zipped.writestr(inside, data)
-                digest.update(f"{inside} {len(data)} ".encode() + data)
-    return digest.hexdigest()[:16], archive.getvalue()
+    """The digest of the agent and the built-in workloads, and their files by folder as compressed JSON.
+
+    A zip file would cost a host more, since `zipfile` is slow to import.
+    """
+    folders: dict[str, dict[str, str]] = {}
+    for root, name in ((paths.AGENT, "orch_agent"), (paths.WORKLOADS, "workloads")):
+        for path in sorted(root.rglob("*.py")):
+            folder = f"{name}/{path.parent.relative_to(root).as_posix()}"
+            folders.setdefault(folder, {})[path.name] = path.read_bytes().decode()
+    text = json.dumps(folders).encode()
+    return hashlib.sha256(text).hexdigest()[:16], zlib.compress(text, 1)
 
 
 def script(host: Host, marker: str) -> bytes:
-    """One compound command, so that the shell has read all of it before Python reads on."""
+    """Starts the agent. It is one compound command, so the shell has read it all before Python reads on."""
     variables = {**host.env, WORKDIR_VARIABLE: host.workdir}
-    pythons = [sys.executable] * host.local + ["python3", *filter(None, [host.python])]
+    pythons = [sys.executable] if host.local else []
+    pythons += ["python3", *filter(None, [host.python])]
     pythons += [f"python3.{minor}" for minor in range(15, 7, -1)]
     lines = [
         "{",
@@ -85,7 +95,7 @@ def script(host: Host, marker: str) -> bytes:
 
 
 def _quote_value(name: str, value: str) -> str:
-    """Literal, except that `PATH: /opt/bin:$PATH` extends the host's own value."""
+    """A variable's value, literal except that `PATH: /opt/bin:$PATH` extends the host's own value."""
     return f'"${name}"'.join(map(shlex.quote, re.split(rf"\${name}\b|\$\{{{name}\}}", value)))
 
 

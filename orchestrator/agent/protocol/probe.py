@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterable
 
 from .notice import Notice
-from .record import Amount, Bridged, Count
+from .record import Amount, Bridged, Count, Record
 
 
 class Interpreter(Bridged):
@@ -98,6 +98,14 @@ class Gpu(Bridged):
     hotspot_limit_c: float | None = None
 
 
+class RuntimeSurvey(Record):
+    """Which runtimes work on a host."""
+
+    working: list[str]  # best first
+    problems: dict[str, str]  # what is wrong with each of the others
+    missing: list[str]  # those of the others that are not installed
+
+
 class Probe(Bridged):
     machine_id: str | None = None
     hostname: str | None = None
@@ -106,8 +114,8 @@ class Probe(Bridged):
     memory: Memory = Memory()
     gpus: list[Gpu] = []
     runtimes: list[str] = []  # those that work, best first
-    runtime_problems: dict[str, str] = {}  # of all the others
-    missing_runtimes: list[str] = []  # those of the others that are not installed
+    runtime_problems: dict[str, str] = {}
+    missing_runtimes: list[str] = []
     hpl: str | None = None
     warnings: list[Notice] = []
 

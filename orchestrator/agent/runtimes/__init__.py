@@ -1,28 +1,20 @@
-"""The ways to start a workload on a host. Every probe and `orch --help` import this, so keep it light."""
+"""The ways to start a workload on a host. A first probe and `orch --help` import this, so keep it light."""
 
 from __future__ import annotations
 
 import threading
 
 from ..errors import AgentError, describe
-from ..protocol.record import Record
+from ..protocol.probe import RuntimeSurvey
 from .apptainer import Apptainer
 from .base import Launch, Runtime
 from .containers import Docker, Podman
 from .native import Native
 
-__all__ = ["ALL", "CHOICES", "Launch", "Runtime", "Survey", "get", "survey"]
+__all__ = ["ALL", "CHOICES", "Launch", "Runtime", "get", "survey"]
 
 ALL: tuple[Runtime, ...] = (Docker(), Podman(), Apptainer(), Native())  # best first
 CHOICES = ("auto", *(runtime.name for runtime in ALL))  # of `runtime:` and --runtime
-
-
-class Survey(Record):
-    """Which runtimes work on this host."""
-
-    working: list[str]  # best first
-    problems: dict[str, str]  # what is wrong with each of the others
-    missing: list[str]  # those of the others that are not installed
 
 
 def get(name: str) -> Runtime:
@@ -32,7 +24,7 @@ def get(name: str) -> Runtime:
     raise AgentError(f"there is no runtime {name!r}. Use one of {', '.join(CHOICES[1:])}")
 
 
-def survey() -> Survey:
+def survey() -> RuntimeSurvey:
     """Asks the installed runtimes, all at once."""
     missing = [runtime for runtime in ALL if not runtime.is_installed()]
     found: dict[str, str | None] = {
@@ -53,4 +45,4 @@ def survey() -> Survey:
         thread.join()
     problems = {runtime.name: problem for runtime in ALL if (problem := found[runtime.name])}
     working = [runtime.name for runtime in ALL if runtime.name not in problems]
-    return Survey(working, problems, [runtime.name for runtime in missing])
+    return RuntimeSurvey(working, problems, [runtime.name for runtime in missing])

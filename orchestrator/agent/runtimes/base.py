@@ -73,8 +73,8 @@ class Runtime(ABC):
         return None
 
     def watched_files(self) -> list[str]:
-        """When one of these changes, `problem` is asked again."""
-        return list(filter(None, [shutil.which(self.name)]))
+        """When one of these appears or changes, `problem` is asked again."""
+        return [os.path.join(folder, self.name) for folder in os.get_exec_path()]
 
     def gpu_problem(self, vendor: str) -> str | None:
         """Why it cannot hand this vendor's cards to a workload; None if it can."""
