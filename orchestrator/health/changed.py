@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 
 from ..store.trends import Acceptance, Card, Hardware, Visit, accepted_run
+from ..text import memory_size
 from .finding import Finding
 
 _MEMORY_TOLERANCE = 0.97  # a new kernel reserves a little more or less
@@ -51,8 +52,8 @@ def _losses(host: str, seen: list[tuple[Visit, Hardware]], accepted: list[Accept
         )
         yield finding(None, f"{len(now.cards)} gpus", message, lost[1])
     if lost := loss(None, lambda hardware: hardware.memory_bytes, _MEMORY_TOLERANCE):
-        left, had = ((hardware.memory_bytes or 0) / 2**30 for hardware in (now, lost[0]))
-        message = f"Memory: {left:.1f} GiB, down from {had:.1f} GiB. A module may have failed or come loose."
+        left, had = (memory_size(hardware.memory_bytes or 0) for hardware in (now, lost[0]))
+        message = f"Memory: {left}, down from {had}. A module may have failed or come loose."
         yield finding(None, "memory", message, lost[1])
     if lost := loss(None, lambda hardware: hardware.threads):
         message = f"CPU threads: {now.threads}, down from {lost[0].threads}. Check SMT and offline CPUs."

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..analysis import attempts, targets
+from ..analysis.results import Result
 from ..errors import BadInput
 from ..inventory import Inventory, patterns
 from ..inventory.cron_expression import Expression
@@ -39,16 +40,25 @@ def checkup(store: Store, inventory: Inventory | None, pattern: str | None, acce
     return Checkup(hosts, [name for name in hosts if name in measured], findings(store, inventory, hosts))
 
 
-def findings(store: Store, inventory: Inventory | None, hosts: Iterable[str] | None = None) -> list[Finding]:
-    """The open findings, worst kind first. Hosts that are left out still serve as twins."""
+def findings(
+    store: Store,
+    inventory: Inventory | None,
+    hosts: Iterable[str] | None = None,
+    loaded: Iterable[Result] = (),
+) -> list[Finding]:
+    """The open findings, worst kind first. Hosts that are left out still serve as twins.
+
+    Results that the caller has `loaded`, with their traces, are not read and judged again.
+    """
+    known = {result.cell.id: result for result in loaded}
     with store.reading():
         history = stored_history.read(store)
         accepted = [Acceptance(*note) for note in store.notes(_ACCEPTED).values()]
         fleet = _current(store, history)
         for series in fleet:
             series.accepted_run = accepted_run(accepted, series.host, series.device, series.label)
-        cell = Cells(store, [series.points[-1].cell for series in fleet])
-        found = list(_from_history(history, fleet, accepted, cell))
+        cell = Cells(store, [series.points[-1].cell for series in fleet], (r.cell for r in known.values()))
+        found = list(_from_history(history, fleet, accepted, cell, known))
         if inventory:
             entries = inventory_entries(store, inventory)
             found += _unmet_expectations(inventory, entries, history, fleet, cell)
@@ -122,7 +132,7 @@ def _note_older_scores(store: Store, history: History, found: list[Finding], cel
 
 
 def _from_history(
-    history: History, fleet: list[Series], accepted: list[Acceptance], cell: Cells
+    history: History, fleet: list[Series], accepted: list[Acceptance], cell: Cells, known: dict[int, Result]
 ) -> Iterator[Finding]:
     # A rented host is another machine each time: it has no past of its own, and is nobody's twin.
     owned = [series for series in fleet if not series.rented]
@@ -130,7 +140,7 @@ def _from_history(
     yield from filter(None, (regression.find(series, noises[series].cautious, cell) for series in owned))
     yield from outlier.find(owned, noises, cell)
     for series in fleet:
-        yield from filter(None, (faults.failed(series, cell), faults.throttled(series, cell)))
+        yield from filter(None, (faults.failed(series, cell), faults.throttled(series, cell, known)))
     for host, visits in history.visits.items():
         excused = accepted_run(accepted, host, None, visits[-1].label)
         if finding := faults.unreachable(host, visits, history.probed.get(host, 0), excused, cell):

@@ -7,6 +7,7 @@ from ..agent.protocol.probe import Cpu, Gpu, Memory, Probe
 from ..analysis import fairness
 from ..errors import OrchError, Unreachable
 from ..inventory import Host
+from ..text import memory_size
 
 GIB = 1 << 30
 LEAST_DISK_GIB = 2  # the CPU environment
@@ -82,8 +83,8 @@ def describe_cpu(cpu: Cpu) -> str:
 
 def describe_memory(memory: Memory) -> str:
     return _join(
-        _gib(memory.total_bytes) or "unknown size",
-        _gib(memory.usable_bytes, " usable") if memory.usable_bytes != memory.total_bytes else None,
+        _size(memory.total_bytes) or "unknown size",
+        _size(memory.usable_bytes, " usable") if memory.usable_bytes != memory.total_bytes else None,
         memory.type,
         _amount(memory.speed_mts, "MT/s"),
         _amount(memory.channels, "channel" if memory.channels == 1 else "channels"),
@@ -95,7 +96,7 @@ def describe_gpu(gpu: Gpu) -> str:
     link = f"PCIe x{width} of x{most}" if most and most != width else f"PCIe x{width}"
     return _join(
         gpu.name or "unknown model",
-        _gib(gpu.memory_bytes),
+        _size(gpu.memory_bytes),
         gpu.gfx_target or (gpu.compute_capability and f"compute {gpu.compute_capability}"),
         gpu.driver and f"driver {gpu.driver}",
         link if width else None,
@@ -124,9 +125,9 @@ def _disk(probe: Probe) -> Check:
         return Check("note", "disk", "Its free space is unknown.")
     wanted = GPU_DISK_GIB if probe.gpus else LEAST_DISK_GIB
     if free >= wanted * GIB:
-        return Check("ok", "disk", f"{_gib(free)} free")
+        return Check("ok", "disk", f"{memory_size(free)} free")
     fix = "Run `orch clean`, or set `workdir` to a folder on a larger disk."
-    message = f"Only {_gib(free)} free; an environment takes up to {wanted} GiB. {fix}"
+    message = f"Only {memory_size(free)} free; an environment takes up to {wanted} GiB. {fix}"
     return Check("problem" if free < GIB / 4 else "note", "disk", message)
 
 
@@ -146,8 +147,8 @@ def _amount(value: float | None, unit: str) -> str | None:
     return None if value is None else f"{value:.0f} {unit}"
 
 
-def _gib(size: int | None, suffix: str = "") -> str | None:
-    return None if size is None else f"{size / GIB:.1f} GiB{suffix}"
+def _size(size: int | None, suffix: str = "") -> str | None:
+    return None if size is None else memory_size(size) + suffix
 
 
 def _join(*parts: str | None) -> str:

@@ -2,7 +2,8 @@
 
 from itertools import takewhile
 
-from ..analysis import nodes
+from ..analysis.results import Result
+from ..analysis.throttle import Throttle
 from ..records import FAILURES, Status
 from ..store.history import Cells
 from ..store.trends import Series, Visit
@@ -33,14 +34,18 @@ def failed(series: Series, cell: Cells) -> Finding | None:
     return Finding.about(now, "failed", message, streak[-1].time)
 
 
-def throttled(series: Series, cell: Cells) -> Finding | None:
+def throttled(series: Series, cell: Cells, known: dict[int, Result]) -> Finding | None:
     """An ordinary power cap is no fault, and so no finding."""
+
+    def judge(cell_id: int) -> Throttle:
+        return (known.get(cell_id) or Result(cell(cell_id))).throttle
+
     recent = [point for point in series.points[-_THROTTLE_LOOKBACK:] if point.status == Status.OK]
-    streak = list(takewhile(lambda point: nodes.judge(cell(point.cell)).fault, reversed(recent)))
+    streak = list(takewhile(lambda point: judge(point.cell).fault, reversed(recent)))
     if not streak or streak[0].run <= series.accepted_run:
         return None
     now = cell(streak[0].cell)
-    verdict = nodes.judge(now)
+    verdict = judge(now.id)
     longer = len(streak) == len(recent) and len(series.points) > _THROTTLE_LOOKBACK
     message = f"{verdict.kind.capitalize()} throttling: {_sentence(verdict.evidence)}"
     return Finding.about(now, "throttled", message + _repeats(len(streak), longer), streak[-1].time)

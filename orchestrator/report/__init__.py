@@ -44,11 +44,13 @@ def write(
     anonymize: bool = False,
 ) -> int:
     """Writes the report in one step, so that no reader gets half a page. Returns how many cells it shows."""
-    cells = store.cells(run=run, hosts=hosts, since=since)
-    matrix = layout.build(cells)
-    store.load_traces(list({entry.cell.id: entry.cell for entry in matrix.entries}.values()))
-    # Findings are about the fleet today, which a report of one run is not.
-    findings = health.findings(store, inventory, hosts) if run is None else None
+    with store.reading():  # one state of the store, even while a run adds to it
+        cells = store.cells(run=run, hosts=hosts, since=since)
+        matrix = layout.build(cells)
+        store.load_traces(list({entry.cell.id: entry.cell for entry in matrix.entries}.values()))
+        # Findings are about the fleet today, which a report of one run is not.
+        loaded = [entry.result for entry in matrix.entries]
+        findings = health.findings(store, inventory, hosts, loaded) if run is None else None
     limits = [
         run and f"run {run.name}",
         hosts is not None and f"hosts {listing(hosts)}",

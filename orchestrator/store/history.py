@@ -4,6 +4,7 @@ import json
 import math
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
 
@@ -37,9 +38,9 @@ _CELLS = f"""
 class Cells:
     """Whole cells with their traces, by id. The rules ask only for the few that they explain."""
 
-    def __init__(self, store: Store, expected: list[int]) -> None:
-        self._store, self._cells = store, dict[int, Cell]()
-        self._read(expected)
+    def __init__(self, store: Store, expected: list[int], loaded: Iterable[Cell] = ()) -> None:
+        self._store, self._cells = store, {cell.id: cell for cell in loaded}
+        self._read([cell_id for cell_id in expected if cell_id not in self._cells])
 
     def __call__(self, cell_id: int) -> Cell:
         if cell_id not in self._cells:

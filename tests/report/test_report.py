@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator import report
+from orchestrator.analysis import nodes
 from orchestrator.errors import BadInput
 from orchestrator.records import Machine, Status
 from orchestrator.report import layout, timeline
@@ -360,3 +361,12 @@ def test_a_new_section_is_a_view_model_its_template_and_one_line(history, tmp_pa
     assert order(page) == ["Summary", "Results", "Roster", "Rankings", "Hardware"]
     assert words(page, "roster") == "Roster a and b" and "CHARTS.roster" in page
     assert embedded(page)["roster"] == ["a", "b", "password=[secret]"]
+
+
+def test_the_findings_reuse_the_verdicts_of_the_results(history, monkeypatch):
+    history.add(machine("a", "Tesla M40"), "bert", 100, seconds=60, hot=True)
+    history.save()
+    judged, judge = [], nodes.judge
+    monkeypatch.setattr(nodes, "judge", lambda cell: judged.append(cell.workload) or judge(cell))
+    assert "Thermal throttling" in words(written(history), "fleet")
+    assert judged == ["bert"]
