@@ -22,6 +22,10 @@ class ToolFailed(AgentError):
     """The program is missing, hung or failed. The message is the end of what it said."""
 
 
+class ToolHung(ToolFailed):
+    """The program did not end in time, so it may or may not have done its work."""
+
+
 class Output(NamedTuple):
     text: str  # as far as it came
     code: int | None  # None if it did not end in time
@@ -68,7 +72,7 @@ def output_of(
         output = _finish(process, timeout)
     program = os.path.basename(argv[0])
     if output.hung:
-        raise ToolFailed(f"{program} gave no answer in {timeout:g} s")
+        raise ToolHung(f"{program} gave no answer in {timeout:g} s")
     if output.code:
         said = _last_lines(output.errors) or _last_lines(output.text)
         raise ToolFailed(said or f"{program} exited with {output.code}")

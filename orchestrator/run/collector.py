@@ -1,7 +1,8 @@
 """Takes one host's journal records into the store. The host is not trusted, so each is checked."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 
 from ..agent import stats
 from ..agent.protocol.journal import (
@@ -21,17 +22,16 @@ from ..redact import Secrets
 from ..remote import probing
 from ..store.ongoing import OPEN, Ongoing
 from ..text import number
+from .progress import MEASURING, Board
 
 _MAX_RECORD_BYTES = 8 << 20
 
 
 class Collector:
-    def __init__(
-        self, ongoing: Ongoing, name: str, env: Mapping[str, str], say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, ongoing: Ongoing, name: str, env: Mapping[str, str], board: Board) -> None:
         job, self.offset = ongoing.job(name)
         assert job
-        self._ongoing, self._name, self._say = ongoing, name, say
+        self._ongoing, self._name, self._say = ongoing, name, partial(board.say, name)
         self._most_trials = job.trials or stats.MAX_TRIALS
         self._least_trials = job.trials or stats.MIN_TRIALS
         self._cells = {cell.id: cell for cell in ongoing.store.cells(ids=[cell.id for cell in job.cells])}
@@ -78,7 +78,7 @@ class Collector:
             case Progress():
                 self._say(record.text[:300])
             case TrialStart():
-                self._say(f"{_title(self._cells[record.cell])}: trial {record.number}")
+                self._say(f"{_title(self._cells[record.cell])}: trial {record.number}", MEASURING)
             case NodeProbe():
                 machine = next(iter(self._cells.values())).machine
                 machine.probe = probing.checked(record.probe)
@@ -101,7 +101,7 @@ class Collector:
                 cell.reason = None if good else reason
                 ended.append(cell)
                 score = f"{number(stats.estimate(cell.values).value)} {cell.unit}" if good else cell.status
-                self._say(f"{_title(cell)}: {score}")
+                self._say(f"{_title(cell)}: {score}", MEASURING)
 
     def _trial(self, record: TrialRecord) -> Trial:
         good, trace = record.status == "ok", record.trace

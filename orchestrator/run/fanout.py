@@ -22,7 +22,7 @@ from ..remote.transport import Connector
 from ..store.database import StoreError
 from ..store.ongoing import LAUNCHED, Ongoing
 from .host import HostRun
-from .progress import Board
+from .progress import DONE, Board
 from .state import RunState
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class _Fanout:
         try:
             with self._turns:
                 self._attend_host(name, self._state.plan.members_of(name)[0])
-            self._state.board.finish(name, self._summary(name))
+            self._state.board.say(name, self._summary(name), DONE)
         except StoreError as error:
             fault = error
         finally:

@@ -147,7 +147,7 @@ class HostRun:
 
     def _follow(self, agent: Agent) -> bool:
         """Collects until the job is over. False if another host needs the link first."""
-        collector = Collector(self._ongoing, self._name, self._host.env, self._say)
+        collector = Collector(self._ongoing, self._name, self._host.env, self._state.board)
         self._ongoing.mark_open_cells(self._name, Status.PENDING, None)
         turn_ends = time.monotonic() + _TURN_SECONDS
         while True:

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from ..text import clean, count
 
+MEASURING, DONE = "measuring", "done"
 _REPEAT_SECONDS = 10  # between plain lines that differ only in their figures
 
 
@@ -21,7 +22,7 @@ class Board:
         self._console = console or Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._states = dict.fromkeys(names, "queued")
         self._since = dict.fromkeys(self._states, time.monotonic())
-        self._done: set[str] = set()
+        self._steps = dict(self._states)  # one word for each state, by which many hosts are counted
         self._live = None
         if self._console.is_terminal and not self._console.is_dumb_terminal:
             self._live = Live(
@@ -38,19 +39,16 @@ class Board:
             with contextlib.suppress(OSError):
                 self._live.stop()
 
-    def say(self, name: str, text: str) -> None:
+    def say(self, name: str, text: str, step: str | None = None) -> None:
+        """Shows a host's new state. Without a `step`, that is the first word, and figures may tick unseen."""
         text, before, now = " ".join(clean(text).split()), self._states[name], time.monotonic()
-        self._states[name] = text
-        ticking = ": " not in text and _without_figures(text) == _without_figures(before)
+        self._states[name], self._steps[name] = text, step or text.partition(" ")[0].rstrip(":")
+        ticking = not step and _without_figures(text) == _without_figures(before)
         if text == before or (ticking and (self._live or now < self._since[name] + _REPEAT_SECONDS)):
             return
         self._since[name] = now
         if not self._live:
             self.note(f"{name}: {text}")
-
-    def finish(self, name: str, text: str) -> None:
-        self._done.add(name)
-        self.say(name, text)
 
     def note(self, text: str) -> None:
         with contextlib.suppress(OSError, SystemExit):  # a closed terminal or pipe must not end the work
@@ -64,23 +62,19 @@ class Board:
         table.add_column(style="dim", no_wrap=True, justify="right", min_width=5)
         table.add_column(no_wrap=True, overflow="ellipsis", max_width=max(20, self._console.width - 40))
         names, room = list(self._states), max(2, self._console.height - 4)
+        done = {name for name in names if self._steps[name] == DONE}
         folded = len(names) > room
         if folded:  # those that have been at their step longest are the ones to look at
-            names = sorted(set(names) - self._done, key=self._since.__getitem__)[: min(room - 1, 10)]
+            names = sorted(set(names) - done, key=self._since.__getitem__)[: min(room - 1, 10)]
         for name in names:
             minutes, seconds = divmod(int(time.monotonic() - self._since[name]), 60)
-            age, style = ("", "dim") if name in self._done else (f"{minutes}:{seconds:02d}", "")
+            age, style = ("", "dim") if name in done else (f"{minutes}:{seconds:02d}", "")
             table.add_row(Text(name), age, Text(self._states[name], style))
         if folded:
-            steps = Counter("done" if n in self._done else _step(s) for n, s in self._states.items())
+            steps = Counter(self._steps.values())
             summary = ", ".join(f"{amount} {step}" for step, amount in steps.most_common())
             table.add_row(count(len(self._states), "host"), "", Text(summary))
         return table
-
-
-def _step(state: str) -> str:
-    first = state.partition(" ")[0].rstrip(":")
-    return first if first.endswith(("ing", "ed")) else "measuring"
 
 
 def _without_figures(text: str) -> str:

@@ -5,10 +5,13 @@ import time
 import pytest
 
 from orchestrator.agent.cluster import slurm as agent
+from orchestrator.agent.cluster import slurm_queue
 from orchestrator.agent.cluster.slurm_queue import State
 from orchestrator.agent.job.folder import JobFolder
+from orchestrator.agent.protocol.job import SlurmSettings
 
 from ..rig import wait
+from ..rig.hardware import program
 from ..rig.slurm import Slurm, require
 
 HOSTS = {
@@ -89,3 +92,16 @@ def test_endings_that_need_cgroups_or_a_forgotten_job(monkeypatch, tmp_path, sta
         (tmp_path / "runs/job/agent.log").write_text(output)
     found = agent._ending(JobFolder("job"), State(state))
     assert found[0] == status and words in found[1]
+
+
+def test_an_sbatch_that_hangs_may_have_submitted_and_is_not_repeated(monkeypatch, tmp_path):
+    monkeypatch.setenv("ORCH_WORKDIR", str(tmp_path))
+    monkeypatch.setenv("PATH", program(tmp_path / "bin", "sbatch", "exec sleep 600"))
+    (tmp_path / "runs/job").mkdir(parents=True)
+    asked, ask = [], slurm_queue.ask
+    monkeypatch.setattr(
+        slurm_queue, "ask", lambda *argv, timeout: asked.append(argv) or ask(*argv, timeout=0.1)
+    )
+    for _ in range(2):
+        slurm_queue.submit_once(JobFolder("job"), "cluster.allocation", SlurmSettings(), 1)
+    assert len(asked) == 1 and not (tmp_path / "runs/job/submitted").exists()

@@ -70,7 +70,7 @@ def nodes(settings: SlurmSettings) -> dict[str, str | None]:
 
 
 def known_probe(host: str, settings: SlurmSettings) -> Probe | None:
-    """The compute node that this host got last time."""
+    """The probe of the compute node that this host got last time."""
     with contextlib.suppress(OSError, ValueError), open(probe_cache(host, settings)) as file:
         return Probe.parse(json.load(file))
     return None
@@ -157,16 +157,15 @@ def _leave_queue_if_due(folder: JobFolder, state: State) -> None:
 
 
 def _is_held_back(state: State) -> bool:
-    """A job has the reason "None" until the scheduler has looked at it."""
+    """Whether the scheduler keeps the job waiting. The reason is "None" until it has looked at the job."""
     return state.name == "PENDING" and state.reason != "None"
 
 
 def _describe(state: State) -> str:
     if state.name == "UNSEEN":
         return f"waiting for Slurm ({state.reason})"
-    if state.name == "PENDING":
-        return f"queued as Slurm job {state.number}" + (f" ({state.reason})" if _is_held_back(state) else "")
-    return f"Slurm job {state.number} is {state.name.lower()}"
+    text = f"{'queued' if state.name == 'PENDING' else state.name.lower()} as Slurm job {state.number}"
+    return f"{text} ({state.reason})" if _is_held_back(state) else text
 
 
 def _ending(folder: JobFolder, state: State) -> tuple[EarlyStatus, str]:

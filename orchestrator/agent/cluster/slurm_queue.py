@@ -19,13 +19,13 @@ from ..files import write_atomically
 from ..job.folder import JobFolder, write_record
 from ..protocol.job import SlurmSettings
 from ..protocol.record import Record
-from ..tools import ToolFailed, output_of
+from ..tools import ToolFailed, ToolHung, output_of
 
 POLL_SECONDS = 10
 _EAGER_SECONDS = 2  # just after a job was submitted or cancelled, when its state is about to change
 _LOST_REPLY_SECONDS = 90  # how long a job whose submission got no reply may take to show
 _SILENCE_SECONDS = 1800
-_NO_REPLY = ("timed out", "gave no answer", "zero bytes", "connection reset", "unexpected message")
+_NO_REPLY = ("timed out", "zero bytes", "connection reset", "unexpected message")  # in sbatch's own words
 _FINAL = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT UNKNOWN"
 _PASSED_ON = ("partition", "account", "nodelist", "time")  # settings that are sbatch's own options
 # With these there would be no job, or several, or one where we do not look.
@@ -68,7 +68,7 @@ def job_name(folder: JobFolder) -> str:
 
 
 def submit_once(folder: JobFolder, module: str, settings: SlurmSettings, nodes: int) -> None:
-    """The intent is written first, so a submission whose reply was lost is looked for, not repeated."""
+    """Submits a job. The intent is written first, so one whose reply was lost is looked for, not repeated."""
     options = _options(folder, settings, nodes)
     try:
         os.close(os.open(folder.at("submitting"), os.O_CREAT | os.O_EXCL, 0o600))
@@ -78,7 +78,7 @@ def submit_once(folder: JobFolder, module: str, settings: SlurmSettings, nodes: 
         write_atomically(folder.at("batch.sh"), _script(folder, module, settings.setup).encode())
         number = ask("sbatch", *options, folder.at("batch.sh"), timeout=120)
     except ToolFailed as error:
-        if any(sign in str(error).lower() for sign in _NO_REPLY):
+        if isinstance(error, ToolHung) or any(sign in str(error).lower() for sign in _NO_REPLY):
             os.utime(folder.at("submitting"))
             return
         os.unlink(folder.at("submitting"))
