@@ -68,7 +68,7 @@ def files_key(workload: str) -> str:
     return hashlib.sha256(workload.encode()).hexdigest()[:12]
 
 
-def stand_ins(plan: Plan, run: Run) -> Iterator[Cell]:
+def placeholders(plan: Plan, run: Run) -> Iterator[Cell]:
     """The cells of hosts that have not been seen yet."""
     for target in plan.targets:
         machine = machine_of(target, plan.members_of(target)[0])

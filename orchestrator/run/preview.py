@@ -27,7 +27,7 @@ def preview(plan: Plan, store: Store, ssh_config: Path | None) -> dict[str, Prev
     plan = cluster.with_each_node(plan, ssh_config)
     run = Run(0, "", 0, quick=plan.request.quick)
     previews = {target: Preview([]) for target in plan.targets}
-    for cell in cells.stand_ins(plan, run):
+    for cell in cells.placeholders(plan, run):
         previews[cell.host].cells.append(cell)
 
     def look(agent: Agent, host: Host) -> Preview:

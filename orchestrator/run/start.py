@@ -47,7 +47,7 @@ def begin(
     ongoing = Ongoing(store, run)
     ongoing.take_control()
     try:
-        ongoing.create(plan.without_secrets(), cells.stand_ins(plan, run))
+        ongoing.create(plan.without_secrets(), cells.placeholders(plan, run))
         announce(run, len(plan.targets))
         return run, drive(ongoing, plan, ssh_config, quote, detach)
     finally:

@@ -24,14 +24,14 @@ class Ongoing:
         self._lock: IO[str] | None = None
 
     def create(self, plan: str, cells: Iterable[Cell]) -> None:
-        """`cells` stand in for each host's real ones until it has been seen."""
+        """Stores a new run. `cells` are placeholders for each host's real ones, until it has been probed."""
         with self.store.transaction() as db:
             self.store.add_run(self.run, cells)
             db.execute("UPDATE runs SET plan = ? WHERE id = ?", (plan, self.run.id))
             db.execute("UPDATE machines SET stage = ? WHERE run = ?", (PLANNED, self.run.id))
 
     def take_control(self) -> bool:
-        """One process at a time drives a run. The lock dies with it."""
+        """Takes the lock that lets one process at a time drive a run. It dies with its holder."""
         folder = self.store.folder / "locks"
         folder.mkdir(exist_ok=True)
         lock = (folder / self.run.uid).open("a")
@@ -75,7 +75,7 @@ class Ongoing:
         return bool(self._read("SELECT cancelled FROM runs WHERE id = :run")[0][0])
 
     def cancel(self) -> None:
-        """From here on no host can be launched."""
+        """Marks the run as cancelled, after which no host can be launched."""
         with self.store.transaction():
             self._write("UPDATE runs SET cancelled = 1 WHERE id = :run")
             for name, stage in self.unfinished().items():
@@ -83,7 +83,7 @@ class Ongoing:
                     self.close_host(name, Status.CANCELLED, "cancelled before it started")
 
     def replace_cells(self, machine: Machine, cells: Iterable[Cell]) -> bool:
-        """Gives the cells their ids. False if the host was cancelled meanwhile."""
+        """Stores a probed host's cells, and gives them ids. False if the host was cancelled meanwhile."""
         with self.store.transaction() as db:
             if self._machine(machine.name)["stage"] != PLANNED:
                 return False
@@ -144,7 +144,7 @@ class Ongoing:
             self.add_warning(name, Notice("undeclared-metric", f"{message} Declare a `metric:`."), cell)
 
     def finish(self, bill_usd: float | None) -> None:
-        """The run has an end only once every host is done."""
+        """Stores the bill, and the run's end once every host is done."""
         self.run.finished = self.run.finished or (None if self.unfinished() else time.time())
         self.run.bill_usd = self.run.bill_usd if bill_usd is None else bill_usd
         query = "UPDATE runs SET finished = :finished, bill_usd = :bill WHERE id = :run"

@@ -16,7 +16,7 @@ from ..errors import AgentError
 from ..files import remove_tree, write_atomically
 from ..lock import boot_id
 from ..protocol.job import Job, Meeting
-from ..protocol.journal import FollowReply, Progress
+from ..protocol.journal import FollowReply, JobEnd, JobStart
 from . import journal
 from .folder import HEARTBEAT_SECONDS, JobFolder, runs_folder, write_record
 from .processes import has_argument
@@ -59,7 +59,7 @@ def meeting(name: str) -> Meeting | None:
     """Where a group's leader waits for the others. None if it no longer does."""
     folder = existing(name)
     while folder.is_alive():
-        opened = any(isinstance(record, Progress) for record in journal.opening(folder.journal))
+        opened = len(journal.read(folder.journal, 0)[0]) > 1  # its second record follows the opening
         with contextlib.suppress(FileNotFoundError), open(folder.meeting) as file:
             return Meeting.parse(json.load(file))
         if opened:
@@ -103,7 +103,7 @@ def discard(name: str) -> None:
 
 
 def never_started() -> list[str]:
-    """Folders that hold nothing worth keeping: staged over a day ago and never started."""
+    """The folders of jobs that were staged over a day ago and never started."""
     folders = map(JobFolder, os.listdir(runs_folder()) if os.path.isdir(runs_folder()) else [])
     old = time.time() - 86400
     return [f.path for f in folders if not os.path.exists(f.job) and os.path.getmtime(f.path) < old]
@@ -123,8 +123,8 @@ def _kill_if_hung(folder: JobFolder) -> None:
     if silence < 0 or silence < max(cell.timeout for cell in folder.read_job().cells):
         return
     time.sleep(2 * HEARTBEAT_SECONDS)  # the host may just have woken from sleep, or set its clock
-    agent = journal.start_of(folder.journal)
-    if agent and os.path.getmtime(folder.alive) == heartbeat and has_argument(agent.pid, folder.name):
+    agent, silent = journal.ends(folder.journal)[0], os.path.getmtime(folder.alive) == heartbeat
+    if silent and isinstance(agent, JobStart) and has_argument(agent.pid, folder.name):
         with open(folder.log, "a") as log:
             log.write("it stopped responding, and was killed\n")
         os.kill(agent.pid, signal.SIGKILL)
@@ -132,10 +132,11 @@ def _kill_if_hung(folder: JobFolder) -> None:
 
 def _post_mortem(folder: JobFolder) -> str | None:
     """Why a job died, after removing what it left running. None if it came to its end."""
-    if journal.has_ended(folder.journal):
+    first, last = journal.ends(folder.journal)
+    if isinstance(last, JobEnd):
         return None
     _remove_leftovers(folder)
-    if (started := journal.start_of(folder.journal)) and started.boot != boot_id():
+    if isinstance(first, JobStart) and first.boot != boot_id():
         return "the host restarted during the run"
     if words := folder.log_tail():
         return f"the agent ended early: {words}"

@@ -32,7 +32,7 @@ class Execution(NamedTuple):
 def execute(
     launch: runtimes.Launch, cell: JobCell, stop: ShouldStop, watch: Callable[[int], None], locks: list[int]
 ) -> Execution:
-    """The supervisor inherits `locks`, so they are held until the command's last process is gone."""
+    """Runs the command. Its supervisor inherits `locks`, which are so held until its last process ends."""
     runtime = runtimes.get(cell.environment.runtime)
     argv, env = runtime.command(launch)
     command = Command(argv, env, launch.cwd, cell.timeout, runtime.name, launch.name)

@@ -8,7 +8,7 @@ import os
 import zlib
 
 from ..errors import disk_full
-from ..protocol.journal import KINDS, JobEnd, JobStart, TrialRecord, parse_record
+from ..protocol.journal import KINDS, JobEnd, TrialRecord, parse_record
 from ..protocol.record import Json, Record
 
 _RESERVE_BYTES = 1 << 17
@@ -47,21 +47,19 @@ def read(path: str, offset: int) -> tuple[list[Json], int]:
     return records, offset
 
 
-def opening(path: str) -> list[Record | None]:
-    """The first two records: the job's start, and what it did next."""
-    return [parse_record(data) for data in read(path, 0)[0][:2]]
-
-
-def start_of(path: str) -> JobStart | None:
-    return next((record for record in opening(path) if isinstance(record, JobStart)), None)
+def ends(path: str) -> tuple[Record | None, Record | None]:
+    """The first and the last record, if there are any."""
+    first = last = None
+    records, offset = read(path, 0)
+    while records:
+        first, last = first or parse_record(records[0]), parse_record(records[-1])
+        records, offset = read(path, offset)
+    return first, last
 
 
 def has_ended(path: str) -> bool:
     """Whether the job came to its own end."""
-    last, (some, offset) = None, read(path, 0)
-    while some:
-        last, (some, offset) = some[-1], read(path, offset)
-    return last is not None and isinstance(parse_record(last), JobEnd)
+    return isinstance(ends(path)[1], JobEnd)
 
 
 class Journal:

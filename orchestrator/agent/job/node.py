@@ -98,7 +98,7 @@ class Node:
             remove_tree(scratch)
 
     def _check_cards(self, cell: JobCell) -> None:
-        """A cluster's cells are planned for the node that was seen last."""
+        """Refuses other cards than those planned for, as a cluster may give another node each time."""
         planned, found = ([gpu.name for gpu in probe.gpus] for probe in (self._job.probe, self.probe))
         for index in cell.gpus:
             if found[index : index + 1] != [planned[index]]:

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from .environment import Installed
 from .probe import Probe
 from .record import Json, Record
-
-if TYPE_CHECKING:
-    from typing import Self
 
 
 class Metric(Record):
@@ -41,7 +36,7 @@ class JobCell(Record):
     through_mpi: bool = False  # the first node starts the ranks of all
 
     @classmethod
-    def parse(cls, data: object, lenient: bool = False) -> Self:
+    def parse(cls, data: object, lenient: bool = False) -> JobCell:
         cell = super().parse(data, lenient)
         if isinstance(data, dict) and "through_mpi" not in data:  # older jobs tell it by a parameter
             cell.through_mpi = "engine" in cell.params

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from .notice import Notice
 from .probe import Probe
 from .record import Amount, Count, Json, Malformed, Record
 from .samples import Samples, parse_span, parse_steps
-
-if TYPE_CHECKING:
-    from typing import Self
 
 EarlyStatus = Literal["failed", "timeout", "cancelled", "busy"]
 FinalStatus = Literal["ok", "invalid", "skipped", "failed", "timeout", "cancelled", "busy"]
@@ -42,7 +39,7 @@ class Trace(Record):
     log: str = ""
 
     @classmethod
-    def parse(cls, data: object, lenient: bool = False) -> Self:
+    def parse(cls, data: object, lenient: bool = False) -> Trace:
         """A sensor's nonsense costs its samples, not the trial."""
         if not isinstance(data, dict):
             raise Malformed
@@ -68,7 +65,7 @@ class TrialRecord(Record):
     carry: Any = None  # what the workload hands to the cell's later trials
 
     @classmethod
-    def parse(cls, data: object, lenient: bool = False) -> Self:
+    def parse(cls, data: object, lenient: bool = False) -> TrialRecord:
         trial = super().parse(data, lenient)
         if trial.span is not None and len(trial.span) != 2:
             raise Malformed("span")
