@@ -65,7 +65,7 @@ def _table(results: Sequence[Result]) -> Table:
         else:
             score = Text(f"{number(result.value)} {cell.unit}", "bold")
             notes = [f"throttled: {result.throttle.kind}"] if _is_throttled(result) else []
-            notes += dict.fromkeys(warning["kind"] for warning in result.warnings)
+            notes += dict.fromkeys(warning.kind for warning in result.warnings)
         if result.ci_low is not None and result.ci_high is not None:
             interval = f"{number(result.ci_low)} to {number(result.ci_high)}"
         trials = str(len(cell.values or cell.trials) or "")
@@ -89,7 +89,7 @@ def _explain_warnings(results: Sequence[Result]) -> None:
             )
         for warning in result.warnings:
             examples.setdefault(
-                (result.cell.host, warning["kind"]), f"{result.cell.workload}: {warning['message']}"
+                (result.cell.host, warning.kind), f"{result.cell.workload}: {warning.message}"
             )
     for (host, kind), message in list(examples.items())[:_MOST_EXPLAINED]:
         err.print(clean(f"{host}  {kind}  {message}"), style="yellow")

@@ -1,8 +1,8 @@
 """Reading an inventory, and checking that its parts name each other rightly."""
 
 import difflib
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..errors import BadInput
 from ..text import suggest
 from . import document
 from .builtin import catalog
+from .document import Text
 from .hosts import NAME, Block, read_groups, read_hosts
 from .mistakes import Mistakes, line_of
 from .schema import Alerts, Inventory, Retention, Suite
@@ -46,12 +47,7 @@ def load(path: Path | str) -> Inventory:
         mistakes.convert(NAME, name, name.line, "suites")
         if suite := mistakes.build(Suite, given, name.line, f"suites.{name}"):
             inventory.suites[str(name)] = suite
-            for steps, cause, fatal in _suite_mistakes(suite, inventory):
-                at = line_of(given, steps, name.line)
-                if fatal:
-                    mistakes.add(at, cause, f"suites.{name}")
-                else:
-                    inventory.suite_mistakes.setdefault(str(name), f"{path}:{at}: suites.{name}: {cause}")
+            _check_suite(inventory, name, given, mistakes)
     _check_expectations(
         [section["defaults"], *section["hosts"].values(), *section["overrides"].values()], workloads, mistakes
     )
@@ -102,26 +98,34 @@ def _check_expectations(blocks: list[Any], workloads: dict[str, Workload], mista
                 mistakes.add(name.line, cause, "expect.at_least")
 
 
-def _suite_mistakes(suite: Suite, inventory: Inventory) -> Iterator[tuple[list[str], str, bool]]:
-    """Per mistake: the keys that lead to it, its cause, and whether it stops the inventory from loading."""
-    checks: list[tuple[list[str], Callable[[], object], bool]] = []
+def _check_suite(inventory: Inventory, name: Text, given: Block, mistakes: Mistakes) -> None:
+    suite, place = inventory.suites[name], f"suites.{name}"
+
+    @contextmanager
+    def checking(*keys: str, fatal: bool = True) -> Iterator[None]:
+        """Note an error at the line of these keys. One that is not `fatal` stops only its own suite."""
+        try:
+            yield
+        except BadInput as error:
+            line = line_of(given, keys, name.line)
+            if fatal:
+                mistakes.add(line, str(error), place)
+            else:
+                inventory.suite_mistakes.setdefault(str(name), f"{inventory.path}:{line}: {place}: {error}")
+
     if suite.hosts is not None:
-        checks.append((["hosts"], partial(inventory.select, suite.hosts), True))
+        with checking("hosts"):
+            inventory.select(suite.hosts)
     if suite.schedule is not None:
         from .cron_expression import Expression
 
-        checks.append((["schedule"], partial(Expression, suite.schedule), True))
-    for name, params in suite.workloads.items():
-        checks.append((["workloads", name], partial(inventory.workload, name), True))
-        if workload := inventory.all_workloads().get(name):
-            for param, values in params.items():
-                for value in values:
-                    # Inventories with `seconds: 0` have always loaded, and their other suites must go on.
-                    fatal = type(value) not in (int, float) or "number" not in workload.accepts.get(param, [])
-                    check = partial(workload.valid_values, param, [value])
-                    checks.append((["workloads", name, param], check, fatal))
-    for steps, run_check, fatal in checks:
-        try:
-            run_check()
-        except BadInput as error:
-            yield steps, str(error), fatal
+        with checking("schedule"):
+            Expression(suite.schedule)
+    for chosen, params in suite.workloads.items():
+        with checking("workloads", chosen):
+            workload = inventory.workload(chosen)
+            for param, value in [(key, each) for key, values in params.items() for each in values]:
+                # Inventories with `seconds: 0` have always loaded, and their other suites must go on.
+                loads = type(value) in (int, float) and "number" in workload.accepts.get(param, [])
+                with checking("workloads", chosen, param, fatal=not loads):
+                    workload.valid_values(param, [value])

@@ -3,15 +3,16 @@
 import io
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from dotenv import dotenv_values
 
-from ..agent import tools
-from ..errors import BadInput
+from ..errors import BadInput, Unreachable
 from ..files import read_secrets
 from ..inventory import Host, Inventory
 from ..inventory.providers import PROVIDERS
+from ..remote.transport.settings import Resolver, run_tool
 from ..text import listing
 from . import channels
 
@@ -59,33 +60,23 @@ def warnings(inventory: Inventory, suite: str, env_file: Path | None, ssh_config
 def _need_an_agent(hosts: list[Host], ssh_config: Path | None) -> list[str]:
     remote = [host for host in hosts if not host.local and not host.rent]
     with ThreadPoolExecutor(8) as pool:
-        keys = list(pool.map(lambda host: _key_files(host, ssh_config), remote))
-    usable = {key for key in {key for own in keys for key in own} if _opens_unattended(key)}
-    return list(
-        dict.fromkeys(host.name for host, own in zip(remote, keys, strict=True) if own and not usable & own)
-    )
+        keys = list(pool.map(partial(_key_files, Resolver(ssh_config)), remote))
+    usable = set(filter(_opens_unattended, set().union(*keys)))
+    return [host.name for host, own in zip(remote, keys, strict=True) if own and not usable & own]
 
 
-def _key_files(host: Host, ssh_config: Path | None) -> set[str]:
+def _key_files(resolver: Resolver, host: Host) -> set[str]:
     """The key files that ssh would try for a host. Empty if that cannot be known."""
-    command = ["ssh", "-G", *(["-F", str(ssh_config)] if ssh_config else [])]
-    command += ["-i", os.path.expanduser(host.identity_file)] if host.identity_file else []
-    settings = [
-        line.partition(" ") for line in _output([*command, "--", host.address or host.name]).splitlines()
-    ]
-    files = {os.path.expanduser(value) for name, _, value in settings if name == "identityfile"}
-    own_agent = any(name == "identityagent" and value.startswith(("/", "~")) for name, _, value in settings)
+    try:
+        settings = resolver.host(host, {})
+    except Unreachable:
+        return set()
+    files = set(map(os.path.expanduser, settings.values("identityfile")))
+    own_agent = settings.get("identityagent").startswith(("/", "~"))
     return set() if own_agent or any("%" in file for file in files) else files
 
 
 def _opens_unattended(key: str) -> bool:
     """Whether a key needs neither a passphrase nor, as a security key (sk-) does, a touch."""
-    public = _output(["ssh-keygen", "-y", "-P", "", "-f", key]) if os.path.isfile(key) else ""
+    public = run_tool("ssh-keygen", "-y", "-P", "", "-f", key).stdout if os.path.isfile(key) else ""
     return bool(public) and not public.startswith("sk-")
-
-
-def _output(command: list[str]) -> str:
-    try:
-        return tools.output_of(command, 20)
-    except tools.ToolFailed:
-        return ""
