@@ -13,7 +13,7 @@ from ..records import Cell, Trial
 from ..text import clean
 from . import energy, fairness, throttle
 from .energy import Energy
-from .sampled import listing
+from .sampled import listing, reported
 from .throttle import Throttle
 
 
@@ -21,7 +21,7 @@ def names(cell: Cell) -> list[str]:
     """The nodes that a cell spanned; none if it ran on one machine."""
     if cell.params.get("nodes", 1) == 1:
         return []
-    return [name for name in listing(cell.details.get("node_names")) if isinstance(name, str)]
+    return [name for name in listing(reported(cell, "node_names")) if isinstance(name, str)]
 
 
 def count(cell: Cell) -> int:
@@ -84,7 +84,7 @@ def _split(cell: Cell) -> dict[str, Cell]:
     first, *others = names(cell)
     parts = {first: cell}
     # The details name the first node's cards, and the steps are on its clock.
-    details = {"device": cell.details.get("device")}
+    details = {"device": reported(cell, "device")}
     for name in others:
         seen = [trial.samples.nodes.get(name) or NodeSamples() for trial in cell.trials]
         trials = [

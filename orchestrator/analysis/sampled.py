@@ -30,6 +30,12 @@ def listing(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def reported(cell: Cell, key: str) -> Any:
+    """A detail that every trial reports alike, such as the cards, without the cost of `cell.details`."""
+    counted = [t for t in cell.trials if t.status is Status.OK or cell.status is not Status.OK]
+    return counted[-1].details.get(key) if counted else None
+
+
 def known(column: Iterable[float | None]) -> list[float]:
     return [value for value in column if value is not None]
 
@@ -125,17 +131,16 @@ def devices(cell: Cell) -> list[str]:
     """The devices that did the work. The cards that the workload reports win over those assigned."""
     if not cell.gpu_indexes:
         return ["cpu"]
-    reported = {str(uuid).removeprefix("GPU-") for uuid in listing(cell.details.get("gpu_uuids"))}
-    used = [
-        name for name, card in cards(cell).items() if card.uuid and card.uuid.removeprefix("GPU-") in reported
-    ]
+    in_use = {str(uuid).removeprefix("GPU-") for uuid in listing(reported(cell, "gpu_uuids"))}
+    uuids = {name: card.uuid.removeprefix("GPU-") for name, card in cards(cell).items() if card.uuid}
+    used = [name for name, uuid in uuids.items() if uuid in in_use]
     return used if len(used) == len(cell.gpu_indexes) else assigned(cell)
 
 
 def stray_cards(cell: Cell, windows: list[Window]) -> dict[str, float]:
     """The cards that were busy during a CPU cell's trials, each with its highest load."""
     found: dict[str, float] = {}
-    if cell.gpu_indexes or cell.details.get("device") == "cpu":  # our harness checks where it ran
+    if cell.gpu_indexes or reported(cell, "device") == "cpu":  # our harness checks where it ran
         return found
     for card in cards(cell):
         for window in windows:
