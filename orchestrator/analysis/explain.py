@@ -162,7 +162,7 @@ def _too_small(result: Result) -> Iterator[str]:
 
 def _warnings(slow: Result, fast: Result) -> Iterator[str]:
     kind = slow.throttle.kind
-    if kind not in ("none", "unknown", fast.throttle.kind) and not slow.throttle.fault:
+    if slow.throttle.throttled and kind != fast.throttle.kind and not slow.throttle.fault:
         yield f"It ran into a {kind} limit: {slow.throttle.evidence}."
     shared = {warning.kind for warning in fast.warnings}.union(_SAID_ELSEWHERE)
     yield from (warning.message for warning in slow.warnings if warning.kind not in shared)

@@ -82,7 +82,7 @@ class Window:
     def column(self, device: str, series: str) -> Column:
         """A series' readings, as many as the window is long; empty if the sensor gave none in it."""
         values = self.trial.samples.column(device, series)[self.first : self.end]
-        return values if has_readings(values) else []
+        return values if values and has_readings(values) else []
 
     def before(self, device: str, series: str) -> float | None:
         """The reading from just before the trial's process started."""

@@ -65,7 +65,9 @@ def as_frame(results: Iterable[Result], secrets: Secrets) -> "pandas.DataFrame":
 
 
 def _rows(results: Iterable[Result], secrets: Secrets) -> Iterable[Json]:
-    return (summary(result, secrets) | {"trials": len(result.cell.trials)} for result in results)
+    for result in results:
+        more = {"trials": len(result.cell.trials), "throttled": result.throttle.throttled}
+        yield summary(result, secrets) | more
 
 
 def _notes(row: Json) -> list[str]:
@@ -73,7 +75,7 @@ def _notes(row: Json) -> list[str]:
         row["reason"],
         row["quick"] and "quick",
         row["source"] and "imported",
-        row["throttle"] not in ("none", "unknown") and f"throttled ({row['throttle']})",
+        row["throttled"] and f"throttled ({row['throttle']})",
         *(warning["message"] for warning in row["warnings"]),
     ]
     return [note for note in notes if note]
