@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator.agent.protocol.notice import Notice
 from orchestrator.agent.protocol.probe import Probe
 from orchestrator.agent.protocol.record import to_json
 from orchestrator.agent.protocol.samples import Samples, parse_steps
@@ -231,9 +232,7 @@ def test_what_makes_a_number_unfair():
 
 def test_a_result_on_the_cpu_of_a_host_whose_cards_are_down_says_so():
     broken = {"gpus": [], "warnings": [{"kind": "gpu-fault", "message": "nvidia-smi hung\x1b[2J"}]}
-    assert fairness.warnings(cell("cpu", facts=broken)) == [
-        {"kind": "gpu-fault", "message": "nvidia-smi hung"}
-    ]
+    assert fairness.warnings(cell("cpu", facts=broken)) == [Notice("gpu-fault", "nvidia-smi hung")]
 
 
 def test_a_narrow_link_counts_only_under_load():

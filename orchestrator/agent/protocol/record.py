@@ -183,7 +183,7 @@ def _list_of(reader: _Reader) -> _Reader:
     def read(value: Any, lenient: bool) -> Any:
         if not isinstance(value, list):
             raise Malformed
-        return [_at(index, reader, item, lenient) for index, item in enumerate(value)]
+        return [parse_at(index, reader, item, lenient) for index, item in enumerate(value)]
 
     return read
 
@@ -192,12 +192,13 @@ def _dict_of(reader: _Reader) -> _Reader:
     def read(value: Any, lenient: bool) -> Any:
         if not isinstance(value, dict):
             raise Malformed
-        return {key: _at(key, reader, item, lenient) for key, item in value.items()}
+        return {key: parse_at(key, reader, item, lenient) for key, item in value.items()}
 
     return read
 
 
-def _at(place: object, reader: _Reader, value: Any, lenient: bool) -> Any:
+def parse_at(place: object, reader: _Reader, value: Any, lenient: bool) -> Any:
+    """Reads a value, and names its place if it is malformed."""
     try:
         return reader(value, lenient)
     except Malformed as error:

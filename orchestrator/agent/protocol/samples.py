@@ -11,12 +11,10 @@ from math import hypot
 from typing import TYPE_CHECKING, Any
 
 from .probe import Probe
-from .record import Json, Malformed, Record
+from .record import Json, Malformed, Record, parse_at
 
 if TYPE_CHECKING:
-    from typing import Callable, Iterable, Self, TypeAlias, TypeVar
-
-    T = TypeVar("T")
+    from typing import Callable, Iterable, Self, TypeAlias
 
 Column: TypeAlias = "list[float | None]"
 
@@ -54,12 +52,12 @@ class Samples(Record):
     @classmethod
     def parse(cls, data: object, lenient: bool = False) -> Self:
         fields = dict(_container(dict, data, lenient))
-        times = _within("t", _parse_times, fields.pop("t", []), lenient)
-        warnings = _within("warnings", _parse_warnings, fields.pop("warnings", []), lenient)
-        nodes = _within("nodes", partial(_values, NodeSamples.parse), fields.pop("nodes", {}), lenient)
+        times = parse_at("t", _parse_times, fields.pop("t", []), lenient)
+        warnings = parse_at("warnings", _parse_warnings, fields.pop("warnings", []), lenient)
+        nodes = parse_at("nodes", partial(_values, NodeSamples.parse), fields.pop("nodes", {}), lenient)
         devices = {}
         for device, series in fields.items():
-            columns = _within(device, partial(_values, _parse_column), series, lenient)
+            columns = parse_at(device, partial(_values, _parse_column), series, lenient)
             devices[device] = {name: column for name, column in columns.items() if len(column) == len(times)}
         return cls(times, devices, warnings, nodes)
 
@@ -80,8 +78,8 @@ class NodeSamples(Record):
         probe = _container(dict, fields.get("probe"), lenient, "probe")
         return cls(
             Probe.parse(probe, lenient=True) if probe else None,
-            _within("span", parse_span, fields.get("span"), lenient),
-            _within("samples", Samples.parse, fields.get("samples"), lenient),
+            parse_at("span", parse_span, fields.get("span"), lenient),
+            parse_at("samples", Samples.parse, fields.get("samples"), lenient),
         )
 
 
@@ -148,9 +146,9 @@ def _parse_warnings(data: object, lenient: bool) -> list[SamplerWarning]:
     return warnings
 
 
-def _values(parse: Callable[[Any, bool], T], data: object, lenient: bool) -> dict[str, T]:
+def _values(parse: Callable[[Any, bool], Any], data: object, lenient: bool) -> Any:
     items = _container(dict, data, lenient).items()
-    return {key: _within(key, parse, item, lenient) for key, item in items}
+    return {key: parse_at(key, parse, item, lenient) for key, item in items}
 
 
 def _container(kind: type, data: object, lenient: bool, *path: str) -> Any:
@@ -160,10 +158,3 @@ def _container(kind: type, data: object, lenient: bool, *path: str) -> Any:
     if lenient:
         return kind()
     raise Malformed(*path)
-
-
-def _within(key: str, parse: Callable[[Any, bool], T], data: object, lenient: bool) -> T:
-    try:
-        return parse(data, lenient)
-    except Malformed as error:
-        raise Malformed(key, *error.path) from None
