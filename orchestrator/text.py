@@ -47,8 +47,8 @@ def percent(share: float) -> str:
     return f"{share * 100:.{1 if abs(share) < 0.1 else 0}f}\N{NO-BREAK SPACE}%"
 
 
-def size_text(size: float) -> str:
-    """Bytes, in decimal units."""
+def file_size(size: float) -> str:
+    """Bytes of a file or a transfer, in decimal units."""
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= scale:
             return f"{size / scale:.{1 if size < 10 * scale else 0}f} {unit}"

@@ -6,7 +6,7 @@ from ..agent.protocol.install import Cleaned, Leftovers, Removable
 from ..errors import HostError, OrchError
 from ..inventory import Inventory
 from ..remote.pool import visit
-from ..text import size_text
+from ..text import file_size
 from .prefetch import Line, standing_hosts
 
 
@@ -36,7 +36,7 @@ def _listing(answer: Leftovers | OrchError) -> list[Line]:
 
 
 def _describe(item: Removable) -> str:
-    size = "" if item.size is None else f" ({size_text(item.size)})"
+    size = "" if item.size is None else f" ({file_size(item.size)})"
     return f"{item.runtime} {item.kind} {item.name}{size}".lstrip()
 
 

@@ -10,7 +10,7 @@ from ..agent.protocol.install import (
 from ..errors import HostError
 from ..inventory import Host
 from ..remote.client import Agent
-from ..text import size_text
+from ..text import file_size
 from . import contexts, flavours
 from .engine import Engine
 from .environment import Environment, Route
@@ -113,7 +113,7 @@ class RoutePlanner:
                 ship_problem = f"only the host has {base}"
             elif default_base and not (last_resort and build_problem) and not self._controller_can_pull(base):
                 ship_problem = f"the controller cannot pull {base}"
-        size = f"about {size_text(wanted.recipe.download_bytes * 1.5)}" if wanted.recipe else "its new layers"
+        size = f"about {file_size(wanted.recipe.download_bytes * 1.5)}" if wanted.recipe else "its new layers"
         if not ship_problem:
             return Route.SHIP, name, f"build on the controller, then ship it, {size} to send"
 

@@ -13,7 +13,7 @@ from ..plan.devices import place
 from ..remote.client import Agent
 from ..remote.pool import visit
 from ..remote.probing import probe
-from ..text import size_text
+from ..text import file_size
 from . import contexts, flavours
 from .environment import Environment, Progress
 from .provisioner import Provisioner, wanted_image
@@ -82,7 +82,7 @@ class Prefetch:
         except HostError as error:
             return error
         what = ready.image or ready.python or "the host as it is"
-        return f"{ready.runtime}, {what}: ready, {size_text(ready.bytes_sent)} sent"
+        return f"{ready.runtime}, {what}: ready, {file_size(ready.bytes_sent)} sent"
 
     def _buildable(self, seen: Probe, arch: str) -> Iterator[Environment]:
         for workload, gpus, fault in self._devices(seen):

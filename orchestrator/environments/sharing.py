@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ..agent.errors import AgentError
 from ..errors import HostError
-from ..text import size_text
+from ..text import file_size
 from .environment import Progress
 
 T = TypeVar("T")
@@ -49,4 +49,4 @@ class Meter:
             self.sent += len(chunk)
             if self.sent >= self._next:
                 self._next += self._step
-                self._progress(f"shipping {self._what}: {size_text(self.sent)} sent")
+                self._progress(f"shipping {self._what}: {file_size(self.sent)} sent")

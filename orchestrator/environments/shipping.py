@@ -6,7 +6,7 @@ from ..agent.files import file_chunks
 from ..agent.protocol.install import Image, LoadFailure, PartHeader, Shipment
 from ..errors import HostError
 from ..remote.client import Agent
-from ..text import size_text
+from ..text import file_size
 from .environment import Progress
 from .layers import LayerCache
 from .sharing import Meter, Shared
@@ -20,9 +20,9 @@ class Shipper:
         layers = agent.lacking_layers(runtime, image.layers).layers
         cached = [layer for layer in map(self._cache.cached, layers) if layer]
         if len(cached) == len(layers):
-            size = size_text(sum(layer.path.stat().st_size for layer in cached))
+            size = file_size(sum(layer.path.stat().st_size for layer in cached))
         else:
-            size = f"at most {size_text(self._unpacked_size(image, layers))}"
+            size = f"at most {file_size(self._unpacked_size(image, layers))}"
         return f"{len(layers)} of {len(image.layers)} layers, {size} to send"
 
     def ship(self, agent: Agent, runtime: str, reference: str, image: Image, progress: Progress) -> int:

@@ -10,7 +10,7 @@ from ..agent.protocol.install import (
 from ..errors import HostError
 from ..inventory import Host
 from ..remote.client import Agent
-from ..text import size_text
+from ..text import file_size
 from . import flavours
 from .environment import Environment, Progress, Route
 from .recipe import Recipe, torch_problem
@@ -28,7 +28,7 @@ def plan(
             f"or {flavours.OWN_BUILD}"
         )
     recipe = Recipe.without_torch() if problem else replace(recipe, system_packages=())
-    size = size_text(recipe.download_bytes)
+    size = file_size(recipe.download_bytes)
     if agent.find_venv(name=_name(recipe, python)):
         route, how = Route.PRESENT, "already there, 0 bytes to send"
     elif host.delivery != "ship" and wheelhouse.host_fetches(agent, host, python.executable):
