@@ -69,7 +69,7 @@ def _remove(item: Removable) -> None:
     if item.kind == "container":
         runtimes.get(item.runtime).remove(item.name)
     elif item.kind == "image":
-        runtimes.get(item.runtime).store().remove(item.name)
+        runtimes.get(item.runtime).remove_image(item.name)
         images.note_path(item.runtime, item.name).unlink()
     else:
         remove_tree(item.name)

@@ -9,12 +9,7 @@ from dataclasses import astuple, replace
 from ..agent.files import file_chunks
 from ..agent.install import unpack
 from ..agent.install.tarstream import Member, tar_chunks
-from ..agent.protocol.install import (
-    Image,
-    Python,
-    WheelRequest,
-    short_hash,
-)
+from ..agent.protocol.install import Image, Python, WheelRequest, short_hash
 from ..errors import HostError
 from ..inventory import Workload
 from ..paths import TEMPLATES

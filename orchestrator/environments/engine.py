@@ -7,11 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..agent.protocol.install import (
-    DESCRIBE_PYTHON,
-    Image,
-    Python,
-)
+from ..agent.protocol.install import DESCRIBE_PYTHON, Image, Python
 from ..errors import HostError
 from ..records import Json
 from .flavours import processor

@@ -4,9 +4,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from ..agent import runtimes
-from ..agent.protocol.install import (
-    Image,
-)
+from ..agent.protocol.install import Image
 from ..errors import HostError
 from ..inventory import Host
 from ..remote.client import Agent
@@ -32,19 +30,10 @@ class RoutePlanner:
         self._engine, self._shipper, self._shared = engine, shipper, shared
 
     def plan(
-        self,
-        agent: Agent,
-        host: Host,
-        wanted: Environment,
-        arch: str,
-        vendor: str | None,
-        *,
-        last_resort: bool,
+        self, agent: Agent, host: Host, wanted: Environment, arch: str, last_resort: bool
     ) -> Environment:
         """`wanted` with its route. As the `last_resort`, a route is tried even if it looks hopeless."""
         assert wanted.image
-        if vendor and (problem := agent.gpu_problem(wanted.runtime, vendor)):
-            raise HostError(problem)
         if wanted.is_built_by_orch:
             route, image, how = self._for_a_build(agent, host, wanted, arch, last_resort)
             what = f"flavour {wanted.flavour}" if wanted.recipe else "your Dockerfile"

@@ -2,9 +2,7 @@
 
 from ..agent.install import unpack
 from ..agent.protocol.environment import Installed
-from ..agent.protocol.install import (
-    Image,
-)
+from ..agent.protocol.install import Image
 from ..errors import HostError
 from ..inventory import Host
 from ..remote.client import Agent
@@ -31,9 +29,8 @@ class Images:
         elif environment.route is Route.PULL:
             name, sent = self._pull(agent, host, environment, progress)
         ready = agent.prepare_image(environment.runtime, name, environment.needs_python)
-        return ready.replace(
-            source=None if environment.is_built_by_orch else environment.image, bytes_sent=sent
-        )
+        source = None if environment.is_built_by_orch else environment.image  # a shipped copy has our name
+        return ready.replace(source=source, bytes_sent=sent)
 
     def on_controller(self, host: Host, environment: Environment, progress: Progress) -> Image:
         """Builds or pulls an image on the controller, once for all hosts."""
@@ -119,11 +116,6 @@ class Images:
         request = contexts.our_wheels(recipe, base, python)
         layers, sent = self._wheelhouse.bring(agent, host, request, None, progress, ship=False)
         progress(f"building {name} on the host")
-        agent.build_image_from_wheels(
-            runtime=runtime,
-            reference=name,
-            dockerfile=contexts.our_dockerfile(recipe, base, python, len(layers)),
-            layers=layers,
-            site=python.site_packages,
-        )
+        dockerfile = contexts.our_dockerfile(recipe, base, python, len(layers))
+        agent.build_image_from_wheels(runtime, name, dockerfile, layers, python.site_packages)
         return sent

@@ -18,9 +18,7 @@ import zstandard
 from xopen import xopen
 
 from ..agent.files import CHUNK, chunks, whole_or_nothing, write_atomically
-from ..agent.protocol.install import (
-    Image,
-)
+from ..agent.protocol.install import Image
 from ..errors import HostError
 from .engine import Engine
 from .sharing import Shared

@@ -86,9 +86,10 @@ class Provisioner:
                     others = " or ".join(other.name for other in runtimes.ALL if other.runs_images)
                     raise HostError(f"it cannot run an image. Use {others}")
                 return virtualenvs.plan(agent, host, candidate.name, recipe, self._wheelhouse, torch_optional)
+            if gpus and (problem := agent.gpu_problem(candidate.name, str(gpus[0].vendor))):
+                raise HostError(problem)
             wanted = wanted_image(candidate.name, host, workload, recipe, arch)
-            vendor = gpus[0].vendor if gpus else None
-            return self._routes.plan(agent, host, wanted, arch, vendor, last_resort=last_resort)
+            return self._routes.plan(agent, host, wanted, arch, last_resort)
 
         if asked != "auto":
             return _first_that_works(plan, [runtimes.get(asked)])

@@ -6,10 +6,7 @@ from typing import Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from ..agent.protocol.install import (
-    Python,
-    WheelRequest,
-)
+from ..agent.protocol.install import Python, WheelRequest
 from ..errors import HostError
 from . import flavours
 from .flavours import Flavour, numbers, processor

@@ -3,10 +3,7 @@
 from dataclasses import replace
 
 from ..agent.protocol.environment import Installed
-from ..agent.protocol.install import (
-    Python,
-    short_hash,
-)
+from ..agent.protocol.install import Python, short_hash
 from ..errors import HostError
 from ..inventory import Host
 from ..remote.client import Agent
@@ -47,18 +44,13 @@ def deliver(
     assert recipe and base
     python = agent.describe_python(python=base)
     name = _name(recipe, python)
-    inside, sent = agent.find_venv(name=name), 0
-    if not inside:
-        ship = environment.route is Route.SHIP
-        layers, sent = wheelhouse.bring(agent, host, recipe.wheels_for(python), base, progress, ship=ship)
-        progress(f"building the virtualenv {name}")
-        inside = agent.create_venv(
-            name=name,
-            python=python,
-            wheels=[wheel for layer in layers for wheel in layer],
-            imports=list(recipe.imports),
-        )
-    return Installed(python=inside, digest=name, packages=agent.venv_packages(name), bytes_sent=sent)
+    if found := agent.find_venv(name):
+        return found
+    ship = environment.route is Route.SHIP
+    layers, sent = wheelhouse.bring(agent, host, recipe.wheels_for(python), base, progress, ship=ship)
+    progress(f"building the virtualenv {name}")
+    wheels = [wheel for layer in layers for wheel in layer]
+    return agent.create_venv(name, python, wheels, list(recipe.imports)).replace(bytes_sent=sent)
 
 
 def _name(recipe: Recipe, python: Python) -> str:

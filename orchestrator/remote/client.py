@@ -85,7 +85,6 @@ class Agent:
 
     find_venv = _call(venvs.find)
     create_venv = _call(venvs.create)
-    venv_packages = _call(venvs.packages)
 
     inspect_image = _call(images.inspect, silence=300)
     gpu_problem = _call(images.gpu_problem)

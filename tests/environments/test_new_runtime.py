@@ -9,10 +9,9 @@ import os
 
 from ..protocol.install import Image
 from .base import Runtime
-from .stores import ImageStore
 
 
-class Folders(Runtime, ImageStore):
+class Folders(Runtime):
     """An image is a folder, which a workload finds in $IMAGE."""
 
     name = "folders"
@@ -20,27 +19,20 @@ class Folders(Runtime, ImageStore):
     variables = ("FOLDERS_",)
 
     def command(self, launch):
-        image = os.path.join(self.folder(), launch.environment.image)
+        image = os.path.join(self.image_folder(), launch.environment.image)
         return launch.resolved_argv(), {"PATH": os.defpath, "IMAGE": image, **launch.container_env()}
 
-    def store(self):
-        return self
-
-    def folder(self):
+    def image_folder(self):
         return os.environ["FOLDERS_HOME"]
 
-    def inspect(self, reference):
-        return Image("sha256:1") if os.path.isdir(os.path.join(self.folder(), reference)) else None
+    def inspect_image(self, reference):
+        return Image("sha256:1") if os.path.isdir(os.path.join(self.image_folder(), reference)) else None
 
-    def pull(self, reference):
-        os.makedirs(os.path.join(self.folder(), reference))
+    def pull_image(self, reference):
+        os.makedirs(os.path.join(self.image_folder(), reference))
 
-    def load(self, reference, archive, image):
-        raise NotImplementedError
-
-    def remove(self, name):
-        if self.inspect(name):
-            os.rmdir(os.path.join(self.folder(), name))
+    def remove_image(self, reference):
+        os.rmdir(os.path.join(self.image_folder(), reference))
 '''
 
 

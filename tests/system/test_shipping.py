@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from orchestrator.agent.errors import AgentError
 from orchestrator.agent.install import decompress
 from orchestrator.agent.protocol.record import parse_as, to_json
-from orchestrator.agent.runtimes.stores import EngineStore
+from orchestrator.agent.runtimes.containers import Docker
 from orchestrator.environments.engine import Engine
 from orchestrator.environments.environment import Route
 from orchestrator.environments.sharing import Meter
@@ -160,14 +160,14 @@ def test_a_host_without_zstd_gets_gzip(ship, site, monkeypatch):
 
 
 def test_a_runtime_that_needs_whole_archives_has_its_layers_kept(ship, host_docker, monkeypatch):
-    monkeypatch.setattr(EngineStore, "shared_layers", lambda self, layers: None)
+    monkeypatch.setattr(Docker, "shared_layers", lambda self, layers: None)
     assert ship(b"one") > 3 * MB
     host_docker.empty()
     assert ship(b"two") < 10_000
 
 
 def test_a_refused_partial_archive_is_followed_by_the_whole(ship, site, monkeypatch):
-    monkeypatch.setattr(EngineStore, "shared_layers", lambda self, layers: 2)
+    monkeypatch.setattr(Docker, "shared_layers", lambda self, layers: 2)
     assert ship(b"one") > 3 * MB
     assert "shipping the whole image" in site.said[-1]
 

@@ -38,7 +38,7 @@ class Note(Record):
 
 
 def inspect(runtime: str, reference: str) -> Image | None:
-    return runtimes.get(runtime).store().inspect(reference)
+    return runtimes.get(runtime).inspect_image(reference)
 
 
 def gpu_problem(runtime: str, vendor: str) -> str | None:
@@ -46,14 +46,14 @@ def gpu_problem(runtime: str, vendor: str) -> str | None:
 
 
 def can_pull(runtime: str, reference: str) -> bool:
-    return runtimes.get(runtime).store().can_pull(reference)
+    return runtimes.get(runtime).can_pull(reference)
 
 
 def pull(runtime: str, reference: str) -> None:
     """Pulls an image unless it is here already."""
     if not inspect(runtime, reference):
         try:
-            runtimes.get(runtime).store().pull(reference)
+            runtimes.get(runtime).pull_image(reference)
         except ToolFailed as error:
             raise AgentError(
                 f"{runtime} cannot pull {reference} ({error}). Check the name and the login on the host, "
@@ -77,7 +77,7 @@ def build_from_wheels(
 
 def _build(runtime: str, reference: str, context: Iterable[bytes]) -> None:
     try:
-        runtimes.get(runtime).store().build(reference, context)
+        runtimes.get(runtime).build_image(reference, context)
     except ToolFailed as error:
         raise AgentError(f"{runtime} could not build the image ({error}). Fix that step") from None
     mark_ours(runtime, reference)
@@ -85,7 +85,7 @@ def _build(runtime: str, reference: str, context: Iterable[bytes]) -> None:
 
 def require_space(runtime: str, size: int) -> None:
     """Twice an image's size: a runtime spools an archive or a build context before it unpacks it."""
-    disk.require_space(runtimes.get(runtime).store().folder(), 2 * size)
+    disk.require_space(runtimes.get(runtime).image_folder(), 2 * size)
 
 
 def python_in(runtime: str, reference: str) -> Python:

@@ -23,7 +23,7 @@ _SIZE = struct.Struct("<Q")  # leads a kept layer: its size once decompressed
 def lacking(runtime: str, layers: list[str]) -> Shipment:
     """Which of an image's layers must be sent."""
     codec = best_codec()
-    shared = runtimes.get(runtime).store().shared_layers(layers)
+    shared = runtimes.get(runtime).shared_layers(layers)
     if shared is None:
         needed = [layer for layer in layers if not _kept(layer, codec).exists()]
     else:
@@ -37,7 +37,7 @@ def load(
     """Loads an image. `body` is a series of parts, each after its PartHeader."""
     archive = tar_chunks(_members(body, reference, image, shipment))
     try:
-        runtimes.get(runtime).store().load(reference, archive, image)
+        runtimes.get(runtime).load_image(reference, archive, image)
     except ToolFailed as error:
         return LoadFailure(str(error), damaged=False)
     except Damaged as error:

@@ -11,23 +11,24 @@ from typing import Iterator
 
 from ..errors import AgentError
 from ..files import remove_tree, whole_or_nothing
+from ..protocol.environment import Installed
 from ..protocol.install import Python
 from ..tools import ToolFailed, output_of
 from . import disk, unpack
 
 
-def find(name: str) -> str | None:
-    """A virtualenv's interpreter, if it is there."""
-    python = disk.folder("venvs", name, "bin", "python")
-    return str(python) if python.exists() else None
+def find(name: str) -> Installed | None:
+    return _describe(name) if disk.folder("venvs", name, "bin/python").exists() else None
 
 
-def packages(name: str) -> dict[str, str]:
-    found = disk.folder("venvs", name).glob("lib/*/site-packages/*.dist-info")
-    return {path.stem.rpartition("-")[0].lower(): path.stem.rpartition("-")[2] for path in sorted(found)}
+def _describe(name: str) -> Installed:
+    home = disk.folder("venvs", name)
+    found = [path.stem.rpartition("-") for path in sorted(home.glob("lib/*/site-packages/*.dist-info"))]
+    packages = {project.lower(): version for project, _, version in found}
+    return Installed(python=str(home / "bin/python"), digest=name, packages=packages)
 
 
-def create(name: str, python: Python, wheels: list[str], imports: list[str]) -> str:
+def create(name: str, python: Python, wheels: list[str], imports: list[str]) -> Installed:
     home = disk.folder("venvs", name)
     paths = [disk.folder("wheels", wheel) for wheel in wheels]
     with _build_lock(home):
@@ -36,7 +37,7 @@ def create(name: str, python: Python, wheels: list[str], imports: list[str]) -> 
             disk.require_space(home, int(1.2 * sum(map(unpack.unpacked_size, paths))))
             with whole_or_nothing(home) as partial:
                 _fill(Path(partial), python.executable, python.site_packages, paths, imports)
-    return str(home / "bin" / "python")
+    return _describe(name)
 
 
 def _fill(root: Path, python: str, site: str, wheels: list[Path], imports: list[str]) -> None:

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
-from typing import TYPE_CHECKING
+from typing import Iterable, Iterator
 
-from ..files import remove_tree
+from ..files import remove_tree, write_atomically
 from ..home import workdir
+from ..protocol.install import Image, short_hash
 from ..tools import ToolFailed, output_of
 from . import devices
-from .base import Launch, Runtime, mount_options
-
-if TYPE_CHECKING:
-    from .stores import ImageStore
+from .base import TRANSFER_TIMEOUT_S, Launch, Runtime, mount_options
 
 # Without --no-eval, Apptainer passes variables and arguments through a shell.
 EXEC = ("apptainer", "--quiet", "exec", "--cleanenv", "--no-eval", "--no-home")
 
 
 class Apptainer(Runtime):
+    """Its images are files: the user's own, or ours in images/, each with a description beside it."""
+
     name = "apptainer"
     product = "Apptainer 1.1 or newer"
     variables = ("APPTAINER",)
@@ -26,16 +28,14 @@ class Apptainer(Runtime):
 
     def problem(self) -> str | None:
         # An empty folder serves as the image, with the host's own programs mounted into it.
-        image = os.path.join(workdir(), "agent", f"{os.urandom(8).hex()}.part")
         programs = [path for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.isdir(path)]
         try:
-            for path in programs:
-                os.makedirs(image + path)
-            output_of([*EXEC, "--pwd", "/", "--bind", ",".join(programs), image, "/bin/true"], timeout=15)
+            with _scratch("agent", os.urandom(8).hex()) as image:
+                for path in programs:
+                    os.mkdir(image + path)
+                output_of([*EXEC, "--pwd", "/", "--bind", ",".join(programs), image, "/bin/true"], timeout=15)
         except ToolFailed as error:
             return f"cannot start a container ({error}). Allow user namespaces, or install apptainer-suid"
-        finally:
-            remove_tree(image)
         return None
 
     def command(self, launch: Launch) -> tuple[list[str], dict[str, str]]:
@@ -46,7 +46,54 @@ class Apptainer(Runtime):
         env = {**os.environ, **{f"APPTAINERENV_{name}": value for name, value in inside.items()}}
         return [*argv, str(launch.environment.image), *launch.resolved_argv()], env
 
-    def store(self) -> ImageStore:
-        from .stores import SifStore
+    def image_folder(self) -> str:
+        return os.path.join(workdir(), "images")
 
-        return SifStore()
+    def inspect_image(self, reference: str) -> Image | None:
+        own = os.path.expanduser(reference)
+        path = own if reference.endswith(".sif") and os.path.isabs(own) else self._path(reference)
+        if not os.path.exists(path):
+            return None
+        status = os.stat(path)
+        image = Image(f"{status.st_size}-{status.st_mtime_ns}")
+        with contextlib.suppress(FileNotFoundError), open(self._path(reference, ".description")) as file:
+            image = Image.parse(json.load(file))
+        return image.replace(size=status.st_size, file=path)
+
+    def load_image(self, reference: str, archive: Iterable[bytes], image: Image) -> None:
+        with _scratch("images", f"orch-{os.urandom(4).hex()}") as scratch:
+            with open(os.path.join(scratch, "image.tar"), "wb") as file:
+                file.writelines(archive)
+            self._convert(f"docker-archive:{file.name}", reference, scratch)
+        write_atomically(self._path(reference, ".description"), json.dumps(image.to_json()).encode())
+
+    def pull_image(self, reference: str) -> None:
+        with _scratch("images", f"orch-{os.urandom(4).hex()}") as scratch:
+            self._convert(reference if "://" in reference else f"docker://{reference}", reference, scratch)
+
+    def remove_image(self, reference: str) -> None:
+        for suffix in (".description", ".sif"):
+            remove_tree(self._path(reference, suffix))
+
+    def _path(self, reference: str, suffix: str = ".sif") -> str:
+        return os.path.join(self.image_folder(), short_hash(reference) + suffix)
+
+    def _convert(self, source: str, reference: str, scratch: str) -> None:
+        built = os.path.join(scratch, "image.sif")
+        env = {"APPTAINER_TMPDIR": scratch, **os.environ, "APPTAINER_CACHEDIR": scratch}
+        # An ordinary user mounts a SIF file through FUSE. Without that, the image is kept unpacked.
+        unpacked = [] if os.access("/dev/fuse", os.W_OK) else ["--sandbox", "--fix-perms"]
+        output_of(["apptainer", "--quiet", "build", *unpacked, built, source], TRANSFER_TIMEOUT_S, env=env)
+        self.remove_image(reference)
+        os.replace(built, self._path(reference))
+
+
+@contextlib.contextmanager
+def _scratch(folder: str, name: str) -> Iterator[str]:
+    """A temporary folder in the workdir. `orch clean` knows the callers' names, should one be left."""
+    path = os.path.join(workdir(), folder, f"{name}.part")
+    os.makedirs(path)
+    try:
+        yield path
+    finally:
+        remove_tree(path)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Sequence
+from typing import Iterable, Sequence
 
 from ..errors import AgentError
 from ..protocol.environment import Installed
+from ..protocol.install import Image
 from ..protocol.probe import Gpu
 from ..protocol.record import Record
 
-if TYPE_CHECKING:
-    from .stores import ImageStore
+TRANSFER_TIMEOUT_S = 4 * 3600  # for loading, pulling or building an image
 
 
 class Launch(Record):
@@ -80,10 +80,6 @@ class Runtime(ABC):
         """Why it cannot hand this vendor's cards to a workload; None if it can."""
         return None
 
-    def store(self) -> ImageStore:
-        """Its images, if it `runs_images`."""
-        raise AgentError(f"{self.name} has no images")
-
     def containers(self) -> list[str]:
         """The names of the containers that were started from this workdir and still exist."""
         return []
@@ -98,6 +94,37 @@ class Runtime(ABC):
     def remove(self, name: str) -> None:
         """Kills and removes whatever outlives the command's own processes."""
         return None
+
+    # Only for a runtime that `runs_images`. A method that fails raises ToolFailed.
+
+    def image_folder(self) -> str:
+        """The folder that needs room for a new image."""
+        raise NotImplementedError
+
+    def inspect_image(self, reference: str) -> Image | None:
+        raise NotImplementedError
+
+    def load_image(self, reference: str, archive: Iterable[bytes], image: Image) -> None:
+        """Takes in an archive as `docker save` writes it."""
+        raise NotImplementedError
+
+    def pull_image(self, reference: str) -> None:
+        raise NotImplementedError
+
+    def remove_image(self, reference: str) -> None:
+        raise NotImplementedError
+
+    def shared_layers(self, layers: list[str]) -> int | None:
+        """How many of the lowest layers an archive may leave out; None if it must always be whole."""
+        return None
+
+    # Only for a runtime that `builds_images`.
+
+    def can_pull(self, reference: str) -> bool:
+        raise NotImplementedError
+
+    def build_image(self, reference: str, context: Iterable[bytes]) -> None:
+        raise NotImplementedError
 
 
 def csv_fields(fields: Sequence[str]) -> str:

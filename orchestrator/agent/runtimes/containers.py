@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import json
 import os
 import shutil
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import Iterable
 
 from ..home import workdir
+from ..protocol.install import Image
 from ..protocol.record import Json
 from ..tools import ToolFailed, output_of
 from . import devices
-from .base import Launch, Runtime, csv_fields, mount_options
-
-if TYPE_CHECKING:
-    from .stores import ImageStore
+from .base import TRANSFER_TIMEOUT_S, Launch, Runtime, csv_fields, mount_options
 
 OWNER_LABEL = "orch.workdir"  # on every container of ours; `orch clean` goes by it
 # The client itself obeys these, so they cannot reach the container through its environment.
@@ -28,10 +27,6 @@ class ContainerEngine(Runtime):
 
     builds_images = True
     remove_options: tuple[str, ...] = ("--force", "--volumes")
-
-    @abstractmethod
-    def storage_folder(self) -> str:
-        """The folder in which the engine keeps images."""
 
     @abstractmethod
     def user_options(self) -> list[str]:
@@ -68,19 +63,10 @@ class ContainerEngine(Runtime):
         image = launch.environment.digest or str(launch.environment.image)  # a tag can move mid-run
         return [*argv, "--entrypoint", program, image, *arguments], env
 
-    def store(self) -> ImageStore:
-        from .stores import EngineStore
-
-        return EngineStore(self)
-
-    def loads_partial_archives(self) -> bool:
-        """Whether an archive may leave out the layers that the engine has."""
-        return True
-
     def containers(self) -> list[str]:
         ours = ["--filter", f"label={OWNER_LABEL}={workdir()}", "--format", "{{.Names}}"]
         try:
-            return output_of([self.name, "ps", "--all", *ours]).split()
+            return self._run("ps", "--all", *ours).split()
         except ToolFailed:
             return []
 
@@ -111,15 +97,51 @@ class ContainerEngine(Runtime):
 
     def remove(self, name: str) -> None:
         with contextlib.suppress(ToolFailed):
-            output_of([self.name, "rm", *self.remove_options, name])
+            self._run("rm", *self.remove_options, name)
+
+    def inspect_image(self, reference: str) -> Image | None:
+        with contextlib.suppress(ToolFailed):
+            return self._inspect_all([reference], timeout=120)[0]
+        return None
+
+    def load_image(self, reference: str, archive: Iterable[bytes], image: Image) -> None:
+        self._run("image", "load", "--quiet", timeout=TRANSFER_TIMEOUT_S, feed=archive)
+
+    def pull_image(self, reference: str) -> None:
+        self._run("image", "pull", "--quiet", "--", reference, timeout=TRANSFER_TIMEOUT_S)
+
+    def remove_image(self, reference: str) -> None:
+        self._run("image", "rm", "--", reference, timeout=600)
+
+    def shared_layers(self, layers: list[str]) -> int | None:
+        ids = sorted(set(self._run("image", "ls", "--quiet", "--no-trunc", timeout=120).split()))
+        try:
+            images = self._inspect_all(ids, timeout=300) if ids else []
+        except ToolFailed:  # one was removed meanwhile
+            return 0
+        alike = (n for image in images for n in range(len(layers) + 1) if image.layers[:n] == layers[:n])
+        return max(alike, default=0)
+
+    def can_pull(self, reference: str) -> bool:
+        with contextlib.suppress(ToolFailed):
+            self._run("manifest", "inspect", reference, timeout=15)
+            return True
+        return False
+
+    def build_image(self, reference: str, context: Iterable[bytes]) -> None:
+        self._run("build", "--force-rm", "--tag", reference, "-", timeout=TRANSFER_TIMEOUT_S, feed=context)
+
+    def _inspect_all(self, references: list[str], timeout: float) -> list[Image]:
+        listing = self._run("image", "inspect", "--", *references, timeout=timeout)
+        return [Image.from_docker(inspected) for inspected in json.loads(listing)]
 
     def _state(self, name: str, field: str) -> str:
-        try:
-            return output_of(
-                [self.name, "container", "inspect", "--format", f"{{{{.State.{field}}}}}", name]
-            ).strip()
-        except ToolFailed:
-            return ""
+        with contextlib.suppress(ToolFailed):
+            return self._run("container", "inspect", "--format", "{{.State." + field + "}}", name).strip()
+        return ""
+
+    def _run(self, *words: str, timeout: float = 30, feed: Iterable[bytes] | None = None) -> str:
+        return output_of([self.name, *words], timeout, feed=feed)
 
 
 class Docker(ContainerEngine):
@@ -171,15 +193,15 @@ class Docker(ContainerEngine):
         socket = os.environ.get("DOCKER_HOST", "/var/run/docker.sock").replace("unix://", "")
         return [socket, *super().watched_files()]
 
-    def loads_partial_archives(self) -> bool:
-        return "containerd" not in str(self.info().get("DriverStatus"))
+    def shared_layers(self, layers: list[str]) -> int | None:
+        return None if "containerd" in str(self.info().get("DriverStatus")) else super().shared_layers(layers)
 
-    def storage_folder(self) -> str:
+    def image_folder(self) -> str:
         return str(self.info().get("DockerRootDir") or "/var/lib/docker")
 
     def privilege_options(self) -> list[str]:
         # With the option, AppArmor lets the snap's Docker start no program at all.
-        return [] if self.storage_folder().startswith("/var/snap/") else super().privilege_options()
+        return [] if self.image_folder().startswith("/var/snap/") else super().privilege_options()
 
     def user_options(self) -> list[str]:
         security = self.info().get("SecurityOptions") or []
@@ -211,15 +233,13 @@ class Podman(ContainerEngine):
     def gpu_problem(self, vendor: str) -> str | None:
         if vendor != "nvidia":
             return super().gpu_problem(vendor)
-        import glob
-
         for path in (path for folder in self.CDI_FOLDERS for path in glob.glob(folder + "/*")):
             with contextlib.suppress(OSError), open(path, errors="replace") as spec:
                 if "nvidia.com/gpu" in spec.read():
                     return None
         return "no CDI file names the cards. Run: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
 
-    def storage_folder(self) -> str:
+    def image_folder(self) -> str:
         return self._info("Store.GraphRoot")
 
     def user_options(self) -> list[str]:
