@@ -38,5 +38,5 @@ def plan_retry(
         if tried[0].run.id == run.id and not any(c.status in (Status.OK, Status.SKIPPED) for c in tried)
     ]
     # A cap on money is given anew each time.
-    request = given.over(Request(max_cost=None, yes=False, skip_busy=False).over(earlier.request))
-    return repeat(inventory, request, again, earlier, snapshots) if again else None
+    kept = earlier.request.model_copy(update={"max_cost": None, "yes": False, "skip_busy": False})
+    return repeat(inventory, given.over(kept), again, earlier, snapshots) if again else None

@@ -97,6 +97,14 @@ def test_money_is_never_spent_silently(orch, vast):
     assert {step for step, _ in vast.requests} == {"search"}
 
 
+def test_a_retry_needs_its_own_consent_and_cap(orch, vast):
+    orch(*PAID, "--", "true", expect=3)  # there is no offer yet
+    vast.offer(0.2)
+    for options in ((), ("--yes",), ("--max-cost", "2")):
+        assert "needs both --yes and --max-cost" in orch("run", "--retry", "1", *options, expect=2).stderr
+    assert not vast.calls("create")
+
+
 def test_a_terminal_is_asked_and_no_credit_ends_the_search(orch, vast):
     vast.offer(0.2), vast.offer(0.3)
     vast.always["create"] = (400, {"success": False, "error": "insufficient_credit"})
