@@ -50,9 +50,11 @@ class Prefetch:
         seen = probe(self.agent)
         arch = flavours.processor(str(seen.system.arch))
         wanted = dict.fromkeys(self._buildable(seen, arch))
-        if not wanted:
+        faults = {fault for _, _, fault in self._devices(seen) if fault}
+        yield from map(HostError, faults)
+        if not wanted and not faults:
             yield "needs no image to be built"
-        elif self.provisioner.engine.arch() != arch:
+        if wanted and self.provisioner.engine.arch() != arch:
             raise HostError(f"the controller has no Docker for {arch}. `orch image ship` builds on the host")
         for environment in wanted:
             self.provisioner.images.on_controller(self.host, environment, self.progress)

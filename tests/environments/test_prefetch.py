@@ -13,7 +13,7 @@ GEFORCE = Gpu(0, "nvidia", "RTX 3090")
 RYZEN = Gpu(0, "amd", "Radeon Graphics", gfx_target="gfx1036")
 
 
-def listed(workload, **facts):
+def listed(workload, action=Prefetch.describe, **facts):
     """The names of the cards for which `orch image list` looks for an environment, and its errors."""
     probe = Probe(system=System(arch="x86_64"), runtimes=["native"], **facts)
 
@@ -25,7 +25,7 @@ def listed(workload, **facts):
 
     provisioner, agent = SimpleNamespace(describe=describe), SimpleNamespace(probe=lambda **options: probe)
     prefetch = Prefetch(provisioner, agent, Host(name="box"), [catalog()[workload]], None, print)
-    return [str(line) for line in prefetch.describe()]
+    return [str(line) for line in action(prefetch)]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,11 @@ def test_the_graphics_inside_a_ryzen_get_no_environment(workload, gpus, expected
 
 
 def test_a_broken_driver_is_named_and_the_cpu_does_not_stand_in():
-    assert listed("bert", warnings=[Notice("gpu-fault", "nvidia-smi hung")]) == ["nvidia-smi hung"]
+    warnings = [Notice("gpu-fault", "nvidia-smi hung")]
+    assert listed("bert", warnings=warnings) == ["nvidia-smi hung"]
+    assert listed("bert", lambda prefetch: prefetch.build(push=False), warnings=warnings) == [
+        "nvidia-smi hung"
+    ]
 
 
 def test_a_misspelt_workload_gets_a_suggestion(orch):
