@@ -85,7 +85,7 @@ class Run:
     suite: str | None = None
     source: str | None = None  # the file it was imported from
     bill_usd: float | None = None  # estimate for everything rented, failed boxes included
-    corrected: float | None = field(default=None, compare=False)  # from the store, if a clock jumped
+    corrected: float | None = field(default=None, compare=False)  # its time in the store's order
 
     @property
     def time(self) -> float:
@@ -194,9 +194,8 @@ def _mean_time(own: Any, of_trials: list[Any]) -> Any:
     if not isinstance(own, dict):
         return stats.mean(list(filter(is_number, of_trials))) if is_number(own) else own
     tables = [table for table in of_trials if isinstance(table, dict)]
-    return own | {
-        k: _mean_time(v, [table.get(k) for table in tables]) for k, v in own.items() if is_number(v)
-    }
+    numbers = [name for name, value in own.items() if is_number(value)]
+    return own | {name: _mean_time(own[name], [table.get(name) for table in tables]) for name in numbers}
 
 
 def device_name(cards: Sequence[int]) -> str:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ..agent import stats
-from ..records import Case, Cell, Json, format_value
+from ..records import Case, Cell, Json
 from ..store import Store
 from . import attempts, targets
 from .results import Result
@@ -47,11 +47,9 @@ class Row(NamedTuple):
 
     def to_json(self) -> Json:
         cell = self.result.cell
+        names = ("host", "device", "label", "workload", "version", "params")
         return {
-            **{
-                name: getattr(cell, name)
-                for name in ("host", "device", "label", "workload", "version", "params")
-            },
+            **{name: getattr(cell, name) for name in names},
             "quick": cell.run.quick,
             "run": cell.run.name,
             "status": cell.status,
@@ -114,18 +112,14 @@ def _no_score(cell: Cell) -> str | None:
 
 def _nearest(cell: Cell, baselines: Iterable[Result]) -> Result | None:
     same_workload = (b for b in baselines if b.cell.workload == cell.workload)
-    return max(
-        same_workload, key=lambda b: (-len(_changed_params(cell, b.cell)), b.cell.run.recency), default=None
-    )
+    newest_first = sorted(same_workload, key=lambda result: result.cell.run.recency, reverse=True)
+    return min(newest_first, key=lambda result: len(_changed_params(cell, result.cell)), default=None)
 
 
 def _changed_params(cell: Cell, base: Cell) -> list[str]:
-    changes = []
-    for name in sorted(cell.params.keys() | base.params.keys()):
-        ours, theirs = (format_value(c.params.get(name, "unset")) for c in (cell, base))
-        if ours != theirs:
-            changes.append(f"{name} {ours} against {theirs}")
-    return changes
+    ours, theirs = dict(cell.case.params), dict(base.case.params)
+    names = sorted({name for name, _ in ours.items() ^ theirs.items()})
+    return [f"{name} {ours.get(name, 'unset')} against {theirs.get(name, 'unset')}" for name in names]
 
 
 def _difference(cell: Cell, base: Cell) -> str | None:

@@ -30,20 +30,19 @@ def as_text(results: Iterable[Result], secrets: Secrets) -> str:
     series = {_labels(result.cell, secrets): _values(result) for result in results}
     lines = []
     for name, meaning in _GAUGES.items():
-        samples = [f"{name}{{{k}}} {float(v[name])!r}" for k, v in series.items() if v[name] is not None]
+        samples = [f"{name}{{{k}}} {float(x)!r}" for k, v in series.items() if (x := v[name]) is not None]
         if samples:
             lines += [f"# HELP {name} {meaning}", f"# TYPE {name} gauge", *samples]
     return "".join(f"{line}\n" for line in lines)
 
 
-def _values(result: Result) -> dict:
-    kind = result.throttle.kind
+def _values(result: Result) -> dict[str, float | None]:
     return {
         "orch_result_value": result.value,
         "orch_result_ci_low": result.ci_low,
         "orch_result_ci_high": result.ci_high,
         "orch_result_ok": result.cell.status is Status.OK,
-        "orch_result_throttled": None if kind == "unknown" else result.throttle.fault,
+        "orch_result_throttled": None if result.throttle.kind == "unknown" else result.throttle.fault,
         "orch_result_energy_joules": result.energy.joules if result.energy else None,
         "orch_result_timestamp_seconds": result.cell.run.started,
     }

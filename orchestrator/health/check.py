@@ -75,9 +75,8 @@ def inventory_entries(store: Store, inventory: Inventory) -> dict[str, str]:
     """Each name under which the inventory's machines are stored, and the host or group that it belongs to."""
     entries = {name: name for name in [*inventory.hosts, *inventory.groups]}
     if any(host.slurm and host.slurm.each_node for host in inventory.hosts.values()):
-        entries |= {
-            node: name for node, name in stored_history.cluster_nodes(store).items() if name in entries
-        }
+        nodes = stored_history.cluster_nodes(store)
+        entries |= {node: name for node, name in nodes.items() if name in entries}
     return entries
 
 

@@ -55,9 +55,8 @@ class _Twins:
         accepted = [point for point in points if point.run <= series.accepted_run][-1:]
         excused = 0.0
         if accepted:
-            last_accepted = max(
-                p.run for own in self._points.values() for p in own if p.run <= series.accepted_run
-            )
+            runs = (point.run for own in self._points.values() for point in own)
+            last_accepted = max(run for run in runs if run <= series.accepted_run)
             excused = max(0.0, self._gap(series, accepted[0], last_accepted) or 0.0)
         # Once over the limit, it stays an outlier until it has made up half of that.
         first = None

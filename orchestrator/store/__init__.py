@@ -18,7 +18,7 @@ class Store(Database):
     _times_as_of: tuple[str, dict[int, float]] = ("", {})  # the uid of the last run added, and order.times
 
     def runs(self) -> list[Run]:
-        """Oldest first."""
+        """Oldest first; see order.py."""
         return sorted(self._runs("1").values(), key=lambda run: run.recency)
 
     def find_run(self, name: str) -> Run:
@@ -127,9 +127,7 @@ class Store(Database):
             return {key: json.loads(value) for key, value in found}
 
     def note(self, topic: str, key: str) -> Any:
-        with self.reading() as db:
-            row = db.execute("SELECT value FROM notes WHERE topic = ? AND key = ?", (topic, key)).fetchone()
-        return row and json.loads(row[0])
+        return self.notes(topic).get(key)
 
     def set_note(self, topic: str, key: str, value: Any) -> None:
         """None removes it."""

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from ..errors import BadInput, OrchError
@@ -49,24 +49,18 @@ class Database:
                 self._db.execute("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:
-                if (
-                    not error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
-                    or time.monotonic() > deadline
-                ):
+                locked = error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+                if not locked or time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
 
-    @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         """All of the writes, or none."""
-        with self._begin("IMMEDIATE") as db:
-            yield db
+        return self._begin("IMMEDIATE")
 
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]:
         """Reads that see one state of the store."""
-        with self._begin("DEFERRED") as db:
-            yield db
+        return self._begin("DEFERRED")
 
     @contextmanager
     def _begin(self, mode: str) -> Iterator[sqlite3.Connection]:

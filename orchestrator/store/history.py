@@ -49,13 +49,10 @@ class Cells:
 
     def ran_with_other_cards(self, cell: Cell) -> bool:
         """Whether other cards of its host did the same work at once, as under `--device together`."""
-        others = [
-            c for c in self._store.cells(cell.run, [cell.host]) if c.id != cell.id and c.case == cell.case
-        ]
-        spans = [trial.span for other in others for trial in other.trials if trial.span]
-        return any(
-            t.span and start < t.span[1] and t.span[0] < stop for t in cell.trials for start, stop in spans
-        )
+        cards = [each for each in self._store.cells(cell.run, [cell.host]) if each.case == cell.case]
+        theirs = [trial.span for each in cards if each.id != cell.id for trial in each.trials if trial.span]
+        ours = [trial.span for trial in cell.trials if trial.span]
+        return any(a[0] < b[1] and b[0] < a[1] for a in ours for b in theirs)
 
     def _read(self, ids: list[int]) -> None:
         found = self._store.cells(ids=ids)
@@ -64,7 +61,7 @@ class Cells:
 
 
 def note_measured_again(store: Store, first: Run, second: Run) -> None:
-    """In history, the second run's cells then stand in the place of the first's."""
+    """In history, the second run's cells then replace the first's."""
     store.set_note(_MEASURED_AGAIN, str(second.id), first.id)
 
 
@@ -108,11 +105,8 @@ def read(store: Store) -> History:
                 visit = Visit(cell, run, time, label, hardware, False, bool(rented))
                 continue
             visit = visit or Visit(cell, run, time, label, hardware, True, bool(rented))
-            model = _model(hardware, device)
-            key = (host, label, device, model, case, rented)
-            series = by_key.get(key)
-            if series is None:
-                series = by_key[key] = Series(host, label, device, model, case, bool(rented))
+            key = (host, label, device, _model(hardware, device), case, bool(rented))
+            series = by_key.get(key) or by_key.setdefault(key, Series(*key))
             score, error = _score(values, spread, higher) if values and status == "ok" else (None, 0.0)
             points = series.points
             if points and points[-1].run == replaces.get(run):

@@ -70,8 +70,7 @@ def insert_trial(db: sqlite3.Connection, cell_id: int, trial: Trial) -> None:
 
 
 def read_run(row: sqlite3.Row, time: float) -> Run:
-    corrected = None if time == row["started"] else time
-    return Run(**{**dict(row), "quick": bool(row["quick"])}, corrected=corrected)
+    return Run(**{**dict(row), "quick": bool(row["quick"])}, corrected=time)
 
 
 def read_machine(row: sqlite3.Row) -> Machine:
@@ -83,37 +82,23 @@ def read_machine(row: sqlite3.Row) -> Machine:
 
 
 def read_cell(row: sqlite3.Row, run: Run, machine: Machine) -> Cell:
-    return Cell(
-        run=run,
-        machine=machine,
-        device=row["device"],
-        workload=row["workload"],
-        version=row["version"],
-        params=json.loads(row["params"]),
-        metric=row["metric"],
-        unit=row["unit"],
-        higher_is_better=bool(row["higher_is_better"]),
-        status=Status(row["status"]),
-        reason=row["reason"],
-        runtime=row["runtime"],
-        environment=_read_environment(row["environment"]),
-        warnings=_read_notices(row["warnings"]),
-        reproduce=row["reproduce"],
-        id=row["id"],
-    )
+    fields: dict[str, Any] = {
+        **dict(row),  # the columns are named as the fields
+        "run": run,
+        "machine": machine,
+        "params": json.loads(row["params"]),
+        "higher_is_better": bool(row["higher_is_better"]),
+        "status": Status(row["status"]),
+        "environment": _read_environment(row["environment"]),
+        "warnings": _read_notices(row["warnings"]),
+    }
+    return Cell(**fields)
 
 
 def read_trial(row: sqlite3.Row) -> Trial:
-    return Trial(
-        number=row["number"],
-        status=Status(row["status"]),
-        value=row["value"],
-        seconds=row["seconds"],
-        reason=row["reason"],
-        span=row["span"] and parse_span(json.loads(row["span"]), lenient=True),
-        details=json.loads(row["details"]),
-        warnings=_read_notices(row["warnings"]),
-    )
+    _, number, status, value, seconds, reason, span, details, warnings = row
+    span, details = span and parse_span(json.loads(span), lenient=True), json.loads(details)
+    return Trial(number, Status(status), value, seconds, reason, span, details, _read_notices(warnings))
 
 
 def read_trace(row: sqlite3.Row, trial: Trial) -> None:
