@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .record import Bridged
+from .record import Record
 
 
-class Installed(Bridged):
+class Installed(Record):
     """An environment that is ready on a host: how a trial is to use it, and how it got there."""
 
     runtime: str = "native"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .record import Bridged, Malformed
+from .record import Malformed, Record
 
 if TYPE_CHECKING:
     from typing import Self
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _LONGEST_KIND, _LONGEST_MESSAGE = 100, 4000
 
 
-class Notice(Bridged):
+class Notice(Record):
     """Code goes by `kind`, which docs/telemetry.md lists. `message` is for people."""
 
     kind: str

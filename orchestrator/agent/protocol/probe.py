@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Iterable
 
 from .notice import Notice
-from .record import Amount, Bridged, Count, Record
+from .record import Amount, Count, Record
 
 
-class Interpreter(Bridged):
+class Interpreter(Record):
     version: str | None = None
     executable: str | None = None
 
 
-class System(Bridged):
+class System(Record):
     os: str | None = None
     kernel: str | None = None
     arch: str | None = None
@@ -24,7 +24,7 @@ class System(Bridged):
     uid: int | None = None
 
 
-class Cpu(Bridged):
+class Cpu(Record):
     vendor: str | None = None
     model: str | None = None
     microarchitecture: str | None = None
@@ -52,7 +52,7 @@ class Cpu(Bridged):
     energy_readable: bool | None = None
 
 
-class Memory(Bridged):
+class Memory(Record):
     total_bytes: Count | None = None
     usable_bytes: Count | None = None
     available_bytes: int | None = None
@@ -65,14 +65,14 @@ class Memory(Bridged):
     max_channels: int | None = None
 
 
-class Pcie(Bridged):
+class Pcie(Record):
     width: Count | None = None
     max_width: Count | None = None
     generation: Count | None = None
     max_generation: Count | None = None
 
 
-class Gpu(Bridged):
+class Gpu(Record):
     index: Count = 0  # its place in Probe.gpus
     vendor: str | None = None
     name: str | None = None
@@ -106,7 +106,7 @@ class RuntimeSurvey(Record):
     missing: list[str]  # those of the others that are not installed
 
 
-class Probe(Bridged):
+class Probe(Record):
     machine_id: str | None = None
     hostname: str | None = None
     system: System = System()

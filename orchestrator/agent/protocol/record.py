@@ -83,16 +83,6 @@ class Record:
         return cls(**fields)
 
 
-class Bridged(Record, dict[str, Any] if TYPE_CHECKING else dict):  # type: ignore[misc]
-    """Also a dict, until the last reader that looks up a key is gone."""
-
-    def __init__(self, *values: Any, **named: Any) -> None:
-        self.__dict__ = self
-        Record.__init__(self, *values, **named)
-
-    __eq__ = dict.__eq__
-
-
 def parse_as(annotation: str, module: str, data: object) -> Any:
     """`data` as the type that an annotation in that module names."""
     return _reader(annotation, module)(data, False)
