@@ -28,5 +28,5 @@ def root():
 def shared(relative):
     path = REPOSITORY.parent / "shared" / relative
     if not path.exists():
-        pytest.skip(f"../shared/{relative} is absent")
+        missing(f"../shared/{relative} is absent")
     return path
