@@ -78,5 +78,5 @@ def _key_files(resolver: Resolver, host: Host) -> set[str]:
 
 def _opens_unattended(key: str) -> bool:
     """Whether a key needs neither a passphrase nor, as a security key (sk-) does, a touch."""
-    public = run_tool("ssh-keygen", "-y", "-P", "", "-f", key).stdout if os.path.isfile(key) else ""
-    return bool(public) and not public.startswith("sk-")
+    public = run_tool("ssh-keygen", "-y", "-P", "", "-f", key).stdout if os.path.isfile(key) else b""
+    return bool(public) and not public.startswith(b"sk-")

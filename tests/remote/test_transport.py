@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -234,6 +235,22 @@ def test_closing_leaves_no_connection_to_the_jump_host(connector, relay):
     assert relay.busy
     connector.close()
     wait.until(lambda: not relay.busy)
+
+
+def test_a_killed_controller_leaves_only_a_private_master_that_expires(sshd, relay):
+    code = f"""if True:
+        import os, pathlib
+        from orchestrator.inventory import Host
+        from orchestrator.remote.transport import Connector, jump
+        jump._MASTER_FLAGS = "-oControlPersist=1", *jump._MASTER_FLAGS
+        connector = Connector(pathlib.Path({str(sshd.config)!r}))
+        process = connector.connect(Host(name="box", jump="gate:{relay.port}")).start("cat")
+        print(*(master._folder for master in connector._jump_hosts._masters.values()), flush=True)
+        os.kill(os.getpid(), 9)"""
+    folder = Path(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip())
+    assert folder.name.startswith("orch-ssh-") and folder.stat().st_mode & 0o777 == 0o700
+    wait.until(lambda: not relay.busy and not any(folder.iterdir()))
+    folder.rmdir()
 
 
 @pytest.mark.parametrize("kind", SSH)

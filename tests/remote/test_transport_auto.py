@@ -6,6 +6,7 @@ import tempfile
 import threading
 from pathlib import Path
 
+import paramiko
 import pytest
 
 from orchestrator.errors import Unreachable
@@ -100,6 +101,11 @@ def test_only_fabric_uses_a_cipher_that_the_config_leaves_out(tmp_path):
         assert not client.ssh_works()
         assert "aes128-cbc" in client.refusal()
         assert client.login(transport="fabric") == "hello"
+        assert not client.used_openssh
+        assert "aes128-cbc" in client.refusal(jump="gate")
+        assert client.login(transport="fabric", jump="gate") == "hello"
+        client.know()
+        assert client.login("StrictHostKeyChecking accept-new", transport="fabric") == "hello"
 
 
 @pytest.mark.parametrize(
@@ -138,6 +144,17 @@ def test_keys_in_the_agent(client, server, authority, agent, monkeypatch):
     assert client.used_openssh
 
 
+def test_a_key_that_the_agent_keeps_for_one_host(client, server, agent, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(agent(*(keygen(client.dir / name) for name in "ab"))))
+    server.authorize(key := keygen(client.dir / "bound"))
+    client.know(f"box {client.host_key}")
+    agent("-H", client.known_hosts, "-h", "box", key)
+    client.identity = "IdentityFile none"
+    lines = ["IdentityAgent SSH_AUTH_SOCK", "HostKeyAlias box", "HostKeyAlgorithms ssh-ed25519"]
+    assert client.ssh_works(*lines)
+    assert client.login(*lines) == "hello"
+
+
 def test_a_server_that_waits_for_the_client_to_speak(client, server):
     with socket.create_server(("127.0.0.1", 0)) as listener:
 
@@ -167,6 +184,8 @@ def test_a_server_that_waits_for_the_client_to_speak(client, server):
         (["box {key}"], ["RevokedHostKeys {file}.pub"]),
         (["*,!box {key}"], []),
         (["box {damaged}"], []),
+        (["box {other} a\rb {key}"], []),
+        (["box {pasted}"], []),
         (["@cert-authority box {key}"], []),
         (["box {key}"], ["HostKeyAlgorithms ecdsa-sha2-nistp256"]),
         (["box {rsa}"], ["RequiredRSASize 4096"]),
@@ -175,7 +194,8 @@ def test_a_server_that_waits_for_the_client_to_speak(client, server):
 def test_a_host_key_that_ssh_refuses_is_refused_at_one_try(client, server, relay, known, lines):
     key, file = client.host_key, server.host_keys[0]
     values = {"key": key, "other": public(server.key), "rsa": public(server.host_keys[2]), "file": file}
-    client.know(*(line.format(damaged=f"{key[:30]}!{key[30:]}", **values) for line in known))
+    values |= {"damaged": f"{key[:30]}!{key[30:]}", "pasted": key.replace(" ", "\N{NO-BREAK SPACE}")}
+    client.know(*(line.format(**values) for line in known))
     lines = [*(line.format(**values) for line in lines), f"Port {relay.port}", "HostKeyAlias box"]
     logins = server.logins()
     assert not client.ssh_works(*lines)
@@ -218,10 +238,60 @@ def test_a_refused_login_is_not_repeated(tmp_path, option, lines):
         assert "too many" not in reason and relay.connections == 1
 
 
+def test_a_login_with_too_many_keys_is_not_repeated(client, relay, agent, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(agent(*(keygen(client.dir / f"k{n}") for n in range(8)))))
+    client.know(f"box {client.host_key}")
+    assert "too many" in client.refusal("IdentityAgent SSH_AUTH_SOCK", "HostKeyAlias box", port=relay.port)
+    assert relay.connections == 1
+
+
 def test_a_second_factor_is_named(tmp_path):
     options = ["AuthenticationMethods publickey,password", "PasswordAuthentication yes"]
     with Sshd(tmp_path / "sshd", options) as server:
         assert "asks for password" in Client(server, tmp_path, "auto").refusal()
+
+
+class SecondStep(paramiko.ServerInterface):
+    """A key, then keyboard-interactive. sshd can ask nothing only with a PAM file of its own under /etc."""
+
+    def __init__(self, prompts):
+        self.prompts, self.answers = prompts, []
+
+    def get_allowed_auths(self, username):
+        return "keyboard-interactive"
+
+    def check_auth_publickey(self, username, key):
+        return paramiko.AUTH_PARTIALLY_SUCCESSFUL
+
+    def check_auth_interactive(self, username, submethods):
+        return paramiko.InteractiveQuery("", "", *self.prompts)
+
+    def check_auth_interactive_response(self, responses):
+        self.answers.append(responses)
+        return paramiko.AUTH_SUCCESSFUL
+
+
+@pytest.mark.parametrize("prompts", [[], ["Code: "]])
+def test_a_second_step_passes_only_if_it_asks_nothing(client, server, prompts):
+    step = SecondStep(prompts)
+    client.know(f"box {client.host_key}")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def serve():
+            transport = paramiko.Transport(listener.accept()[0])
+            transport.add_server_key(paramiko.PKey.from_path(server.host_keys[0]))
+            transport.start_server(server=step)
+
+        threading.Thread(target=serve, daemon=True).start()
+        host = Host(name="box", port=listener.getsockname()[1])
+        with Connector(client.configure("HostKeyAlias box")) as connector:
+            if prompts:
+                with pytest.raises(Unreachable, match="ControlMaster") as caught:
+                    connector.connect(host)
+                assert not caught.value.transient
+            else:
+                connector.connect(host)
+    assert step.answers == ([] if prompts else [[]])
 
 
 def test_a_key_file_that_paramiko_cannot_load_is_left_to_openssh(client):

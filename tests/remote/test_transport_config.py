@@ -143,12 +143,28 @@ def test_an_unknown_host_key_is_refused(client, strictness):
 
 @pytest.mark.parametrize("hashed", ["yes", "no"])
 def test_accept_new_records_a_key_that_ssh_can_find(client, hashed):
-    client.know()
+    client.known_hosts.write_text("# no newline at the end")
     lines = [f"HashKnownHosts {hashed}", "HostKeyAlgorithms ssh-ed25519"]
     assert client.login("StrictHostKeyChecking accept-new", *lines) == "hello"
     found = subprocess.check_output(["ssh-keygen", "-F", client.name, "-f", client.known_hosts], text=True)
     assert client.host_key in found and ("|1|" in found) == (hashed == "yes")
     assert client.login("StrictHostKeyChecking yes") == "hello"
+
+
+def test_recording_a_jump_host_spares_a_last_line_that_has_no_newline(client):
+    last = f"{client.name} {client.host_key}"
+    client.known_hosts.write_text(last)
+    new = ["Host gate", "HostKeyAlias gate", "StrictHostKeyChecking accept-new"]
+    assert client.login(*new, jump="gate") == "hello"
+    assert client.known_hosts.read_text() == f"{last}\ngate {client.host_key}\n"
+
+
+def test_a_key_that_others_can_read_is_named_with_its_cure(client, server):
+    server.authorize(key := keygen(client.dir / "open"))
+    key.chmod(0o644)
+    client.identity = f'IdentityFile "{key}"'
+    reason = client.refusal(jump="gate")
+    assert str(key) in reason and "chmod 600" in reason
 
 
 @pytest.mark.parametrize("strictness", ["yes", "accept-new", "no"])

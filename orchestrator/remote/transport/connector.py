@@ -52,7 +52,7 @@ class Connector:
         if self._watchdog.stopped.is_set():
             raise stopping()
         settings, timeout = self._resolver.host(host, extra_options), host.connect_timeout
-        tunnel = self._jump_hosts.tunnel(settings, self._resolver.jumps(settings, timeout), timeout)
+        tunnel = self._jump_hosts.tunnel(settings, self._resolver.jumps(host, settings), timeout)
         if host.transport == "openssh" or settings.has_master:
             return OpensshTransport(Route(settings, timeout, tunnel), self._pacer)
         route = Route(settings, timeout, tunnel, [] if settings.proxy else look_up(settings))
@@ -60,8 +60,7 @@ class Connector:
             from .dialer import Dialer  # fabric is slow to import
 
             self._dialer = self._dialer or Dialer(self._pacer, self._watchdog)
-        plain = self._dialer.dial(route, any_cipher=host.transport == "fabric")
-        return plain or OpensshTransport(route, self._pacer)
+        return self._dialer.dial(route) or OpensshTransport(route, self._pacer)
 
     def close(self) -> None:
         with self._lock:

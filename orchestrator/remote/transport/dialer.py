@@ -27,7 +27,7 @@ class Dialer:
         # Key exchanges share one interpreter: too many at once would all run out of time together.
         self._handshakes = Gate(32, lease=1)
 
-    def dial(self, route: Route, any_cipher: bool) -> FabricTransport | None:
+    def dial(self, route: Route) -> FabricTransport | None:
         """A logged-in connection, or None if the host is one for OpenSSH."""
         settings = route.settings
 
@@ -35,7 +35,7 @@ class Dialer:
             if route.server in self._need_openssh:
                 raise NeedsOpenssh
             with plain.user_keys(settings) as user_keys:
-                return self._log_in(route, Login(settings, host_keys, user_keys, any_cipher))
+                return self._log_in(route, Login(settings, host_keys, user_keys))
 
         try:
             plain.check_settings(settings)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ...errors import Unreachable
 from .base import stopping
-from .openssh import Ssh, explain, ssh_command
+from .openssh import Ssh, end_known_hosts_line, explain, ssh_command
 from .pacing import NoAnswer, Pacer
 from .route import Route
 from .settings import Settings, run_tool
@@ -84,6 +84,7 @@ class _Master:
         raise Unreachable(f"jump host {jump.alias}: {cause}", transient=cause.transient)
 
     def _start(self, route: Route, flags: tuple[str, ...]) -> None:
+        end_known_hosts_line(route.settings)
         ssh = Ssh(ssh_command(route, *flags, "-f", "-N"))  # -f: it exits once the master has logged in
         with self._watchdog.limit(route.timeout, ssh.close) as alarm:
             code = ssh.exit_code(route.timeout + 5)

@@ -31,7 +31,6 @@ class Login(paramiko.MissingHostKeyPolicy):
     settings: Settings
     host_keys: dict[paramiko.PKey, str]
     user_keys: dict[paramiko.PKey, str]
-    any_cipher: bool  # also the ciphers, MACs and key exchanges that the ssh config leaves out
     transport: paramiko.Transport | None = None
 
     def open(self, sock: socket.socket) -> paramiko.Transport:
@@ -53,10 +52,9 @@ class Login(paramiko.MissingHostKeyPolicy):
         transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = _NEVER
         sock.settimeout(_IDLE_SECONDS)
         offer = transport.get_security_options()
-        if not self.any_cipher:
-            offer.kex = self._allowed("kexalgorithms", offer.kex)
-            offer.ciphers = self._allowed("ciphers", offer.ciphers)
-            offer.digests = self._allowed("macs", offer.digests)
+        offer.kex = self._allowed("kexalgorithms", offer.kex)
+        offer.digests = self._allowed("macs", offer.digests)
+        offer.ciphers = self._allowed("ciphers", offer.ciphers)
         offer.ciphers = sorted(offer.ciphers, key=lambda name: "gcm" not in name)  # one pass, no MAC
         offer.key_types = self._host_key_algorithms(offer.key_types)
         return transport
@@ -83,6 +81,7 @@ class Login(paramiko.MissingHostKeyPolicy):
     def authenticate(self, transport: paramiko.Transport) -> None:
         """Offer each key. A refusal is final, since a second one through ssh would add to sshd's penalty."""
         user, kerberos = self.settings.user, self.settings.enabled("gssapiauthentication")
+        interactive = self.settings.enabled("kbdinteractiveauthentication")
         methods = ["publickey"]  # those that the server still takes
         offered: list[str] = []
         # Some servers ask for no key. Refusing the method "none", the others list the methods they take.
@@ -92,9 +91,13 @@ class Login(paramiko.MissingHostKeyPolicy):
             offered += [self.user_keys[key]] if key else []
             try:
                 methods = transport.auth_publickey(user, key) if key else transport.auth_none(user)
+                if interactive and "keyboard-interactive" in methods and "publickey" not in methods:
+                    methods = transport.auth_interactive(user, self._answer)  # a second step, after the key
             except paramiko.BadAuthenticationType as error:
                 methods = error.allowed_types
-            except LINK_ERRORS:
+            except LINK_ERRORS as error:
+                if isinstance(key, paramiko.AgentKey) and type(error) is paramiko.SSHException:
+                    raise  # ssh-agent would not sign, as for a key that is bound to certain hosts
                 if not transport.is_active() and (key or not offered) and len(offered) <= 2:
                     raise  # too early for MaxAuthTries, so the server may dislike paramiko
             if transport.is_authenticated():
@@ -111,3 +114,12 @@ class Login(paramiko.MissingHostKeyPolicy):
             f"login refused for {user} at {self.settings.where}: {'; '.join(problems)}. "
             f"Check `user` and your keys, with `{self.settings.ssh_line}`."
         )
+
+    def _answer(self, title: str, instructions: str, prompts: list[tuple[str, bool]]) -> list[str]:
+        """Pass a keyboard-interactive step that asks nothing. A wrong answer could lock the account."""
+        if prompts:
+            raise Unreachable(
+                f"login refused for {self.settings.user} at {self.settings.where}: after the key, it asks "
+                f"for '{printable(prompts[0][0])}'. Open a ControlMaster to it by hand first."
+            )
+        return []

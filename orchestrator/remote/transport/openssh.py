@@ -1,5 +1,6 @@
 """Commands through OpenSSH, each in an `ssh` process of its own."""
 
+import contextlib
 import math
 import os
 import shlex
@@ -70,6 +71,7 @@ class OpensshTransport(ChildTransport):
 
     def _attempt(self, command: str) -> Process:
         settings, timeout = self._route.settings, self._route.timeout
+        end_known_hosts_line(settings)
         ssh = Ssh([*ssh_command(self._route), f"echo {_LOGGED_IN}; {command}"])
         self._children.append(ssh)
         try:
@@ -99,7 +101,20 @@ def ssh_command(route: Route, *flags: str) -> list[str]:
     if master := settings.get("controlpath"):
         # As `ssh -G` expanded it: in OpenSSH 10, %C covers ProxyJump, which the tunnel replaces.
         flags += "-S", master.replace("%", "%%")
-    return ["ssh", "-T", *flags, *(f"-o{o}" for o in options), *settings.arguments, "--", settings.alias]
+    arguments = *(f"-o{option}" for option in options), *settings.arguments, *settings.algorithms
+    return ["ssh", "-T", *flags, *arguments, "--", settings.alias]
+
+
+def end_known_hosts_line(settings: Settings) -> None:
+    """End the last line of known_hosts if ssh may record a key there. ssh 9.2 would join the two."""
+    if settings.get("stricthostkeychecking") not in ("accept-new", "no", "false"):
+        return
+    for path in settings.paths("userknownhostsfile")[:1]:
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as known:
+            known.seek(-1, os.SEEK_END)
+            if known.read(1) not in (b"\n", b""):
+                with open(path, "ab") as end:
+                    end.write(b"\n")
 
 
 def explain(stderr: str, settings: Settings) -> Unreachable:
@@ -114,6 +129,8 @@ def explain(stderr: str, settings: Settings) -> Unreachable:
             f"a host key is not known. Check and accept it with {by_hand}, "
             "or set `StrictHostKeyChecking accept-new` in the ssh config."
         )
+    if "Permission denied" in stderr and "bad permissions" in stderr:
+        return Unreachable(f"login refused: {said}. Make that key private, with `chmod 600`.")
     if "Permission denied" in stderr or "Too many authentication failures" in stderr:
         return Unreachable(f"login refused: {said}. Check `user`, and add your key to ssh-agent.")
     if "Could not resolve hostname" in stderr:

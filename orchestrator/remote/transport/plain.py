@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import os
-import pwd
 import queue
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -103,12 +102,10 @@ def _check_keys(keys: Collection[paramiko.PKey], algorithms: str, settings: Sett
 
 
 def _paths(settings: Settings, keyword: str) -> list[str]:
-    paths = settings.values(keyword)
+    paths = settings.paths(keyword)
     if any("%" in path or "$" in path for path in paths):
         raise NeedsOpenssh
-    # ssh takes `~` from the password database, not from $HOME.
-    home = pwd.getpwuid(os.getuid()).pw_dir
-    return [home + path[1:] if path.startswith("~/") else os.path.expanduser(path) for path in paths]
+    return paths
 
 
 def _read(parse: Callable[..., list[paramiko.PKey]], path: str, *arguments: str) -> list[paramiko.PKey]:
@@ -145,8 +142,9 @@ def _find_host(path: str, name: str) -> list[paramiko.PKey]:
     if done.returncode not in (0, 1):  # 1: not found
         raise NeedsOpenssh
     keys = []
-    for line in done.stdout.splitlines():
-        _, kind, text = line.split()[:3]  # after a marker such as @revoked, `kind` is not a type of key
+    for line in filter(None, done.stdout.split(b"\n")):  # for ssh, a lone \r does not start a line
+        # After a marker such as @revoked, `kind` is not a type of key.
+        kind, text = map(bytes.decode, line.split()[1:3])
         key = paramiko.PKey.from_type_string(kind, base64.b64decode(text))
         if (key.get_name(), key.get_base64()) != (kind, text):  # ssh would pass over this line
             raise NeedsOpenssh

@@ -2,12 +2,14 @@
 
 import errno
 import os
+import pwd
 import re
 import shlex
 import socket
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ...errors import Unreachable
@@ -23,6 +25,7 @@ _HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<ip>.+)\]|(?P<name>[^:]
 class Settings:
     alias: str  # the name given to ssh
     arguments: tuple[str, ...]  # ssh's options before that name
+    algorithms: tuple[str, ...]  # more of them under `transport: fabric`; too long to show in a message
     defaults: Keywords  # ssh's own, with no config at all
     changed: Keywords  # those that differ from the defaults
 
@@ -33,6 +36,10 @@ class Settings:
         """The keyword's first value, or "" if it has none."""
         values = self.values(keyword)
         return values[0] if values else ""
+
+    def paths(self, keyword: str) -> list[str]:
+        home = pwd.getpwuid(os.getuid()).pw_dir  # ssh does not read $HOME
+        return [home + p[1:] if p.startswith("~/") else os.path.expanduser(p) for p in self.values(keyword)]
 
     def enabled(self, keyword: str) -> bool:
         return self.get(keyword) in ("yes", "true")
@@ -85,7 +92,7 @@ class Resolver:
     def __init__(self, ssh_config: Path | None) -> None:
         self._config = ("-F", str(ssh_config)) if ssh_config else ()
         self._defaults: Keywords = {}
-        self._known: dict[tuple[str, ...], Settings] = {}
+        self._known: dict[Hashable, Settings] = {}
         self._gate = Gate(4, lease=1)  # each running ssh holds files open
 
     def host(self, host: Host, extra_options: Mapping[str, str]) -> Settings:
@@ -97,9 +104,9 @@ class Resolver:
                 raise Unreachable(f"its `identity_file`, {host.identity_file}, does not exist.")
             escaped = re.sub(r'(["\\])', r"\\\1", host.identity_file).replace("%", "%%")
             options += [("IdentityFile", f'"{escaped}"'), ("IdentitiesOnly", "yes")]
-        return self._resolve(host.address or host.name, options, host.connect_timeout)
+        return self._resolve(host.address or host.name, options, host)
 
-    def jumps(self, target: Settings, timeout: float) -> list[Settings]:
+    def jumps(self, host: Host, target: Settings) -> list[Settings]:
         """The jump hosts on the way to `target`, in the order they are dialled."""
         chain = [target]
         while hops := chain[0].expand("proxyjump"):
@@ -109,32 +116,39 @@ class Resolver:
                 raise Unreachable(f"ProxyJump {hops} is malformed, or loops. Check the ssh config.")
             given = {"User": hop["user"], "Port": hop["port"], "ProxyJump": earlier}
             options = [(name, value) for name, value in given.items() if value]
-            chain.insert(0, self._resolve(hop["ip"] or hop["name"], options, timeout))
+            chain.insert(0, self._resolve(hop["ip"] or hop["name"], options, host))
         return chain[:-1]
 
-    def _resolve(self, alias: str, options: list[tuple[str, str]], timeout: float) -> Settings:
+    def _resolve(self, alias: str, options: list[tuple[str, str]], host: Host) -> Settings:
+        """The settings of `host` itself, or of a jump host on the way to it."""
         arguments = (*self._config, *(f"-o{name}={value}" for name, value in options))
-        key = (*arguments, alias)
+        key, timeout = (*arguments, alias, host.transport == "fabric"), host.connect_timeout
         if key not in self._known:
             with self._gate.enter():
                 if key not in self._known:
                     self._defaults = self._defaults or _ask_ssh("localhost", ("-F", os.devnull), timeout)
-                    found = _ask_ssh(alias, arguments, timeout)
+                    algorithms = _every_algorithm() if host.transport == "fabric" else ()
+                    found = _ask_ssh(alias, (*arguments, *algorithms), timeout)
                     changed = {name: v for name, v in found.items() if v != self._defaults.get(name)}
-                    self._known.setdefault(key, Settings(alias, arguments, self._defaults, changed))
+                    self._known.setdefault(
+                        key, Settings(alias, arguments, algorithms, self._defaults, changed)
+                    )
         return self._known[key]
 
 
-def run_tool(*argv: str, timeout: float = 10) -> subprocess.CompletedProcess[str]:
+@cache
+def _every_algorithm() -> tuple[str, ...]:
+    """Options that allow, after ssh's defaults, all its other ciphers, MACs and key exchanges."""
+    queries = {"Ciphers": "cipher", "MACs": "mac", "KexAlgorithms": "kex"}
+    found = {option: run_tool("ssh", "-Q", query).stdout.decode() for option, query in queries.items()}
+    return tuple(f"-o{option}=+{','.join(names.split())}" for option, names in found.items())
+
+
+def run_tool(*argv: str, timeout: float = 10) -> subprocess.CompletedProcess[bytes]:
     """Run one of OpenSSH's programs to its end, with no terminal to prompt on."""
     try:
         return subprocess.run(
-            argv,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="surrogateescape",
-            timeout=timeout,
-            start_new_session=True,
+            argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, start_new_session=True
         )
     except FileNotFoundError:
         raise Unreachable(f"`{argv[0]}` is not installed here. Install OpenSSH's client.") from None
@@ -147,9 +161,9 @@ def run_tool(*argv: str, timeout: float = 10) -> subprocess.CompletedProcess[str
 def _ask_ssh(alias: str, arguments: tuple[str, ...], timeout: float) -> Keywords:
     done = run_tool("ssh", "-G", "-T", *arguments, "--", alias, timeout=max(timeout, 10))
     if done.returncode != 0:
-        raise Unreachable(f"ssh refuses its configuration: {printable(done.stderr)}.")
+        raise Unreachable(f"ssh refuses its configuration: {printable(os.fsdecode(done.stderr))}.")
     found: dict[str, list[str]] = {}
-    for line in done.stdout.splitlines():
+    for line in os.fsdecode(done.stdout).splitlines():
         keyword, _, value = line.partition(" ")
         # Lists of files are printed unquoted, so only a new absolute path shows where one ends.
         values = re.split(r" (?=[/~])", value) if keyword.endswith("knownhostsfile") else [value]
