@@ -23,8 +23,9 @@ _MAX_LINKS = 256
 class Slots:
     """Bounds the links that are open at one time. Whoever waited longest goes first."""
 
-    def __init__(self, count: int | None = None) -> None:
-        self._free = threading.Semaphore(count or _affordable_links())
+    def __init__(self) -> None:
+        affordable = (raise_file_limit() - _FILES_KEPT_FREE) // _FILES_PER_LINK
+        self._free = threading.Semaphore(max(2, min(_MAX_LINKS, affordable)))
         self._waiting: set[object] = set()
 
     @property
@@ -80,7 +81,3 @@ def as_orch_error(error: Exception) -> OrchError:
     if isinstance(error, OSError):
         return OrchError(f"on the controller: {error}")
     return OrchError(f"orch met an unexpected {type(error).__name__}: {error}. Please report this")
-
-
-def _affordable_links() -> int:
-    return max(2, min(_MAX_LINKS, (raise_file_limit() - _FILES_KEPT_FREE) // _FILES_PER_LINK))

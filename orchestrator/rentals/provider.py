@@ -1,14 +1,10 @@
 """What a provider of rented boxes must do, and the types of its answers."""
 
-import math
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 from ..errors import OrchError
 from ..inventory import Rent
-from ..text import clean
 
 
 class ProviderError(OrchError):
@@ -108,9 +104,9 @@ class Provider(ABC):
     def boxes(self) -> list[Box]:
         """Every box of the account, ours or not."""
 
-    @abstractmethod
     def box(self, instance: str) -> Box | None:
         """The box with this id. None only if the provider says that there is no such box."""
+        return next((box for box in self.boxes() if box.id == instance), None)
 
     @abstractmethod
     def destroy(self, instance: str) -> None:
@@ -119,27 +115,3 @@ class Provider(ABC):
     def clean_up(self, label: str) -> None:
         """Remove whatever else `create` left in the account."""
         return None
-
-
-def as_number(value: Any) -> float | None:
-    """A reply's field as a quantity; None if it is anything else."""
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) and number >= 0 and not isinstance(value, bool) else None
-
-
-def as_text(value: Any) -> str | None:
-    """A reply's field as one printable line. The owners of the machines write some of them."""
-    return None if value is None else " ".join(clean(str(value)).split())[:300] or None
-
-
-def as_routes(*pairs: tuple[Any, Any]) -> tuple[tuple[str, int], ...]:
-    """Those of a reply's (address, port) pairs that are safe to hand to ssh."""
-    read = [(as_text(address) or "", int(as_number(port) or 0)) for address, port in pairs]
-    return tuple(
-        (address, port)
-        for address, port in read
-        if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.:-]*", address) and 0 < port < 65536
-    )

@@ -16,12 +16,10 @@ from ..store import Store
 from ..text import dollars
 from . import login
 from .accounts import Accounts
-from .budget import DESTROY_SECONDS, Budget, CapReached
+from .budget import DESTROY_SECONDS, Budget
 from .provider import AccountError, Offer, Provider, ProviderError, Refused
-from .quoting import Quote, quote
+from .quoting import Quote
 from .rental import BadBox, Rental, RunResources, SharedAccount
-
-__all__ = ["CapReached", "Lease", "Quote", "Renter", "quote"]
 
 BOXES_PER_HOST = 3
 Say = Callable[[str], None]

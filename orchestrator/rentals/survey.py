@@ -22,7 +22,7 @@ class BoxStatus:
 
 def survey(store: Store, accounts: Accounts) -> list[BoxStatus]:
     """Each box of ours that may be alive. Closes the entries of those that prove to be gone."""
-    listings: dict[str, list[Box] | str] = {}
+    listings: dict[str, list[Box] | str] = {}  # by provider: its boxes, or why they are unknown
     statuses = []
     for entry in ledger.entries(store):
         if entry.ended and (entry.instance or time.time() > entry.ended + WATCH_SECONDS):

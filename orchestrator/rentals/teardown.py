@@ -12,7 +12,7 @@ from ..store.ongoing import Ongoing
 from ..text import dollars
 from . import ledger
 from .ledger import LedgerEntry
-from .provider import AccountError, Box, Provider, ProviderError, TooFast
+from .provider import AccountError, Provider, ProviderError, TooFast
 
 PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15, 30, 30)  # between tries: two minutes in all
 LOOK_EVERY = 2.0
@@ -36,10 +36,10 @@ def destroy(provider: Provider, store: Store, entry: LedgerEntry) -> None:
     while True:
         try:
             if entry.instance is None:
-                if identify(provider, entry) is None:
+                entry.instance = _find_instance(provider, entry)
+                if entry.instance is None:
                     break
                 seen = True
-            assert entry.instance
             if entry.account != provider.account:
                 seen = seen or provider.box(entry.instance) is not None
                 if not seen:
@@ -66,15 +66,13 @@ def _destroy_once(provider: Provider, instance: str) -> None:
         raise problem
 
 
-def identify(provider: Provider, entry: LedgerEntry) -> Box | None:
-    """Look for the entry's label until the box shows, or can no longer be on its way. Notes its id."""
+def _find_instance(provider: Provider, entry: LedgerEntry) -> str | None:
+    """The id of the box with the entry's label. Looks until it shows, or can no longer be on its way."""
     while True:
         last_look = time.time() >= entry.appears_by
-        box = next((box for box in provider.boxes() if box.label == entry.label), None)
-        if box:
-            entry.instance = box.id
-        if box or last_look:
-            return box
+        instance = next((box.id for box in provider.boxes() if box.label == entry.label), None)
+        if instance is not None or last_look:
+            return instance
         time.sleep(max(0, min(LOOK_EVERY, entry.appears_by - time.time())))
 
 

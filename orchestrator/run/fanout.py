@@ -26,7 +26,8 @@ from .progress import DONE, Board
 from .state import RunState
 
 if TYPE_CHECKING:
-    from ..rentals.renting import Quote, Renter
+    from ..rentals.quoting import Quote
+    from ..rentals.renting import Renter
 
 
 @dataclass
@@ -128,7 +129,7 @@ class _Fanout:
         if not host.rent:
             HostRun(self._state, name, host).attend()
             return
-        from ..rentals.renting import CapReached
+        from ..rentals.budget import CapReached
 
         if not self._renter or (host.rented_per_run and self._ongoing.job(name)[0]):
             reason = "the controller that rented it ended. See `orch rentals` for a box that is still alive"

@@ -11,6 +11,8 @@ READ_BYTES = 256 * 1024
 class Process(ABC):
     """A running command. One thread may read while another writes."""
 
+    _stderr = b""
+
     @abstractmethod
     def write(self, data: bytes, timeout: float) -> None:
         """Send all of `data`. Unreachable if none of it moves for `timeout` seconds.
@@ -22,9 +24,12 @@ class Process(ABC):
     def read(self, timeout: float) -> bytes:
         """Some output, or b"" at its end. TimeoutError after silence, Unreachable if the link dropped."""
 
-    @abstractmethod
     def stderr(self) -> str:
         """The end of the error output so far."""
+        return self._stderr.decode(errors="replace")
+
+    def _add_stderr(self, data: bytes) -> None:
+        self._stderr = (self._stderr + data)[-8192:]
 
     @abstractmethod
     def exit_code(self, timeout: float) -> int | None:
@@ -49,19 +54,6 @@ class Transport(ABC):
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-class Tail:
-    """The last few kilobytes of a stream."""
-
-    def __init__(self) -> None:
-        self._data = b""
-
-    def add(self, data: bytes) -> None:
-        self._data = (self._data + data)[-8192:]
-
-    def text(self) -> str:
-        return self._data.decode(errors="replace")
 
 
 def printable(text: str, lines: int = 3) -> str:

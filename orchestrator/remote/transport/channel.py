@@ -8,7 +8,7 @@ from collections.abc import Callable
 import paramiko
 
 from ...errors import Unreachable
-from .base import READ_BYTES, Process, Tail, Transport, printable, stalled
+from .base import READ_BYTES, Process, Transport, printable, stalled
 from .pacing import NoAnswer
 from .route import Route
 from .watchdog import Watchdog
@@ -58,14 +58,13 @@ class _Command(Process):
 
     def __init__(self, channel: paramiko.Channel, link: FabricTransport) -> None:
         self._channel, self._link = channel, link
-        self._tail = Tail()
         self._draining = threading.Lock()
         self._closed = False
 
     def _drain(self) -> None:
         with self._draining, contextlib.suppress(*LINK_ERRORS):
             if self._channel.recv_stderr_ready():
-                self._tail.add(self._channel.recv_stderr(1 << 30))
+                self._add_stderr(self._channel.recv_stderr(1 << 30))
 
     def _check_end(self) -> None:
         """sshd sends an end of file or a status first, so a channel closed without either was cut."""
@@ -112,7 +111,7 @@ class _Command(Process):
 
     def stderr(self) -> str:
         self._drain()
-        return self._tail.text()
+        return super().stderr()
 
     def exit_code(self, timeout: float) -> int | None:
         channel, deadline = self._channel, time.monotonic() + timeout

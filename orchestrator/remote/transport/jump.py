@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from dataclasses import replace
 
 from ...errors import Unreachable
@@ -23,9 +24,9 @@ _MASTER_FLAGS = ("-oControlMaster=auto", "-oControlPersist=60", "-oServerAliveCo
 
 class JumpHosts:
     def __init__(self, pacer: Pacer, watchdog: Watchdog) -> None:
-        self._pacer, self._watchdog = pacer, watchdog
+        self._stopped = watchdog.stopped
         self._lock = threading.Lock()
-        self._masters: dict[Settings, _Master] = {}
+        self._masters: dict[Settings, _Master] = defaultdict(lambda: _Master(pacer, watchdog))
 
     def tunnel(self, target: Settings, jumps: list[Settings], timeout: float, used: bool = True) -> list[str]:
         """A command whose streams lead through `jumps` to the sshd of `target`; empty if there are none.
@@ -41,10 +42,8 @@ class JumpHosts:
         if not used or jump.has_master:
             return ssh_command(route, *forward)
         with self._lock:
-            if self._watchdog.stopped.is_set():
+            if self._stopped.is_set():
                 raise stopping()
-            if jump not in self._masters:
-                self._masters[jump] = _Master(self._pacer, self._watchdog)
             master = self._masters[jump]
         return master.command(route, *forward)
 

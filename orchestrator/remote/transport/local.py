@@ -10,7 +10,7 @@ import threading
 
 from ...errors import Unreachable
 from ...inventory.providers import CREDENTIALS
-from .base import READ_BYTES, Process, Tail, Transport, stalled
+from .base import READ_BYTES, Process, Transport, stalled
 
 
 class Child(Process):
@@ -20,7 +20,6 @@ class Child(Process):
         self, argv: list[str], *, env: dict[str, str] | None = None, cwd: str | None = None, grace: float = 0
     ) -> None:
         self._grace = grace
-        self._tail = Tail()
         self.closed = False
         try:
             self.socket, theirs = socket.socketpair()
@@ -46,7 +45,7 @@ class Child(Process):
         assert self._popen.stderr
         with self._popen.stderr as stream:
             while data := stream.read(65536):
-                self._tail.add(data)
+                self._add_stderr(data)
 
     def _ready(self, event: int, timeout: float) -> bool:
         poller = select.poll()  # select() fails above 1024 open files
@@ -79,9 +78,6 @@ class Child(Process):
     def _ended(self) -> None:
         """Called at the end of the output, when some error output may still be on its way."""
         self._drainer.join(0 if self.closed else 1)
-
-    def stderr(self) -> str:
-        return self._tail.text()
 
     def exit_code(self, timeout: float) -> int | None:
         try:

@@ -94,9 +94,8 @@ class Pacer:
     def log_in(self, route: "Route", attempt: Callable[[], T]) -> T:
         """Run `attempt` in its turn, and again while it is turned away."""
         spent, pause, timeout, proxy = 0.0, 0.2, route.timeout, route.settings.proxy
-        width = (
-            LOGINS_PER_JUMP_HOST if route.tunnel else LOGINS_PER_SSHD
-        )  # a ProxyCommand may lead to an sshd
+        # A ProxyCommand may lead to an sshd.
+        width = LOGINS_PER_JUMP_HOST if route.tunnel else LOGINS_PER_SSHD
         proxy_gate = self._proxies.setdefault(proxy, Gate(width, lease=1))
         while True:
             with self._turn(route.server, timeout), proxy_gate.enter() if proxy else nullcontext():

@@ -14,19 +14,9 @@ from ...files import read_secrets
 from ...inventory import Rent
 from ...records import Json
 from ..matching import shortlist
-from ..provider import (
-    AccountError,
-    Box,
-    BoxRequest,
-    Offer,
-    Provider,
-    ProviderError,
-    Refused,
-    as_number,
-    as_routes,
-    as_text,
-)
+from ..provider import AccountError, Box, BoxRequest, Offer, Provider, ProviderError, Refused
 from . import web
+from .web import as_gb, as_number, as_routes, as_text
 
 LAUNCH_SECONDS = 300  # the launch call blocks while the machine is made
 
@@ -84,9 +74,6 @@ class GpuEater(Provider):
 
     def boxes(self) -> list[Box]:
         return [read_box(row) for row in _rows(self._call("GET", "instance_list"))]
-
-    def box(self, instance: str) -> Box | None:
-        return next((box for box in self.boxes() if box.id == instance), None)
 
     def destroy(self, instance: str) -> None:
         for row in _rows(self._call("GET", "instance_list")):
@@ -160,7 +147,7 @@ def read_offer(row: Json, images: list[Json], rent: Rent) -> Offer | None:
         usd_per_hour=price,
         image=image,
         gpu=f"{as_text(row.get('device_desc')) or 'GPU'} ({name})",
-        ram_gb=(as_number(row.get("memory")) or 0) / 1000 or None,
+        ram_gb=as_gb(row.get("memory")),
         disk_gb=as_number(row.get("root_storage")),
     )
 

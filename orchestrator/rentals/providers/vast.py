@@ -9,20 +9,10 @@ from ...inventory import Rent
 from ...paths import TEMPLATES
 from ...records import Json
 from ..matching import shortlist
-from ..provider import (
-    AccountError,
-    Box,
-    BoxRequest,
-    Offer,
-    Provider,
-    ProviderError,
-    Refused,
-    as_number,
-    as_routes,
-    as_text,
-)
+from ..provider import AccountError, Box, BoxRequest, Offer, Provider, ProviderError, Refused
 from . import web
 from .vast_api import Api
+from .web import as_gb, as_number, as_routes, as_text
 
 # vast.ai's own images, which bring sshd, curl, and torch in /venv/main. They are built from
 # github.com/vast-ai/base-image, where configs/pytorch.json lists the variants but not their dates.
@@ -99,7 +89,7 @@ class Vast(Provider):
             return read_box(reply["instances"])
         if "instances" in reply and reply["instances"] is None:
             return None
-        return next((box for box in self.boxes() if box.id == instance), None)
+        return super().box(instance)
 
     def destroy(self, instance: str) -> None:
         self._api.call("DELETE", f"/api/v0/instances/{instance}/", json={})
@@ -159,9 +149,9 @@ def read_offer(row: Json, rent: Rent) -> Offer | None:
         machine_id=as_text(row.get("machine_id")),
         gpu=as_text(row.get("gpu_name")),
         gpus=None if gpus is None else int(gpus),
-        gpu_memory_gb=_gb(row.get("gpu_ram")),
+        gpu_memory_gb=as_gb(row.get("gpu_ram")),
         cpu=as_text(row.get("cpu_name")),
-        ram_gb=_gb(row.get("cpu_ram")),
+        ram_gb=as_gb(row.get("cpu_ram")),
         reliability=as_number(row.get("reliability", row.get("reliability2"))),
         disk_gb=rent.disk_gb or DISK_GB,
         place=as_text(row.get("geolocation")),
@@ -191,10 +181,6 @@ def read_box(row: Json) -> Box:
         usd_per_hour=as_number(row.get("dph_total")),
         machine_id=as_text(row.get("machine_id")),
     )
-
-
-def _gb(megabytes: Any) -> float | None:
-    return (as_number(megabytes) or 0) / 1000 or None
 
 
 def _rows(reply: Json, field: str) -> list[Json]:

@@ -11,8 +11,9 @@ import requests
 from ...errors import BadInput
 from ...files import read_secrets
 from ...records import Json
-from ..provider import AccountError, CreateLeftBox, ProviderError, Refused, TooFast, as_number, as_text
+from ..provider import AccountError, CreateLeftBox, ProviderError, Refused, TooFast
 from . import web
+from .web import as_number, as_text
 
 TRIES_WHEN_TOO_FAST = 4
 LONGEST_PAUSE = 5.0
@@ -70,9 +71,8 @@ class Api:
             threshold = re.search(r"threshold=([0-9.]+)", said)
             asked = as_number(response.headers.get("Retry-After") or (threshold and threshold[1]))
             return TooFast(reason, asked or 3.0)
-        if (
-            response.request.method == "PUT"
-        ):  # a create can fail and still make a box, unless the offer is gone
+        if response.request.method == "PUT":
+            # A create can fail and still make a box, unless the offer is gone.
             refused = status in (404, 410) or "no_such_ask" in said
         else:
             refused = (400 <= status < 500 and status != 408) or (status == 200 and body is not None)
