@@ -14,14 +14,20 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def exit_code(cells: Sequence[Cell], *, failed: bool = False, interrupted: bool = False) -> Exit:
-    """Of any command that measures. `failed` is for what went wrong outside the cells."""
+def exit_code(
+    cells: Sequence[Cell], *, failed: bool = False, interrupted: bool = False, detached: bool = False
+) -> Exit:
+    """The exit code of any command that measures.
+
+    `failed` is for what went wrong outside the cells. In a `detached` run, a pending cell counts as good.
+    """
     if interrupted and not failed:
         return Exit.INTERRUPTED
     if failed or any(cell.status in FAILURES for cell in cells):
         return Exit.FAILED
-    measured = {cell.host for cell in cells if cell.status is Status.OK}
-    incomplete = any(cell.status in MISSING or cell.host not in measured for cell in cells)
+    good = {Status.OK, Status.PENDING} if detached else {Status.OK}
+    missing, measured = MISSING - good, {cell.host for cell in cells if cell.status in good}
+    incomplete = any(cell.status in missing or cell.host not in measured for cell in cells)
     return Exit.INCOMPLETE if incomplete else Exit.OK
 
 

@@ -38,6 +38,8 @@ def _request_options() -> list[Any]:
                 help=flag.help,
                 metavar=flag.metavar,
                 show_default=False,
+                min=flag.min,
+                max=flag.max,
             ),
         )
         for name, flag in Request.flags().items()
@@ -104,8 +106,7 @@ def run(
     if detach and not ending.interrupted:
         out.print(started.name)
         err.print("`orch attach` follows and collects it; `orch cancel` stops it.")
-        ended = [cell for cell in store.cells(started) if cell.status not in (Status.PENDING, Status.SKIPPED)]
-        raise typer.Exit(exit_code(ended))
+        raise typer.Exit(exit_code(store.cells(started), detached=True))
     summary.close(store, started, ending.interrupted, ending.leaks)
 
 

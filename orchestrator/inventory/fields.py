@@ -108,7 +108,7 @@ Pattern = Annotated[Word, BeforeValidator(_joined)]
 Device = Annotated[
     str,
     _shaped(
-        r"auto|cpu|gpu[0-9]{0,9}|each|together", "is not a device. Use auto, cpu, gpu, gpuN, each or together"
+        r"auto|cpu|gpu[0-9]*|each|together", "is not a device. Use auto, cpu, gpu, gpuN, each or together"
     ),
 ]
 Runtime = Annotated[str, GetPydanticSchema(lambda _, schema_of: schema_of(Literal[runtimes.CHOICES]))]
@@ -118,9 +118,11 @@ PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Amount = Annotated[float, Field(ge=0)]
 _A_YEAR = 365 * 86400  # far longer waits overflow the system's timers
-Duration = Annotated[float, Field(ge=0), BeforeValidator(_seconds)]
-TimeLimit = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(_seconds)]
+Duration = Annotated[float, Field(ge=0, le=_A_YEAR), BeforeValidator(_seconds)]
 PositiveDuration = Annotated[float, Field(gt=0, le=_A_YEAR), BeforeValidator(_seconds)]
+# Flags take longer times than the inventory does, and stored plans hold them.
+Pause = Annotated[float, Field(ge=0), BeforeValidator(_seconds)]
+TimeLimit = Annotated[float, Field(gt=0, lt=1e8), BeforeValidator(_seconds)]
 
 ParamValue = Annotated[Value, BeforeValidator(_typed)]
 ParamValues = Annotated[list[ParamValue], BeforeValidator(_as_list), AfterValidator(_distinct)]

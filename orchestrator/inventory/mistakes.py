@@ -27,7 +27,12 @@ _EXPECTED = {
     "dict": "keys and values",
     "model": "keys and values",
 }
-_BOUNDS = {"greater_than": "above", "greater_than_equal": "at least", "less_than_equal": "at most"}
+_BOUNDS = {
+    "greater_than": "above",
+    "greater_than_equal": "at least",
+    "less_than": "below",
+    "less_than_equal": "at most",
+}
 
 
 class Mistakes:

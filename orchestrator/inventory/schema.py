@@ -15,6 +15,7 @@ from .fields import (
     Address,
     Amount,
     Count,
+    Duration,
     Identifier,
     Jump,
     Model,
@@ -109,6 +110,11 @@ class Host(Model):
 class Suite(Options):
     workloads: dict[str, dict[str, ParamValues]] = {}
     schedule: Word | None = None
+    # Narrower than their flags: at most a year.
+    timeout: PositiveDuration | None = None
+    max_time: PositiveDuration | None = None
+    wait: Duration | None = None
+    cool_down: Duration | None = None
 
     @field_validator("workloads", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """How many machines a target has."""
 
+from ..errors import BadInput
 from ..inventory import Host
 
 
@@ -11,7 +12,12 @@ def most_nodes(members: list[Host]) -> int | None:
     if slurm.each_node:
         return 1
     if slurm.nodelist:
-        from ClusterShell.NodeSet import NodeSet
+        from ClusterShell.NodeSet import NodeSet, NodeSetException
 
-        return len(NodeSet(slurm.nodelist))
+        try:
+            return len(NodeSet(slurm.nodelist))
+        except NodeSetException as error:
+            raise BadInput(
+                f"The `nodelist` of {members[0].name} is not valid: {error}. Write it like n[01-04]."
+            ) from None
     return slurm.nodes

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
 
 from ..errors import BadInput
 from ..inventory import Inventory
@@ -60,6 +61,10 @@ class Request(Options, _Work):
         except ValidationError as error:
             detail = error.errors()[0]
             raise BadInput(f"{flags[str(detail['loc'][0])].name}: {cause_of(detail)}") from None
+        try:
+            request.model_dump_json()
+        except PydanticSerializationError:
+            raise BadInput("An argument is not UTF-8, so the run could not be stored. Rename it.") from None
 
         if retry == "":  # as from a shell variable that is not set
             raise BadInput("--retry is empty. Give it a value, or leave it out.")

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from orchestrator.agent.protocol.notice import Notice
 from orchestrator.agent.protocol.probe import Gpu, Probe
@@ -134,3 +135,17 @@ def test_flags_override_a_suite_and_come_back_in_the_command_that_reproduces_a_c
     assert plan.reproduce("a", plan.tasks[0], "gpu0") == (
         "orch run --hosts a --label '90% fans' --quick --timeout 1728000s --device gpu0 --workloads gemm"
     )
+
+
+@pytest.mark.parametrize("option", ["timeout", "max_time", "wait", "cool_down"])
+def test_only_a_flag_takes_more_than_a_year_and_the_stored_plan_keeps_it(option):
+    assert getattr(Suite(**{option: "365d"}), option) == 365 * 86400
+    with pytest.raises(ValidationError):
+        Suite(**{option: "366d"})
+    stored = plan_of(Request.from_flags({option: "1000d"}, [], None)).without_secrets()
+    assert getattr(Plan.from_stored(stored).request, option) == 1000 * 86400
+
+
+def test_a_suite_takes_more_trials_and_cards_than_the_flags_do():
+    plan = plan_of(Request(suite="s"), s=Suite(trials=100_001, device="gpu00000000001"))
+    assert Plan.from_stored(plan.without_secrets()).request.trials == 100_001

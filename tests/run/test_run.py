@@ -242,9 +242,15 @@ def test_two_names_of_one_machine_take_turns(orch):
         ("--set batch", "NAME=VALUE"),
         ("--timeout soon", "not a duration"),
         ("--device tpu", "auto, cpu, gpu"),
-        ("--trials 0", "--trials: must be at least 1"),
+        ("--device gpu1000", "at most three digits"),
+        ("--trials 0", "Invalid value for '--trials'"),
+        ("--trials 100001", "100000"),
+        ("--timeout 100000000", "--timeout: must be below"),
+        ("--max-cost -1", "Invalid value for '--max-cost'"),
+        ("--max-cost inf", "--max-cost: expected a number"),
+        ("-- echo \udcff", "not UTF-8"),
         ("--max-time 0", "--max-time: must be above 0"),
-        ("--max-cost nan", "--max-cost: expected a number"),
+        ("--max-cost nan", "--max-cost"),
         ("--runtime lxc", "--runtime: expected 'auto'"),
         ("--label=", "--label: is empty"),
         ("--retry 1 --quick", "takes no --quick"),
@@ -262,6 +268,18 @@ def test_bad_input_starts_nothing(orch, words, message):
     (orch.dir / "gpu-old.txt").touch()
     assert message in orch("run", *words.split(), expect=2).stderr
     assert not orch.workdir("box").exists()
+
+
+def test_a_bad_nodelist_is_bad_input(orch):
+    orch.inventory("hosts: {cluster: {local: true, slurm: {nodelist: 'n[1-'}}}")
+    assert "`nodelist` of cluster is not valid" in orch("run", "--", "true", expect=2).stderr
+
+
+def test_detach_exits_as_attach_will_when_nothing_applies(orch):
+    own(orch, fine={"command": "true"}, card={"command": "true", "device": "gpu"})
+    for workloads, code in (("card", 3), ("card,fine", 0)):
+        orch("run", "--workloads", workloads, "--device", "cpu", "--trials", 1, "--detach", expect=code)
+        orch("attach", expect=code)
 
 
 @pytest.mark.parametrize("command", ["clean", "probe", "doctor", "image list"])
