@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,20 +26,13 @@ class Workspace:
         self.inventory_path = inventory_path
         self.store_dir = store_dir or inventory_path.parent / ".orch"
         self.ssh_config = ssh_config
-        self._inventory: Inventory | None = None
-        self._store: Store | None = None
+        self.inventory = cache(self._load_inventory)
+        self.store = cache(partial(Store, self.store_dir))
 
-    def inventory(self) -> "Inventory":
+    def _load_inventory(self) -> "Inventory":
         from ..inventory import load
 
-        if self._inventory is None:
-            self._inventory = load(self.inventory_path)
-        return self._inventory
-
-    def store(self) -> Store:
-        if self._store is None:
-            self._store = Store(self.store_dir)
-        return self._store
+        return load(self.inventory_path)
 
 
 def print_json(document: Json) -> None:

@@ -1,9 +1,7 @@
-"""Say what each host has ready, and how to fix what it has not."""
-
 import typer
 
 from .context import out
-from .probe import Hosts, print_line, select
+from .probe import Hosts, print_line
 
 app = typer.Typer()
 
@@ -16,7 +14,7 @@ def doctor(ctx: typer.Context, hosts: Hosts = None) -> None:
     from ..health.doctor import diagnose, exit_code
     from ..run.inspection import inspect, readiness
 
-    found = inspect(select(ctx.obj, hosts), readiness, ctx.obj.ssh_config, ctx.obj.store_dir)
+    found = inspect(ctx.obj.inventory().select_hosts(hosts), readiness, ctx.obj.ssh_config, ctx.obj.store_dir)
     diagnoses = [diagnose(inspection.host, inspection.probe) for inspection in found]
     for diagnosis in diagnoses:
         out.print(f"{diagnosis.host}: {diagnosis.verdict}", style="bold")

@@ -1,15 +1,12 @@
-"""Show each host's hardware."""
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import OrchError, Unreachable
+from ..errors import Exit, OrchError
 from ..text import clean
-from .context import Workspace, err, out, print_json
+from .context import out, print_json
 
 if TYPE_CHECKING:
-    from ..inventory import Host
     from ..run.inspection import Inspection
 
 app = typer.Typer()
@@ -28,21 +25,14 @@ def probe(
     """Show each host's hardware. Nothing is measured, stored or rented."""
     from ..run.inspection import hardware, inspect
 
-    found = inspect(select(ctx.obj, hosts), hardware, ctx.obj.ssh_config, ctx.obj.store_dir)
+    found = inspect(ctx.obj.inventory().select_hosts(hosts), hardware, ctx.obj.ssh_config, ctx.obj.store_dir)
     if as_json:
         print_json({"hosts": [inspection.to_json() for inspection in found]})
     else:
         for inspection in found:
             _show(inspection)
     if any(isinstance(inspection.probe, OrchError) for inspection in found):
-        raise typer.Exit(Unreachable.exit_code)
-
-
-def select(workspace: Workspace, pattern: str | None) -> "list[Host]":
-    hosts = workspace.inventory().select_hosts(pattern)
-    if not hosts:
-        err.print("The inventory has no host to look at: `rent:` hosts exist only during a run.")
-    return hosts
+        raise typer.Exit(Exit.INCOMPLETE)
 
 
 def print_line(*columns: str, style: str | None = None) -> None:

@@ -1,5 +1,3 @@
-"""orch schedule"""
-
 import os
 import time
 from enum import StrEnum

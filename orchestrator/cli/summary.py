@@ -64,7 +64,7 @@ def _table(results: Sequence[Result]) -> Table:
             score = Text(cell.status, "red" if cell.status in FAILURES else "yellow")
         else:
             score = Text(f"{number(result.value)} {cell.unit}", "bold")
-            notes = [f"throttled: {result.throttle.kind}"] if _is_throttled(result) else []
+            notes = [f"throttled: {result.throttle.kind}"] if result.throttle.throttled else []
             notes += dict.fromkeys(warning.kind for warning in result.warnings)
         if result.ci_low is not None and result.ci_high is not None:
             interval = f"{number(result.ci_low)} to {number(result.ci_high)}"
@@ -75,22 +75,15 @@ def _table(results: Sequence[Result]) -> Table:
     return table
 
 
-def _is_throttled(result: Result) -> bool:
-    return result.throttle.throttled
-
-
 def _explain_warnings(results: Sequence[Result]) -> None:
     """Print one warning of each kind per host; the report has them all."""
     examples: dict[tuple[str, str], str] = {}
     for result in (result for result in results if result.value is not None):
-        if _is_throttled(result):
-            examples.setdefault(
-                (result.cell.host, "throttled"), f"{result.cell.workload}: {result.throttle.evidence}"
-            )
+        cell = result.cell
+        if result.throttle.throttled:
+            examples.setdefault((cell.host, "throttled"), f"{cell.workload}: {result.throttle.evidence}")
         for warning in result.warnings:
-            examples.setdefault(
-                (result.cell.host, warning.kind), f"{result.cell.workload}: {warning.message}"
-            )
+            examples.setdefault((cell.host, warning.kind), f"{cell.workload}: {warning.message}")
     for (host, kind), message in list(examples.items())[:_MOST_EXPLAINED]:
         err.print(clean(f"{host}  {kind}  {message}"), style="yellow")
 
@@ -104,11 +97,9 @@ def _explain_missing(run: Run, cells: Sequence[Cell]) -> None:
     for group in worst_first[:_MOST_EXPLAINED]:
         cell, title = group[0]
         what = title if len(group) == 1 else f"{len(group)} cells"
-        err.print(
-            clean(f"{cell.host}  {what}  {cell.status}: {cell.reason}"),
-            style="red" if cell.status in FAILURES else "",
-        )
-        if cell.status in FAILURES and cell.trials:
+        failed = cell.status in FAILURES
+        err.print(clean(f"{cell.host}  {what}  {cell.status}: {cell.reason}"), style="red" if failed else "")
+        if failed and cell.trials:
             for line in clean(cell.trials[-1].log).strip().splitlines()[-_LOG_LINES:]:
                 err.print(f"  {line[:300]}", style="dim")
             err.print(f"  log:    orch logs {run.name} --hosts {shlex.quote(cell.host)}")

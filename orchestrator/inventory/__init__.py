@@ -2,19 +2,9 @@
 
 from .builtin import catalog
 from .loader import load
-from .schema import (
-    Alerts,
-    Email,
-    Expect,
-    Host,
-    Inventory,
-    Rent,
-    Retention,
-    Slurm,
-    Suite,
-)
+from .schema import Alerts, Email, Expect, Host, Inventory, Rent, Suite
 from .values import expand_env
-from .workload import Metric, Workload
+from .workload import Workload
 
 __all__ = [
     "Alerts",
@@ -22,10 +12,7 @@ __all__ = [
     "Expect",
     "Host",
     "Inventory",
-    "Metric",
     "Rent",
-    "Retention",
-    "Slurm",
     "Suite",
     "Workload",
     "catalog",

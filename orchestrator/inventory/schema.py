@@ -186,12 +186,9 @@ class Inventory(Model):
         hosts = {host.name: host for name in self.select(pattern) for host in self.members_of(name)}
         return list(hosts.values())
 
-    def all_workloads(self) -> dict[str, Workload]:
-        return catalog() | self.workloads
-
     def workload(self, name: str) -> Workload:
         """The user's or the built-in workload of that name."""
-        if name not in (known := self.all_workloads()):
+        if name not in (known := catalog() | self.workloads):
             raise BadInput(
                 f"There is no workload {name!r}. {suggest(name, known)} `orch workloads` lists them."
             )

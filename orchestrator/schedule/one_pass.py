@@ -1,7 +1,8 @@
 """One scheduled pass: run the suite, check, refresh the report, alert, thin."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +38,13 @@ class Outcome:
     cells: list[Cell] = field(default_factory=list)  # the latest attempt at each
     findings: list[Finding] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def noting_failure(self, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except (OrchError, OSError) as error:
+            self.problems.append(f"{consequence}: {error}")
 
     @property
     def exit_code(self) -> Exit:
@@ -102,19 +110,13 @@ def run_pass(
             raise
         # Alerts go out whatever becomes of the report.
         try:
-            _attempt(
-                "The report was not refreshed",
-                lambda: report.write(store, report_path, inventory=inventory),
-                outcome,
-            )
+            with outcome.noting_failure("The report was not refreshed"):
+                report.write(store, report_path, inventory=inventory)
         finally:
             outcome.problems += alerts.tell(store, suite, recipients, checked.seen, checked.open)
         keep = inventory.retention
-        _attempt(
-            "Nothing was thinned",
-            lambda: retention.thin(store, keep.samples_days, keep.logs_days, time.time()),
-            outcome,
-        )
+        with outcome.noting_failure("Nothing was thinned"):
+            retention.thin(store, keep.samples_days, keep.logs_days, time.time())
         return outcome
 
 
@@ -173,13 +175,6 @@ def _rented(inventory: Inventory, request: Request) -> list[str]:
     """The targets that a pass would rent. A box that the user rented is a host like any other."""
     targets = inventory.select(request.hosts)
     return [name for name in targets if any(host.rented_per_run for host in inventory.members_of(name))]
-
-
-def _attempt(failure: str, work: Callable[[], object], outcome: Outcome) -> None:
-    try:
-        work()
-    except (OrchError, OSError) as error:
-        outcome.problems.append(f"{failure}: {error}")
 
 
 def _rotate(log: Path) -> None:

@@ -36,10 +36,8 @@ class ScheduledPass:
                 raise BadInput(f"{word!r} has a character that a schedule cannot hold. Rename it.")
         folders = dict.fromkeys(os.environ.get("PATH", os.defpath).split(":"))
         usable = [f for f in folders if f.startswith("/") and f.isprintable() and os.path.isdir(f)]
-        name = name_prefix(inventory) + slug(suite)
-        return cls(
-            name, suite, expression, tuple(argv), ":".join(usable) or os.defpath, log_path(store, suite)
-        )
+        name, search_path = name_prefix(inventory) + slug(suite), ":".join(usable) or os.defpath
+        return cls(name, suite, expression, tuple(argv), search_path, log_path(store, suite))
 
 
 class Scheduler(Protocol):

@@ -47,10 +47,8 @@ def install(
     suites = suites or [name for name, suite in inventory.suites.items() if suite.schedule]
     if not suites:
         raise BadInput(f'No suite in {inventory.path} has a schedule. Give one `schedule: "0 3 * * *"`.')
-    *preferred, fallback = SCHEDULERS.values()
-    scheduler = (
-        SCHEDULERS[using] if using else next((each for each in preferred if each.available()), fallback)
-    )
+    *preferred, fallback = [SCHEDULERS[using]] if using else SCHEDULERS.values()
+    scheduler = next((each for each in preferred if each.available()), fallback)
     paths = {"--ssh-config": ssh_config, "--env-file": env_file, "--out": report}
     texts, warnings = {}, []
     for name in suites:
