@@ -21,6 +21,7 @@ linpack:
   version: "1"
   command: python -m orch_harness linpack.py
   also_cpu: true
+  torch_optional: true
   metric: {name: throughput, unit: GFLOPS, higher_is_better: true}
   params: {"n": auto, engine: blas}
   accepts: {"n": [auto, int], engine: [blas, hpl]}

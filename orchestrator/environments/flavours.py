@@ -36,7 +36,6 @@ class Table(BaseModel):
     pythons: list[str]
     min_glibc: str
     min_macos: str
-    without_torch: list[str]
     numeric: list[str]
     torch_needs: list[str]
     flavours: list[Flavour]

@@ -7,9 +7,7 @@ pythons: ["3.12", "3.13", "3.11", "3.14", "3.10"] # that torch has wheels for, i
 min_glibc: "2.28"
 min_macos: "14.0"
 
-# These run on the CPU with `numeric` alone, on a host too old for torch.
-without_torch: [linpack]
-
+# All that a workload with `torch_optional` gets on a host too old for torch.
 numeric:
   - numpy==2.4.6; python_version >= "3.11"
   - numpy==2.2.6; python_version == "3.10"

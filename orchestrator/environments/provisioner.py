@@ -66,7 +66,7 @@ class Provisioner:
         if host.python and not own_image and (asked == "native" or (asked == "auto" and not host.image)):
             return Environment("native", python=host.python, summary=f"native, the host's own {host.python}")
         arch = flavours.processor(str(probe.system.arch))
-        torch_optional = not gpus and workload.builtin and workload.name in flavours.table().without_torch
+        torch_optional = workload.torch_optional and not gpus
         recipe = None
         if not own_image and (not host.image or asked == "native"):
             system = "Darwin" if probe.system.os == "macOS" else "Linux"

@@ -79,6 +79,7 @@ class Workload(Model):
     quick: dict[str, ParamValue] = {}
     accepts: dict[str, ParamValues] = {}
     also_cpu: bool = False
+    torch_optional: bool = False
     mpi_program: MpiProgram | None = None
 
     @model_validator(mode="after")
@@ -125,7 +126,7 @@ class Workload(Model):
         return (self.timeout or _DEFAULT_TIMEOUT) + (0 if isinstance(seconds, str) else 2 * seconds)
 
 
-CATALOG_KEYS = ("description", "version", "quick", "accepts", "also_cpu", "mpi_program")
+CATALOG_KEYS = ("description", "version", "quick", "accepts", "also_cpu", "torch_optional", "mpi_program")
 
 
 def _as_number(value: Value) -> Value:

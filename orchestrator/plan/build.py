@@ -42,11 +42,12 @@ class Plan(BaseModel):
 
     @classmethod
     def from_stored(cls, text: str) -> Self:
-        """A stored plan. `mpi_program` comes from the catalog, as it belongs to the code that will run."""
+        """A stored plan. What a built-in workload needs on a host is taken from the code that will run."""
         plan = cls.model_validate_json(text)
         for name, workload in plan.workloads.items():
             if workload.builtin and name in catalog():
                 workload.mpi_program = catalog()[name].mpi_program
+                workload.torch_optional = catalog()[name].torch_optional
         return plan
 
     def tasks_of(self, target: str) -> list[Task]:
@@ -63,7 +64,7 @@ class Plan(BaseModel):
             )
             for name, host in self.hosts.items()
         }
-        not_stored = {"workloads": {"__all__": {"mpi_program"}}}
+        not_stored = {"workloads": {"__all__": {"mpi_program", "torch_optional"}}}
         return self.model_copy(update={"hosts": hosts}).model_dump_json(exclude=not_stored)
 
     def unsent_files(self) -> list[str]:

@@ -20,6 +20,7 @@ from orchestrator.agent.protocol.probe import Probe
 from orchestrator.environments import flavours
 from orchestrator.environments.environment import Route
 from orchestrator.errors import HostError
+from orchestrator.inventory import catalog
 
 from ..rig.provisioning import site  # noqa: F401
 from ..rig.wheels import make_wheel, small_table
@@ -123,7 +124,7 @@ def test_a_python_too_old_for_torch_still_runs_linpack(site, source, monkeypatch
     host = site.host(wheels=str(source))
     with pytest.raises(HostError, match=r"needs CPython 3.98 to 3.99. Put a newer .* `python:`"):
         site.deliver(host, name="bert", requirements=[])
-    _, ready = site.deliver(host, name="linpack", version="1", requirements=[])
+    _, ready = site.deliver(host, **dict(catalog()["linpack"]))
     assert (ready.flavour, list(ready.packages)) == ("no-torch", ["arrays"])
 
 

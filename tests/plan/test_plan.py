@@ -113,6 +113,7 @@ def test_a_stored_plan_knows_what_hpl_needs_without_storing_it(params, asked, na
     stored = plan_of(Request(workloads=["linpack"])).without_secrets()
     assert "mpi_program" not in json.loads(stored)["workloads"]["linpack"]
     linpack = Plan.from_stored(stored).workloads["linpack"]
+    assert linpack.torch_optional and "torch_optional" not in stored
     assert (
         runtime_and_packages(linpack, params, asked, Host(name="a", hpl=named), Probe(hpl=found)) == expected
     )
