@@ -11,14 +11,15 @@ HIDDEN = "[secret]"
 _SHORTEST = 6  # a shorter value would also match ordinary words and numbers
 
 
-def _not_after(words: str) -> str:
-    return "".join(rf"(?<!(?<![a-z]){word}[-_])" for word in words.split())
+def _not_after(word: str, prefixes: str) -> str:
+    """A pattern for the word without these prefixes. Looking back only after a match keeps a search quick."""
+    return word + "".join(rf"(?<!(?<![a-z]){prefix}[-_]{word})" for prefix in prefixes.split())
 
 
 # ms_per_token, sort_key and forward_pass are ordinary names in a benchmark.
-_TOKEN = _not_after("per first min max num bos eos pad unk sep cls mask") + "token"
-_KEY = _not_after("sort cache partition") + "(?<=_)key"
-_PASS = _not_after("forward backward") + "(?<=_)pass"
+_TOKEN = _not_after("token", "per first min max num bos eos pad unk sep cls mask")
+_KEY = "_" + _not_after("key", "sort cache partition")
+_PASS = "_" + _not_after("pass", "forward backward")
 _WORD = rf"(?:pass(?:word|wd|phrase)|secret|{_TOKEN}|(?:api|access|private|secret)[-_]?key|credentials?)"
 
 _SECRET_NAME = re.compile(rf"(?:{_WORD}|{_KEY}|{_PASS}|webhook(?:_url)?)$", re.I)
@@ -31,9 +32,15 @@ _SECRET_IN_TEXT = re.compile(
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]+@")
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]{4,})@")
 _FIGURE = re.compile(r"[\W\d]{0,6}|-?\d+\.\d+(?:e[-+]\d+)?")
+_ORDINARY = re.compile(r"[a-z]{,15}|[\d.]{,15}", re.I)  # a word or a number that a result may hold by chance
 _PLAIN_NAME = re.compile(r"[\w.-]*")
 # Results are matched by these fields, so a workload called postgres survives POSTGRES_PASSWORD=postgres.
-_NAME_FIELDS = {"run", "uid", "host", "label", "device", "workload", "version", "status", "kind", "runtime"}
+_NAME_FIELDS = {
+    *("run", "uid", "host", "label", "device", "workload", "version"),
+    *("status", "kind", "cause", "runtime", "vendor"),
+}
+# Samples and probes are found by the names in these details.
+_NAME_DETAILS = {"node_names", "node_step_seconds", "slowest_node", "gpu_uuids"}
 _NOT_TEXT = {int, float, bool, type(None)}
 
 
@@ -56,8 +63,8 @@ class Secrets:
     @classmethod
     def for_storing(cls, host_env: Mapping[str, str]) -> "Secrets":
         """For what a host sends. It makes no guesses, because the store keeps the only copy."""
-        found = cls.for_sharing()._values + _values(host_env, _SUSPECT_NAME) + _url_passwords(host_env)
-        return cls(found, guess=False)
+        inherited = [value for value in cls.for_sharing()._values if not _ORDINARY.fullmatch(value)]
+        return cls(inherited + _values(host_env, _SUSPECT_NAME) + _url_passwords(host_env), guess=False)
 
     def text(self, text: str) -> str:
         for value in self._values:
@@ -66,7 +73,7 @@ class Secrets:
 
     def data(self, value: Any, field: str = "") -> Any:
         """A copy of one of orch's JSON documents, or of its `field`, without secrets."""
-        if not self._values and not self._guess:
+        if not self._guess and (not self._values or field == "probe"):  # no workload has a say in a probe
             return value
         if isinstance(value, str):
             return value if field in _NAME_FIELDS and _PLAIN_NAME.fullmatch(value) else self.text(value)
@@ -82,10 +89,13 @@ class Secrets:
 
     def details(self, value: Any, name: str = "") -> Any:
         """A copy of a workload's own JSON without secrets. Here a name can mark its value as one."""
+        if name in _NAME_DETAILS:
+            return value
         if self._guess and is_secret_detail(name, value):
             return HIDDEN
         if isinstance(value, dict):
-            return {self.text(key): self.details(item, key) for key, item in value.items()}
+            shown = self.text if self._guess else str  # the store keeps keys: analysis finds figures by them
+            return {shown(key): self.details(item, key) for key, item in value.items()}
         if isinstance(value, list):
             return [self.details(item) for item in value]
         return self.text(value) if isinstance(value, str) else value

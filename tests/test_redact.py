@@ -104,3 +104,27 @@ def test_a_broken_inventory_does_not_stop_an_export(orch):
 def test_guesses(text, shown):
     assert Secrets().text(text) == shown
     assert Secrets.for_storing({}).text(text) == text
+
+
+def test_an_ordinary_word_in_the_controllers_environment_changes_nothing_in_the_store(monkeypatch):
+    for name, value in {"JETSON_PASSWORD": "nvidia", "DB_PASS": "123456", "SMTP_PASS": "hunter22"}.items():
+        monkeypatch.setenv(name, value)
+    trial = {"details": {"backend": "nvidia", "checksum": "9123456"}, "trace": {"log": "1234567 ops/s"}}
+    assert Secrets.for_storing({}).data(trial) == trial
+    assert Secrets.for_storing({}).text("hunter22") == "[secret]"
+    assert Secrets.for_storing({"DB_PASS": "123456"}).text("123456") == "[secret]"
+    assert Secrets.for_sharing().text("nvidia 123456") == "[secret] [secret]"
+
+
+def test_the_store_keeps_the_names_that_analysis_goes_by():
+    env = {"INDEX": "https://me:data@example.org", "AUTH_USER": "nvidia", "PASS_ON": "status"}
+    secrets = Secrets.for_storing(env | {"CLUSTER_KEY": "rack-a1"})
+    details = {
+        "phases": {"data": 0.5, "metadata": 0.25},
+        "node_names": ["rack-a1-01", "rack-a1-02"],
+        "slowest_node": "rack-a1-02",
+    }
+    trial = {"kind": "trial", "cause": "exit-status", "details": details}
+    probe = {"kind": "probe", "probe": {"hostname": "rack-a1-01", "gpus": [{"vendor": "nvidia"}]}}
+    assert (secrets.data(trial), secrets.data(probe)) == (trial, probe)
+    assert secrets.data({"details": {"said": ["rack-a1"]}}) == {"details": {"said": ["[secret]"]}}
