@@ -129,9 +129,9 @@ def assigned(cell: Cell) -> list[str]:
 
 def devices(cell: Cell) -> list[str]:
     """The devices that did the work. The cards that the workload reports win over those assigned."""
-    if not cell.gpu_indexes:
-        return ["cpu"]
     in_use = {str(uuid).removeprefix("GPU-") for uuid in listing(reported(cell, "gpu_uuids"))}
+    if not in_use or not cell.gpu_indexes:
+        return assigned(cell)
     uuids = {name: card.uuid.removeprefix("GPU-") for name, card in cards(cell).items() if card.uuid}
     used = [name for name, uuid in uuids.items() if uuid in in_use]
     return used if len(used) == len(cell.gpu_indexes) else assigned(cell)
