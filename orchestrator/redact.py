@@ -41,7 +41,7 @@ _NAME_FIELDS = {
 }
 # Samples and probes are found by the names in these details.
 _NAME_DETAILS = {"node_names", "node_step_seconds", "slowest_node", "gpu_uuids"}
-_NOT_TEXT = {int, float, bool, type(None)}
+NOT_TEXT = {int, float, bool, type(None)}
 
 
 class Secrets:
@@ -78,7 +78,7 @@ class Secrets:
         if isinstance(value, str):
             return value if field in _NAME_FIELDS and _PLAIN_NAME.fullmatch(value) else self.text(value)
         if isinstance(value, list):
-            return value if _NOT_TEXT.issuperset(map(type, value)) else [self.data(item) for item in value]
+            return value if NOT_TEXT.issuperset(map(type, value)) else [self.data(item) for item in value]
         if not isinstance(value, dict):
             return value
         if field == "params":

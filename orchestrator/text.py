@@ -108,6 +108,11 @@ def listing(names: Iterable[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def commas(*parts: object) -> str:
+    """The parts that are not empty, each once."""
+    return ", ".join(dict.fromkeys(str(part) for part in parts if part))
+
+
 def count(how_many: int, noun: str) -> str:
     return f"{how_many} {noun}{'' if how_many == 1 else 's'}"
 

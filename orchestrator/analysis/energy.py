@@ -44,8 +44,5 @@ def _watts(window: Window, device: str) -> float | None:
     # so the one taken after the work had stopped is replaced by the one before.
     if device != "cpu" and 0 < window.inside < len(window):
         column[-1] = column[-2]
-    joules = seconds = 0.0
-    for watts, weight in zip(column, window.weights, strict=True):
-        if watts is not None:
-            joules, seconds = joules + watts * weight, seconds + weight
-    return joules / seconds if seconds >= LEAST_COVERAGE * span and joules > 0 else None
+    watts = sampled.mean(column, window.weights, LEAST_COVERAGE * span)
+    return watts if watts and watts > 0 else None

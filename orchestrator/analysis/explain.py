@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from ..agent.protocol.probe import Gpu
+from ..agent.protocol.samples import reading
 from ..agent.protocol.series import CLOCK, LOAD, PCIE_WIDTH
 from ..errors import BadInput
 from ..records import Cell
@@ -155,8 +156,8 @@ def _too_small(result: Result) -> Iterator[str]:
         why = "they were kept waiting" if starved else "the workload is too small for them"
         yield f"Its {threads:g} threads kept only {used:.1f} cores busy: {why}."
     phases = mapping(cell.details.get("phases"))
-    total = sum(filter(None, map(sampled.number, phases.values())))
-    if total and (share := (sampled.number(phases.get("data")) or 0) / total) > 0.2:
+    total = sum(filter(None, map(reading, phases.values())))
+    if total and (share := (reading(phases.get("data")) or 0) / total) > 0.2:
         yield f"{share * 100:.0f} % of each step went on fetching data."
 
 
@@ -233,7 +234,7 @@ def _less(ours: float | None, theirs: float | None, factor: float = _NOTABLE) ->
 
 
 def _detail(cell: Cell, key: str) -> float | None:
-    return sampled.number(cell.details.get(key))
+    return reading(cell.details.get(key))
 
 
 def _reading(cell: Cell, series: str) -> float | None:

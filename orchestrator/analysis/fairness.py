@@ -77,18 +77,19 @@ def _contention(cell: Cell, windows: list[Window]) -> Iterator[Notice]:
 
 def _worst_trial(windows: list[Window], name: str, tolerated: float) -> float | None:
     """The highest mean of a CPU's series in any trial, if that is more than is tolerated."""
-    long_enough = (window for window in windows if window.stop - window.start >= SHORTEST_S)
-    means = known(sampled.mean(window, "cpu", name, above=tolerated) for window in long_enough)
-    return max(means) if means and max(means) > tolerated else None
+    worst = 0.0
+    for window in windows:
+        column = window.column("cpu", name)
+        if window.stop - window.start >= SHORTEST_S and sampled.peak([column]) > tolerated:  # seldom true
+            worst = max(worst, sampled.mean(column, window.weights) or 0)
+    return worst if worst > tolerated else None
 
 
 def _narrow_links(cell: Cell, windows: list[Window], devices: list[str]) -> Iterator[Notice]:
     for device in devices:
         most = sampled.gpu(cell, device).pcie.max_width
         # An idle card narrows its link to save power, so only the widest seen under load counts.
-        widest = max(
-            (max(filter(None, w.column(device, series.PCIE_WIDTH)), default=0) for w in windows), default=0
-        )
+        widest = sampled.peak(window.column(device, series.PCIE_WIDTH) for window in windows)
         if most and 0 < widest < most and _was_busy(windows, device):
             advice = "Check its slot and riser; copies to and from it are slower."
             link = f"a PCIe link of x{widest:.0f}, though it can do x{most}"

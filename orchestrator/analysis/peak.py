@@ -1,5 +1,6 @@
 """Linpack as a share of what the processor could do in theory."""
 
+from ..agent.protocol.samples import reading
 from ..records import Cell
 from . import nodes, sampled
 from .results import Result
@@ -13,7 +14,7 @@ def share(cell: Cell) -> float | None:
     peak, cores = cpu.peak_gflops, cpu.usable_cores
     if not value or not peak or not cores:
         return None
-    threads = sampled.number(cell.details.get("threads")) or cores
+    threads = reading(cell.details.get("threads")) or cores
     if threads < cores:
         if cpu.efficiency_cores:
             return None  # its cores are unequal

@@ -3,21 +3,16 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from ..agent.protocol.probe import Gpu, Probe
-from ..agent.protocol.samples import Column, reading
+from ..agent.protocol.samples import Column
 from ..agent.protocol.series import BUSY_GPU_PCT, LOAD
 from ..records import Cell, Json, Status, Trial, cards_of, device_name
 
 GPU_LAG_S = 2  # a card's load figure may still show the trial before
 _UNSEEN = Probe()
-
-
-def number(value: Any) -> float | None:
-    """A value from a workload's details, if it is a number."""
-    return reading(value)
 
 
 def mapping(value: Any) -> Json:
@@ -95,16 +90,18 @@ def windows(cell: Cell) -> list[Window]:
     return [window for window in map(Window, trials) if window.end > window.first]
 
 
-def mean(window: Window, device: str, series: str, above: float) -> float | None:
-    """A series' mean, weighted by time; None, without the sums, if no sample exceeds `above`."""
-    column = window.column(device, series)
-    if max(filter(None, column), default=0) <= above:
-        return None
-    pairs = [
-        (value, weight) for value, weight in zip(column, window.weights, strict=True) if value is not None
-    ]
-    seconds = sum(weight for _, weight in pairs)
-    return sum(value * weight for value, weight in pairs) / seconds if seconds else None
+def mean(column: Column, weights: list[float], least_seconds: float = 0) -> float | None:
+    """The readings' mean, each weighted by its seconds; None if they cover less than `least_seconds`."""
+    total = seconds = 0.0
+    for value, weight in zip(column, weights, strict=True):
+        if value is not None:
+            total, seconds = total + value * weight, seconds + weight
+    return total / seconds if seconds and seconds >= least_seconds else None
+
+
+def peak(columns: Iterable[Column]) -> float:
+    """The highest reading other than zero; 0 if there is none."""
+    return max(filter(None, chain.from_iterable(columns)), default=0)
 
 
 def probe(cell: Cell) -> Probe:

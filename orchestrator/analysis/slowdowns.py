@@ -8,7 +8,7 @@ from statistics import median
 from ..agent.protocol import series
 from ..agent.protocol.probe import Cpu, Gpu
 from ..agent.protocol.samples import Column
-from .sampled import Window, known
+from .sampled import Window, known, peak
 
 CLOCK_DROP = 0.10  # less is ordinary boost decay
 DEEP_CLOCK_DROP = 0.20  # needed against a rated clock, which few cards hold, or while at the power limit
@@ -52,10 +52,8 @@ class Device:
 
     def __init__(self, name: str, facts: Cpu | Gpu, windows: list[Window]) -> None:
         self.name, self.windows = name, windows
-        self.power_limit_w, self.max_clock_mhz = (
-            _positive(facts.power_limit_w),
-            _positive(facts.max_clock_mhz),
-        )
+        self.power_limit_w = _positive(facts.power_limit_w)
+        self.max_clock_mhz = _positive(facts.max_clock_mhz)
         self._columns: dict[str, list[Column]] = {}
 
     def slowdowns(self) -> Iterator[Slowdown]:
@@ -90,7 +88,7 @@ class Device:
         return self._columns[name]
 
     def peak(self, name: str) -> float:
-        return max((max(filter(None, column), default=0) for column in self.columns(name)), default=0)
+        return peak(self.columns(name))
 
     def has(self, name: str) -> bool:
         """Whether a series was read for most of the time: a card lost early cannot be cleared."""

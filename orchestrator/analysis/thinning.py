@@ -3,12 +3,12 @@
 import math
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from ..agent.protocol.samples import Column, SamplerWarning, Samples
 from ..agent.protocol.series import SERIES
 from ..records import Cell, Trial
-from . import energy, fairness, throttle
+from . import energy, fairness, sampled, throttle
 
 _POINTS = (8, 32, 128)  # per trial, tried in this order
 _THINNED = SamplerWarning(
@@ -53,11 +53,11 @@ def _samples(trial: Trial, points: int) -> Samples:
     kept = sorted(
         i for i in edges.union(range(0, len(times), math.ceil(len(times) / points))) if 0 <= i < len(times)
     )
-    groups = [range(before + 1, index + 1) for before, index in pairwise(kept)]
+    groups = [slice(before + 1, index + 1) for before, index in pairwise(kept)]
     weights = [0.0, *(after - before for before, after in pairwise(times))]
 
     def merged(name: str, column: Column) -> Column:
-        return [column[0], *(_merge(name, [(column[i], weights[i]) for i in group]) for group in groups)]
+        return [column[0], *(_merge(name, column[group], weights[group]) for group in groups)]
 
     devices = {
         device: {name: merged(name, column) for name, column in columns.items()}
@@ -66,13 +66,11 @@ def _samples(trial: Trial, points: int) -> Samples:
     return trial.samples.replace(times=[times[index] for index in kept], devices=devices)
 
 
-def _merge(name: str, readings: list[tuple[float | None, float]]) -> float | None:
-    known = [(value, weight) for value, weight in readings if value is not None and weight > 0]
-    if not known:
-        return None
+def _merge(name: str, readings: Column, weights: list[float]) -> float | None:
     if name in SERIES and SERIES[name].keeps_peak:
-        return max(value for value, _ in known)
-    return float(f"{sum(value * weight for value, weight in known) / sum(weight for _, weight in known):.7g}")
+        return max(sampled.known(compress(readings, weights)), default=None)
+    mean = sampled.mean(readings, weights)
+    return None if mean is None else float(f"{mean:.7g}")
 
 
 def _steps(steps: list[list[float]], points: int) -> list[list[float]]:

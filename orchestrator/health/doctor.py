@@ -7,7 +7,7 @@ from ..agent.protocol.probe import Cpu, Gpu, Memory, Probe
 from ..analysis import fairness
 from ..errors import OrchError, Unreachable
 from ..inventory import Host
-from ..text import memory_size
+from ..text import commas, memory_size
 
 GIB = 1 << 30
 LEAST_DISK_GIB = 2  # the CPU environment
@@ -69,7 +69,7 @@ def describe_hardware(probe: Probe) -> list[tuple[str, str]]:
 def describe_cpu(cpu: Cpu) -> str:
     model, small = cpu.model or "unknown model", cpu.efficiency_cores
     limited = cpu.usable_threads != cpu.threads
-    return _join(
+    return commas(
         f"{model} ({cpu.microarchitecture})" if cpu.microarchitecture else model,
         _amount(cpu.sockets, "sockets") if cpu.sockets != 1 else None,
         _amount(cpu.cores, f"cores ({small} efficiency)" if small else "cores"),
@@ -82,7 +82,7 @@ def describe_cpu(cpu: Cpu) -> str:
 
 
 def describe_memory(memory: Memory) -> str:
-    return _join(
+    return commas(
         _size(memory.total_bytes) or "unknown size",
         _size(memory.usable_bytes, " usable") if memory.usable_bytes != memory.total_bytes else None,
         memory.type,
@@ -94,7 +94,7 @@ def describe_memory(memory: Memory) -> str:
 def describe_gpu(gpu: Gpu) -> str:
     width, most = gpu.pcie.width, gpu.pcie.max_width
     link = f"PCIe x{width} of x{most}" if most and most != width else f"PCIe x{width}"
-    return _join(
+    return commas(
         gpu.name or "unknown model",
         _size(gpu.memory_bytes),
         gpu.gfx_target or (gpu.compute_capability and f"compute {gpu.compute_capability}"),
@@ -149,7 +149,3 @@ def _amount(value: float | None, unit: str) -> str | None:
 
 def _size(size: int | None, suffix: str = "") -> str | None:
     return None if size is None else memory_size(size) + suffix
-
-
-def _join(*parts: str | None) -> str:
-    return ", ".join(filter(None, parts))

@@ -3,23 +3,23 @@
 from pathlib import PurePath
 
 from ..agent.protocol.record import is_number
-from ..analysis import peak
+from ..agent.protocol.samples import reading
+from ..analysis import nodes, peak
 from ..analysis.sampled import mapping
-from ..records import FAILURES, Json, format_params
-from ..text import amount, dollars, exact_duration, memory_size, moment, percent, short_number
-from . import nodes
+from ..records import FAILURES, Cell, Json, format_params
+from ..text import amount, commas, dollars, exact_duration, memory_size, moment, percent, short_number
 from .matrix import MatrixEntry
 from .privacy import Scrubber
 from .wording import rounded
 
 LOG_LINES, MOST_CHARACTERS = 30, 4000
-MOST_DETAILS, DEEPEST = 60, 5
+MOST_DETAILS, DEEPEST, MOST_NODES = 60, 5, 64
 OF_NODES = {"node_names", "node_step_seconds", "slowest_node"}
 SHOWN_ELSEWHERE = {"phases", "libraries", "blas", "epoch_seconds", "device", "gpu_uuids"}
 
 
 def of(entry: MatrixEntry, scrubber: Scrubber) -> Json:
-    cell, result, node_rows = entry.cell, entry.result, nodes.table(entry.cell)
+    cell, result, node_rows = entry.cell, entry.result, _node_rows(entry.cell, entry.details)
     last_failure = next((t for t in reversed(cell.trials) if t.status in FAILURES), None)
     # Scrubbed before it is cut, or the cut could leave half a secret that no rule knows.
     log = scrubber.text(last_failure.log) if last_failure else ""
@@ -51,6 +51,18 @@ def of(entry: MatrixEntry, scrubber: Scrubber) -> Json:
         "log": "\n".join(log.splitlines()[-LOG_LINES:])[-MOST_CHARACTERS:],
         "reproduce": cell.reproduce,
     }
+
+
+def _node_rows(cell: Cell, details: Json) -> list[list[str]]:
+    """A row for each node, slowest first: its name, its hardware and its time for a step."""
+    steps = mapping(details.get("node_step_seconds"))
+    rows = []
+    for name in sorted(nodes.names(cell), key=lambda name: -(reading(steps.get(name)) or 0))[:MOST_NODES]:
+        probe, seconds = nodes.probe(cell, name), reading(steps.get(name))
+        models = [probe.cpu.model, *(card.name for card in probe.cards(cell.gpu_indexes))] if probe else []
+        slowest = " (slowest)" if name == details.get("slowest_node") else ""
+        rows.append([name, commas(*models), exact_duration(seconds) + slowest if seconds else ""])
+    return rows
 
 
 def _notes(entry: MatrixEntry) -> list[list[str]]:

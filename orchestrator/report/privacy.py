@@ -11,7 +11,7 @@ from ..agent.protocol.probe import Probe
 from ..analysis import nodes
 from ..inventory import Inventory
 from ..records import Cell, RentedBox
-from ..redact import HIDDEN, Secrets, is_secret_detail
+from ..redact import HIDDEN, NOT_TEXT, Secrets, is_secret_detail
 from ..text import clean
 
 IDENTIFYING_NAME = re.compile(
@@ -62,7 +62,7 @@ class Scrubber:
             return self.text(value)
         if isinstance(value, dict):
             return {key: self.data(item) for key, item in value.items()}
-        if isinstance(value, list) and not _NOT_TEXT.issuperset(map(type, value)):
+        if isinstance(value, list) and not NOT_TEXT.issuperset(map(type, value)):
             return [self.data(item) for item in value]
         return value
 
@@ -98,9 +98,6 @@ class Scrubber:
     def _stand_in(self, kind: str, word: str) -> str:
         """The word's stand-in. They are numbered, so that two hosts never come to look like one."""
         return self._stand_ins.setdefault(word, f"{kind}{len(self._stand_ins) + 1}")
-
-
-_NOT_TEXT = {int, float, bool, type(None)}
 
 
 def _identities(cells: list[Cell], inventory: Inventory | None) -> Iterator[tuple[str, str]]:

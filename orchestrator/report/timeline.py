@@ -5,16 +5,15 @@ from typing import Any
 
 from ..agent.protocol.samples import ABSURD, Samples
 from ..agent.protocol.series import LOAD, SERIES, Series
-from ..analysis import sampled
-from ..analysis.nodes import clock_offset
+from ..analysis import nodes, sampled
 from ..records import Cell, Json, Status, Trial
-from . import nodes
 from .matrix import MatrixEntry
 from .wording import rounded
 
 RATE = "rate"  # the panel of the workload's steps; the others are series
 POINTS_IN_ALL = 360_000
 MOST_PER_LINE, ENOUGH_PER_LINE, LEAST_PER_LINE = 300, 30, 6
+MOST_OTHER_NODES = 3
 
 Line = tuple[str, str, Sequence[float], Sequence[float | None]]  # panel, device, times, readings
 
@@ -49,7 +48,7 @@ def of(entry: MatrixEntry, entries_in_all: int, scrub: Callable[[str], str]) -> 
         return []
     telling = max(trials, key=lambda trial: _interest(trial, spans.get(trial.number, [])))
     working = sampled.devices(cell)
-    others = {name: scrub(name) for name in nodes.drawn(cell, entry.result.throttle)}
+    others = {name: scrub(name) for name in _nodes_drawn(entry)}
     traced = [(telling, _lines(cell, telling, working, others))]
     room = POINTS_IN_ALL // entries_in_all // max(1, len(traced[0][1]))  # for one line of all trials
     if room >= ENOUGH_PER_LINE * len(trials):
@@ -60,6 +59,13 @@ def of(entry: MatrixEntry, entries_in_all: int, scrub: Callable[[str], str]) -> 
 
 def _drawn() -> list[Series]:
     return [series for series in SERIES.values() if series.drawn]
+
+
+def _nodes_drawn(entry: MatrixEntry) -> list[str]:
+    """Of the nodes after the first, the few for the timeline: the throttled, the slowest, then any."""
+    throttled, slowest = entry.result.throttle.node, entry.details.get("slowest_node")
+    others = sorted(nodes.names(entry.cell)[1:], key=lambda name: (name != throttled, name != slowest))
+    return others[:MOST_OTHER_NODES]
 
 
 def _interest(trial: Trial, throttled: Sequence[Sequence[float]]) -> tuple[bool, float, int]:
@@ -75,7 +81,7 @@ def _lines(cell: Cell, trial: Trial, working: list[str], other_nodes: dict[str, 
     if "cpu" not in working:
         lines += _sensor_lines(trial.samples, ["cpu"], [LOAD])
     for name, shown in other_nodes.items():
-        if (offset := clock_offset(trial, name)) is not None:
+        if (offset := nodes.clock_offset(trial, name)) is not None:
             theirs = _sensor_lines(trial.samples.nodes[name].samples, sampled.assigned(cell), _drawn())
             lines += [
                 (series, f"{shown} {device}", [at + offset for at in times], readings)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from ...agent.protocol.probe import Gpu, Pcie, Probe
 from ...records import Machine
-from ...text import dollars, memory_size, short_number
+from ...text import commas, dollars, memory_size, short_number
 from ..matrix import Row, software_of
 from ..wording import tally
 from .section import Contents, Section
@@ -53,28 +53,28 @@ def _machine(machine: Machine) -> dict[str, str]:
     total, usable = memory.total_bytes, memory.usable_bytes
     return {
         "CPU": cpu.model or "",
-        "Cores": _join(
+        "Cores": commas(
             (cpu.sockets or 1) > 1 and f"{cpu.sockets} sockets",
             cpu.cores and f"{cpu.cores} cores",
             cpu.threads and f"{cpu.threads} threads",
             cpu.usable_threads not in (None, cpu.threads) and f"{cpu.usable_threads} usable",
         ),
-        "Vector units": _join(*(flag for flag in VECTOR_UNITS if flag in cpu.isa)),
-        "FP64 peak": _join(cpu.peak_gflops and f"{short_number(cpu.peak_gflops, 3)} GFLOPS"),
+        "Vector units": commas(*(flag for flag in VECTOR_UNITS if flag in cpu.isa)),
+        "FP64 peak": commas(cpu.peak_gflops and f"{short_number(cpu.peak_gflops, 3)} GFLOPS"),
         "Governor": cpu.governor or "",
-        "Memory": _join(
+        "Memory": commas(
             total and memory_size(total),
             usable and total and usable < 0.95 * total and f"{memory_size(usable)} usable",
             memory.channels and f"{memory.channels} channels",
             memory.speed_mts and f"{memory.speed_mts} MT/s",
         ),
-        "GPUs": _join(*tally(map(_card, gpus))),
-        "GPU driver": _join(*(gpu.driver for gpu in gpus)),
-        "GPU power limit": _join(*(f"{short_number(g.power_limit_w)} W" for g in gpus if g.power_limit_w)),
-        "PCIe at best": _join(*(_link(gpu.pcie) for gpu in gpus)),
-        "System": _join(system.os, system.arch, system.virtualization),
+        "GPUs": commas(*tally(map(_card, gpus))),
+        "GPU driver": commas(*(gpu.driver for gpu in gpus)),
+        "GPU power limit": commas(*(f"{short_number(g.power_limit_w)} W" for g in gpus if g.power_limit_w)),
+        "PCIe at best": commas(*(_link(gpu.pcie) for gpu in gpus)),
+        "System": commas(system.os, system.arch, system.virtualization),
         "Kernel": system.kernel or "",
-        "Price": _join(
+        "Price": commas(
             machine.usd and dollars(machine.usd),
             machine.usd_per_hour and f"{dollars(machine.usd_per_hour)}/h",
         ),
@@ -88,7 +88,3 @@ def _card(gpu: Gpu) -> str:
 
 def _link(pcie: Pcie) -> str:
     return f"gen {pcie.max_generation} x{pcie.max_width}" if pcie.max_generation and pcie.max_width else ""
-
-
-def _join(*parts: object) -> str:
-    return ", ".join(dict.fromkeys(str(part) for part in parts if part))

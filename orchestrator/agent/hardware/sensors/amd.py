@@ -49,14 +49,10 @@ class Card:
     def read(self) -> dict[str, float]:
         values: dict[str, float] = {}
         for name, path, divisor in self.files:
-            if name not in values:
-                value = sysfs.number(path, divisor, self.root)
-                if value is not None:
-                    values[name] = value
-        if series.CLOCK not in values:
-            current = re.search(r"([0-9]+) ?mhz *\*", self.clock_levels())
-            if current:
-                values[series.CLOCK] = float(current[1])
+            if name not in values and (value := sysfs.number(path, divisor, self.root)) is not None:
+                values[name] = value
+        if series.CLOCK not in values and (current := re.search(r"([0-9]+) ?mhz *\*", self.clock_levels())):
+            values[series.CLOCK] = float(current[1])
         return values
 
     def asleep(self) -> bool:

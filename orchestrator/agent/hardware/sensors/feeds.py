@@ -89,18 +89,15 @@ class Feeds:
         nvidia = [card for card in self.cards.values() if card.gpu.vendor == "nvidia"]
         if nvidia:
             in_background(self._follow_nvidia, nvidia)
-        incomplete = []
-        for name, card in self.cards.items():
-            if card.gpu.vendor != "amd":
-                continue
+        amd_cards = {name: card for name, card in self.cards.items() if card.gpu.vendor == "amd"}
+        for name, card in amd_cards.items():
             if card.gpu.sysfs:
                 in_background(self._poll_sysfs, card, card.gpu.sysfs)
                 self.extras[name] = Latest(card.gpu, TOOL_PERIOD_S)
             else:
                 card.period = TOOL_PERIOD_S
-            incomplete.append(name)
-        if incomplete:
-            in_background(self._poll_amd_tools, incomplete)
+        if amd_cards:
+            in_background(self._poll_amd_tools, list(amd_cards))
 
     def stop(self) -> None:
         with self.launching:
@@ -168,15 +165,16 @@ class Feeds:
 
     def _stream(self, fields: list[str], only: list[str] | None, cards: list[Latest]) -> tuple[int, str]:
         """Follows one nvidia-smi until it ends, hangs or loses a card. Gives its row count and errors."""
-        argv = nvidia_smi.command(fields, only) + ["-lms", str(round(self.period * 1000))] * self.loops
+        argv = nvidia_smi.command(fields, only)
+        if self.loops:
+            argv += ["-lms", str(round(self.period * 1000))]
+        if shutil.which("stdbuf"):  # in a pipe it may hold its lines back until it has 4 KB of them
+            argv = ["stdbuf", "-oL", *argv]
         with self.launching:
             if self.stopped.is_set():
                 return 0, ""
             try:
-                # In a pipe it may hold its lines back until it has 4 KB of them.
-                process = self.process = tools.start(
-                    (["stdbuf", "-oL"] if shutil.which("stdbuf") else []) + argv
-                )
+                process = self.process = tools.start(argv)
             except OSError as error:
                 return 0, str(error)
         table, rows, pending, complaint = nvidia_smi.Table(fields), 0, b"", ""
