@@ -31,9 +31,9 @@ _LONGEST_QUEUE_S = 7 * 86400
 
 
 def survey() -> Leftovers:
-    finished = [path for path in control.never_started() if _is_run(Path(path))]
-    others = [JobFolder(path.name) for path in _children(Path(runs_folder())) if _is_run(path)]
-    others = [folder for folder in others if folder.path not in finished]
+    runs, never_started = list(filter(_is_run, _children(Path(runs_folder())))), control.never_started()
+    abandoned = [path for path in runs if str(path) in never_started and not path.is_symlink()]
+    others = [JobFolder(path.name) for path in runs if str(path) not in never_started]
     active = [folder.name for folder in others if _may_be_running(folder)]
     kept = [
         f"run {folder.name} has not ended, so all that it may need stays. Wait for it, or use `orch cancel`"
@@ -42,7 +42,7 @@ def survey() -> Leftovers:
         for folder in others
     ]
     found = [] if active else _containers() + images.ours()
-    paths = [Path(path) for path in finished] + ([] if active else _files())
+    paths = abandoned if active else abandoned + _files()
     return Leftovers(found + [Removable("files", str(path), size=_size(path)) for path in paths], kept)
 
 

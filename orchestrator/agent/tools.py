@@ -10,7 +10,7 @@ import signal
 import subprocess
 import threading
 import time
-from typing import Iterable, Mapping, NamedTuple, Sequence
+from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 
 from .errors import AgentError
 
@@ -66,7 +66,7 @@ def output_of(
 
         with ThreadPoolExecutor(1) as pool:
             feeding = pool.submit(_feed, process, feed)
-            output = _finish(process, timeout)
+            output = _finish(process, timeout, being_fed=feeding.running)
             feeding.result()
     else:
         output = _finish(process, timeout)
@@ -117,7 +117,12 @@ def abandon(process: subprocess.Popen[bytes]) -> None:
         threading.Thread(target=process.wait, daemon=True).start()
 
 
-def _finish(process: subprocess.Popen[bytes], timeout: float, most: float = float("inf")) -> Output:
+def _finish(
+    process: subprocess.Popen[bytes],
+    timeout: float,
+    most: float = float("inf"),
+    being_fed: Callable[[], bool] = lambda: False,
+) -> Output:
     """Reads until the program ends, its time is up, or it has written `most` bytes."""
     deadline = time.monotonic() + timeout
     text, errors, code = bytearray(), bytearray(), None
@@ -127,6 +132,8 @@ def _finish(process: subprocess.Popen[bytes], timeout: float, most: float = floa
                 if pipe:
                     pipes.register(pipe, selectors.EVENT_READ, data)
             while pipes.get_map() and len(text) < most and time.monotonic() < deadline:
+                if being_fed():  # a slow uplink is not the program's fault
+                    deadline = time.monotonic() + timeout
                 ended = process.poll() is not None
                 ready = pipes.select(0 if ended else 0.1)
                 if ended and not ready:  # a child of it lingers, and holds the pipes open

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -37,3 +38,29 @@ def test_a_failure_gives_the_programs_last_words():
         tools.output_of(["sh", "-c", "echo fine; echo no room. >&2; exit 1"], feed=[b"x" * 2**20])
     with pytest.raises(tools.ToolFailed, match=r"sleep gave no answer in 0\.1 s"):
         tools.output_of(["sleep", "600"], 0.1)
+
+
+def test_the_time_limit_starts_once_a_slow_input_has_ended(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(tools, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def feed():
+        for _ in range(8):
+            yield b"x" * 2**20
+            now[0] += 600
+
+    assert len(tools.output_of(["cat"], 1000, feed=feed())) == 8 * 2**20
+
+
+def test_a_program_that_cannot_be_killed_is_not_waited_for(monkeypatch):
+    survivors = []
+    monkeypatch.setattr(tools, "kill", survivors.append)  # as in a call into a hung driver
+    try:
+        assert tools.run(["sleep", "3000"], 0.1).hung
+        assert tools.run(["sh", "-c", "exec sleep 3000 >&- 2>&-"], 0.1).hung
+        with pytest.raises(tools.ToolHung):
+            tools.output_of(["sleep", "3000"], 0.1)
+        assert [process.poll() for process in survivors] == [None] * 3
+    finally:
+        for process in survivors:
+            process.kill()

@@ -154,7 +154,8 @@ def _note_on(runtime: str, reference: str, image: Image) -> Note:
 
 
 def _read_note(path: Path) -> Note:
-    return Note.parse(json.loads(path.read_text()))
+    stored = json.loads(path.read_text())
+    return Note.parse({"examined": "python" in stored, **stored})  # older notes have no `examined`
 
 
 def _digest(image: Image) -> str | None:
