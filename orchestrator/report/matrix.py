@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
 
+from ..agent import stats
 from ..agent.protocol.notice import Notice
 from ..agent.protocol.probe import Probe
 from ..agent.protocol.record import is_number
@@ -140,8 +141,8 @@ class MatrixEntry:
 
     @cached_property
     def values(self) -> list[float | None]:
-        """The value of each attempt."""
-        return [*(Result(cell).value for cell in self.attempts[:-1]), self.result.value]
+        """The value of each attempt, without the cost of its interval."""
+        return [stats.mean(values) if (values := cell.values) else None for cell in self.attempts]
 
     @cached_property
     def usual_value(self) -> float | None:

@@ -35,6 +35,12 @@ class Samples(Record):
     warnings: list[SamplerWarning] = []
     nodes: dict[str, NodeSamples] = {}  # the other machines of a trial that spanned several
 
+    def __init__(self, *values: Any, **named: Any) -> None:
+        if values or named:
+            super().__init__(*values, **named)
+        else:  # every trial that is read from the store starts with an empty one, and this is far quicker
+            self.times, self.devices, self.warnings, self.nodes = [], {}, [], {}
+
     def __bool__(self) -> bool:
         return bool(self.times or self.warnings or self.nodes)
 
