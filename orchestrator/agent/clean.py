@@ -48,11 +48,11 @@ def survey() -> Leftovers:
 
 def remove(names: list[str]) -> Cleaned:
     """Removes what the user was shown, as far as it is still removable."""
-    now, done = survey(), Cleaned([], [])
+    now, done = survey(), Cleaned(0, [])
     for item in (item for item in now.removable if item.name in names):
         try:
             _remove(item)
-            done.removed.append(item)
+            done.removed += 1
         except (ToolFailed, OSError) as error:
             done.problems.append(f"{item.name} stays: {error}")
     if done.removed and not now.kept and not images.ours():

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import IO, TYPE_CHECKING, Iterator
+import sys
+from typing import IO, Iterator
 
 from .errors import AgentError
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 CHUNK = 1 << 20
 
 
 @contextlib.contextmanager
-def whole_or_nothing(path: str | Path) -> Iterator[str]:
+def whole_or_nothing(path: str | os.PathLike[str]) -> Iterator[str]:
     """A scratch name for a file or folder, which becomes `path` only if the block ends well."""
     partial = f"{path}.{os.urandom(4).hex()}.part"
     try:
@@ -29,12 +27,12 @@ def whole_or_nothing(path: str | Path) -> Iterator[str]:
         remove_tree(partial)
 
 
-def write_atomically(path: str | Path, data: bytes) -> None:
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     with whole_or_nothing(path) as partial, open(partial, "wb") as file:
         file.write(data)
 
 
-def remove_tree(path: str | Path) -> None:
+def remove_tree(path: str | os.PathLike[str]) -> None:
     """Removes a file or a folder as far as it can, read-only folders included. Links are not followed."""
     if os.path.islink(path) or not os.path.isdir(path):
         with contextlib.suppress(OSError):
@@ -53,16 +51,14 @@ def remove_tree(path: str | Path) -> None:
 
 def chunks(file: IO[bytes], size: int | None = None) -> Iterator[bytes]:
     """The rest of a file, or exactly `size` bytes of it."""
-    while size is None or size > 0:
-        chunk = file.read(CHUNK if size is None else min(CHUNK, size))
-        if not chunk and size is None:
-            return
-        if not chunk:
-            raise AgentError("the transfer ended early, and nothing of it was kept. Run again")
-        size = None if size is None else size - len(chunk)
+    left = sys.maxsize if size is None else size
+    while left and (chunk := file.read(min(CHUNK, left))):
+        left -= len(chunk)
         yield chunk
+    if size and left:
+        raise AgentError("the transfer ended early, and nothing of it was kept. Run again")
 
 
-def file_chunks(path: str | Path) -> Iterator[bytes]:
+def file_chunks(path: str | os.PathLike[str]) -> Iterator[bytes]:
     with open(path, "rb") as file:
         yield from chunks(file)

@@ -43,4 +43,4 @@ def _describe(item: Removable) -> str:
 def _outcome(answer: Cleaned | OrchError) -> list[Line]:
     if isinstance(answer, OrchError):
         return [answer]
-    return [f"removed: {len(answer.removed)}", *map(HostError, answer.problems)]
+    return [f"removed: {answer.removed}", *map(HostError, answer.problems)]

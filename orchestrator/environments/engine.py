@@ -1,8 +1,6 @@
 """The controller's own Docker, through the SDK."""
 
 import contextlib
-import json
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -11,6 +9,7 @@ from ..agent.protocol.install import DESCRIBE_PYTHON, Image, Python
 from ..errors import HostError
 from ..records import Json
 from .flavours import processor
+from .sharing import Shared
 
 if TYPE_CHECKING:
     import docker
@@ -19,32 +18,19 @@ _LONGEST_S = 4 * 3600
 
 
 class Engine:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
         self._connected: docker.DockerClient | None = None
-        self._arch: str | None = None
-        self._tried = False
 
     def arch(self) -> str | None:
         """The daemon's processor family; None if the controller has no working Docker."""
-        with self._lock:
-            if not self._tried:
-                self._tried = True
-                import docker
-
-                with contextlib.suppress(docker.errors.DockerException, OSError):
-                    self._connected = docker.from_env(timeout=10)
-                    self._arch = processor(self._connected.info()["Architecture"])
-                    self._connected.api.timeout = _LONGEST_S
-        return self._arch
+        return self._shared.once("connect to Docker", self._connect)
 
     def close(self) -> None:
         if self._connected:
             self._connected.close()
 
     def inspect(self, reference: str) -> Image | None:
-        if not self.arch():
-            return None
         with contextlib.suppress(HostError), self._client_to("inspect") as client:
             return Image.from_docker(client.api.inspect_image(reference))
         return None
@@ -73,9 +59,7 @@ class Engine:
             try:
                 output = container.attach(stream=True, stderr=False)
                 container.start()
-                return Python.parse(json.loads(b"".join(output).splitlines()[-1]))
-            except (IndexError, ValueError):
-                raise _Refused("it does not answer as Python 3 does") from None
+                return Python.from_output(b"".join(output).decode(errors="replace"))
             finally:
                 container.remove(force=True)
 
@@ -88,6 +72,16 @@ class Engine:
         with self._client_to("export the image") as client:
             yield from client.api.get_image(image_id, chunk_size=1 << 20)
 
+    def _connect(self) -> str | None:
+        import docker
+
+        with contextlib.suppress(docker.errors.DockerException, OSError):
+            self._connected = docker.from_env(timeout=10)
+            arch = processor(self._connected.info()["Architecture"])
+            self._connected.api.timeout = _LONGEST_S
+            return arch
+        return None
+
     @contextlib.contextmanager
     def _client_to(self, what: str) -> Iterator["docker.DockerClient"]:
         """The client, with its errors turned into a HostError that says `what` could not be done."""
@@ -99,15 +93,11 @@ class Engine:
             )
         try:
             yield self._connected
-        except (docker.errors.DockerException, OSError, _Refused) as error:
+        except (docker.errors.DockerException, OSError, ValueError) as error:
             cause = str(getattr(error, "explanation", None) or error).strip().rstrip(".")
             raise HostError(
                 f"the controller's Docker could not {what} ({cause}). Fix that and run again"
             ) from None
-
-
-class _Refused(Exception):
-    """A failure that the SDK does not raise as one."""
 
 
 def _follow(events: Iterable[Json]) -> None:
@@ -120,4 +110,4 @@ def _follow(events: Iterable[Json]) -> None:
             if line.strip()[:4] not in ("", "--->")
         )
         if "error" in event:
-            raise _Refused(" / ".join([*recent, event["error"]]))
+            raise ValueError(" / ".join([*recent, event["error"]]))

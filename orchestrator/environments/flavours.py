@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from ruamel.yaml import YAML
 
 from ..agent.protocol.probe import Gpu
@@ -14,9 +14,7 @@ from ..errors import HostError
 OWN_BUILD = "give the host an `image:` or a `python:` with a torch of your own"
 
 
-class Flavour(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Flavour(BaseModel, extra="forbid"):
     name: str
     system: str = "Linux"
     vendor: str | None = None
@@ -29,9 +27,7 @@ class Flavour(BaseModel):
     download_mb: int
 
 
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Table(BaseModel, extra="forbid"):
     base_image: str
     pythons: list[str]
     min_glibc: str

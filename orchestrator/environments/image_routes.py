@@ -96,7 +96,8 @@ class RoutePlanner:
         if own and is_built_on(own, newest_base):
             return Route.SHIP, name, f"ship {self._shipper.estimate(agent, runtime, own)}"
         build_problem = "`delivery: ship` is set" if host.delivery == "ship" else None
-        build_problem = build_problem if runtimes.get(runtime).builds_images else f"{runtime} cannot build it"
+        if not runtimes.get(runtime).builds_images:
+            build_problem = f"{runtime} cannot build it"
         if not ship_problem and wanted.recipe and not self._engine.inspect(base):
             if on_host(base) and not build_problem:
                 ship_problem = f"only the host has {base}"
@@ -107,7 +108,7 @@ class RoutePlanner:
             return Route.SHIP, name, f"build on the controller, then ship it, {size} to send"
 
         doubtful = not build_problem and default_base and not last_resort and not on_host(base)
-        if doubtful and not agent.can_pull(runtime=runtime, reference=base):
+        if doubtful and not agent.can_pull(runtime, base):
             build_problem = f"the host cannot pull {base}"
         if build_problem:
             raise HostError(

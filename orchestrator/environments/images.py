@@ -75,7 +75,7 @@ class Images:
         name = str(environment.image) if environment.is_built_by_orch else contexts.shipped_name(image)
         there = agent.inspect_image(environment.runtime, name)
         if there and there.layers == image.layers:  # as on a local host, which shares the controller's Docker
-            agent.mark_image_ours(runtime=environment.runtime, reference=name)
+            agent.mark_image_ours(environment.runtime, name)
             return name, 0
         return name, self._shipper.ship(agent, environment.runtime, name, image, progress)
 
@@ -84,7 +84,7 @@ class Images:
     ) -> tuple[str, int]:
         progress(f"pulling {environment.image}")
         try:
-            agent.pull_image(runtime=environment.runtime, reference=str(environment.image))
+            agent.pull_image(environment.runtime, str(environment.image))
         except HostError as error:
             if environment.is_built_by_orch:
                 raise HostError(f"{error}. `orch image build --push` puts it into the registry") from None
@@ -106,15 +106,14 @@ class Images:
         if environment.context:
             progress("building your Dockerfile on the host")
             meter = Meter("files", 0, progress)
-            body = meter.count(contexts.archive(environment.context))
-            agent.build_image(body, runtime=runtime, reference=name)
+            agent.build_image(meter.count(contexts.archive(environment.context)), runtime, name)
             return meter.sent
         assert recipe
         progress(f"looking at {base}")
-        agent.pull_image(runtime=runtime, reference=base)
-        python = agent.python_in_image(runtime=runtime, reference=base)
+        agent.pull_image(runtime, base)
+        python = agent.python_in_image(runtime, base)
         request = contexts.our_wheels(recipe, base, python)
-        layers, sent = self._wheelhouse.bring(agent, host, request, None, progress, ship=False)
+        layers, sent = self._wheelhouse.bring(agent, host, request, None, progress)
         progress(f"building {name} on the host")
         dockerfile = contexts.our_dockerfile(recipe, base, python, len(layers))
         agent.build_image_from_wheels(runtime, name, dockerfile, layers, python.site_packages)

@@ -42,7 +42,7 @@ class LayerCache:
         self._folder, self._engine, self._shared = folder, engine, shared
         self._changed = threading.Condition()
         self._exporting: set[str] = set()
-        self._failed: dict[str, Exception] = {}
+        self._failed: dict[str, str] = {}
 
     def cached(self, digest: str) -> Layer | None:
         for path in self._folder.glob(f"{_hex(digest)}-*.zstd"):
@@ -77,7 +77,7 @@ class LayerCache:
         with self._changed:
             while not (found := find()):
                 if image.id in self._failed:
-                    raise HostError(str(self._failed[image.id]))
+                    raise HostError(self._failed[image.id])
                 if image.id not in self._exporting:
                     if exported:
                         raise HostError(
@@ -96,7 +96,7 @@ class LayerCache:
             self._read_archive(image)
         except Exception as error:
             known = isinstance(error, HostError)
-            self._failed[image.id] = error if known else HostError(f"cannot fill {self._folder}: {error}")
+            self._failed[image.id] = str(error) if known else f"cannot fill {self._folder}: {error}"
         finally:
             with self._changed:
                 self._exporting.discard(image.id)

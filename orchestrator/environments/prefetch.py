@@ -50,7 +50,7 @@ class Prefetch:
         seen = probe(self.agent)
         arch = flavours.processor(str(seen.system.arch))
         wanted = dict.fromkeys(self._buildable(seen, arch))
-        faults = {fault for _, _, fault in self._devices(seen) if fault}
+        faults = dict.fromkeys(fault for _, _, fault in self._devices(seen) if fault)
         yield from map(HostError, faults)
         if not wanted and not faults:
             yield "needs no image to be built"

@@ -36,7 +36,7 @@ class Provisioner:
 
     def __init__(self, cache_dir: Path) -> None:
         shared = Shared()
-        self.engine = Engine()
+        self.engine = Engine(shared)
         self.shipper = Shipper(LayerCache(cache_dir / "layers", self.engine, shared), shared)
         self._wheelhouse = Wheelhouse(cache_dir / "wheels", shared)
         self._routes = RoutePlanner(self.engine, self.shipper, shared)

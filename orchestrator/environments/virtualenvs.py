@@ -17,7 +17,7 @@ from .wheelhouse import Wheelhouse
 def plan(
     agent: Agent, host: Host, runtime: str, recipe: Recipe, wheelhouse: Wheelhouse, torch_optional: bool
 ) -> Environment:
-    python = agent.choose_python(versions=flavours.table().pythons)
+    python = agent.choose_python(flavours.table().pythons)
     problem = torch_problem(python)
     if problem and not torch_optional:
         raise HostError(
@@ -26,9 +26,9 @@ def plan(
         )
     recipe = Recipe.without_torch() if problem else replace(recipe, system_packages=())
     size = file_size(recipe.download_bytes)
-    if agent.find_venv(name=_name(recipe, python)):
+    if agent.find_venv(_name(recipe, python)):
         route, how = Route.PRESENT, "already there, 0 bytes to send"
-    elif host.delivery != "ship" and wheelhouse.host_fetches(agent, host, python.executable):
+    elif wheelhouse.host_fetches(agent, host, python.executable):
         route, how = Route.BUILD, f"build on the host, whose pip fetches about {size}, 0 bytes to send"
     else:
         route, how = Route.SHIP, f"ship wheels, about {size} to send"
@@ -42,12 +42,11 @@ def deliver(
 ) -> Installed:
     recipe, base = environment.recipe, environment.python
     assert recipe and base
-    python = agent.describe_python(python=base)
+    python = agent.describe_python(base)
     name = _name(recipe, python)
     if found := agent.find_venv(name):
         return found
-    ship = environment.route is Route.SHIP
-    layers, sent = wheelhouse.bring(agent, host, recipe.wheels_for(python), base, progress, ship=ship)
+    layers, sent = wheelhouse.bring(agent, host, recipe.wheels_for(python), base, progress)
     progress(f"building the virtualenv {name}")
     wheels = [wheel for layer in layers for wheel in layer]
     return agent.create_venv(name, python, wheels, list(recipe.imports)).replace(bytes_sent=sent)

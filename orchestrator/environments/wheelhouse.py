@@ -22,7 +22,7 @@ class Wheelhouse:
 
     def fetch(self, request: WheelRequest, source: str | None, progress: Progress) -> list[list[str]]:
         """Fetches wheels on the controller, with the user's own pip settings."""
-        if is_folder(source) and not Path(str(source)).expanduser().is_dir():
+        if wheels.is_folder(source) and not Path(str(source)).expanduser().is_dir():
             raise HostError(
                 f"`wheels: {source}` is no folder on the controller. Give a folder or an index's URL"
             )
@@ -35,25 +35,18 @@ class Wheelhouse:
         return self._shared.once(("wheels", repr(request), source), work)
 
     def host_fetches(self, agent: Agent, host: Host, python: str | None) -> bool:
-        """Whether the host can fetch for itself, which is usually faster than the controller's uplink."""
-        return not is_folder(host.wheels) and agent.has_pip(python=python)
+        """Whether the host is to fetch for itself, which is usually faster than the controller's uplink."""
+        return host.delivery != "ship" and not wheels.is_folder(host.wheels) and agent.has_pip(python)
 
     def bring(
-        self,
-        agent: Agent,
-        host: Host,
-        request: WheelRequest,
-        python: str | None,
-        progress: Progress,
-        *,
-        ship: bool,
+        self, agent: Agent, host: Host, request: WheelRequest, python: str | None, progress: Progress
     ) -> tuple[list[list[str]], int]:
         """Gets wheels onto a host. Returns their names by layer, and the bytes sent."""
         on_host = None
-        if not ship and self.host_fetches(agent, host, python):
+        if self.host_fetches(agent, host, python):
             progress("fetching wheels on the host")
             try:
-                return agent.download_wheels(request=request, python=python, source=host.wheels), 0
+                return agent.download_wheels(request, python, host.wheels), 0
             except HostError as error:
                 on_host = error
         try:
@@ -66,14 +59,9 @@ class Wheelhouse:
                 f"on the host and {error}" if same else f"on the host, {on_host}; {error}"
             ) from None
         sizes = {name: (self.folder / name).stat().st_size for layer in layers for name in layer}
-        lacking = agent.lacking_wheels(sizes=sizes)
+        lacking = agent.lacking_wheels(sizes)
         meter = Meter("wheels", sum(sizes[name] for name in lacking), progress)
         with self._shared.uplink:
             for name in lacking:
-                body = meter.count(file_chunks(self.folder / name))
-                agent.send_wheel(body, name=name, size=sizes[name])
+                agent.send_wheel(meter.count(file_chunks(self.folder / name)), name, sizes[name])
         return layers, meter.sent
-
-
-def is_folder(source: str | None) -> bool:
-    return source is not None and "://" not in source

@@ -14,8 +14,8 @@ from ..files import chunks, file_chunks, write_atomically
 from ..protocol.environment import Installed
 from ..protocol.install import DESCRIBE_PYTHON, Image, Python, Removable, short_hash
 from ..protocol.record import Record
-from ..tools import ToolFailed
-from . import disk, pythons, unpack
+from ..tools import ToolFailed, output_of
+from . import disk, unpack
 
 NOTES = "*-" + "[0-9a-f]" * 12 + ".note"
 
@@ -98,8 +98,8 @@ def python_in(runtime: str, reference: str) -> Python:
             runtimes.Launch(name, [python, "-c", DESCRIBE_PYTHON], environment=environment)
         )
         try:
-            return pythons.ask(argv, 600, env)
-        except ToolFailed as error:
+            return Python.from_output(output_of(argv, 600, env))
+        except (ToolFailed, ValueError) as error:
             said = str(error)
         finally:
             engine.remove(name)

@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import sys
-from typing import Mapping
 
 from ..errors import AgentError
 from ..protocol.install import DESCRIBE_PYTHON, Python
 from ..tools import ToolFailed, output_of
 
 
-def ask(argv: list[str], timeout: float = 30, env: Mapping[str, str] | None = None) -> Python:
-    """The answer of a command that runs DESCRIBE_PYTHON."""
-    try:
-        return Python.parse(json.loads(output_of(argv, timeout, env).splitlines()[-1]))
-    except (IndexError, ValueError):
-        raise ToolFailed("it does not answer as Python 3 does") from None
-
-
 def describe(python: str) -> Python:
     """The inventory's `python:`, which may be a name on PATH or start with ~."""
     try:
-        return ask([os.path.expanduser(python), "-c", DESCRIBE_PYTHON])
-    except ToolFailed as error:
+        return Python.from_output(output_of([os.path.expanduser(python), "-c", DESCRIBE_PYTHON]))
+    except (ToolFailed, ValueError) as error:
         raise AgentError(f"`python: {python}` does not run ({error}). Give an interpreter's path") from None
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Iterator
@@ -63,7 +62,7 @@ def _fill(root: Path, python: str, site: str, wheels: list[Path], imports: list[
 @contextlib.contextmanager
 def _build_lock(home: Path) -> Iterator[None]:
     """Lets one process build a virtualenv. Without file locks, the final rename still keeps it safe."""
-    os.makedirs(home.parent, exist_ok=True)
+    home.parent.mkdir(exist_ok=True)
     with open(f"{home}.lock", "w") as lock:
         with contextlib.suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)

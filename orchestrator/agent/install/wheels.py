@@ -24,14 +24,18 @@ DOWNLOAD = ("-m", "pip", "download", "--quiet", "--no-input", "--retries", "2", 
 LONGEST_DOWNLOAD_S = 4 * 3600
 
 
+def is_folder(source: str | None) -> bool:
+    """Whether the inventory's `wheels:` names a folder, and not an index."""
+    return source is not None and "://" not in source
+
+
 def fetch(request: WheelRequest, root: Path, python: str, source: str | None) -> list[list[str]]:
-    """Fetches into `root`. `source` is the inventory's `wheels:`: a folder or an index."""
+    """Fetches into `root`. `source` is the inventory's `wheels:`."""
     folder = root / request.platform
     folder.mkdir(parents=True, exist_ok=True)
-    is_index = source is not None and "://" in source
-    pip = [python, *DOWNLOAD, *(["--find-links", source] if source and not is_index else [])]
+    pip = [python, *DOWNLOAD, *(["--find-links", source] if source and is_folder(source) else [])]
     # Local folders come first, so that a machine which has the wheels needs no network.
-    general = [["--no-index"], *([["--index-url", str(source)]] if is_index else []), []]
+    general = [["--no-index"], *([["--index-url", source]] if source and not is_folder(source) else []), []]
     vendor = [["--index-url", request.index]] if request.index and not source else []
 
     from_vendor = [pin for pin in request.pins if pin in request.from_index]
@@ -47,10 +51,8 @@ def fetch(request: WheelRequest, root: Path, python: str, source: str | None) ->
     extra = _fetch_requirements(request, folder, [[*pip, *way] for way in general])
     ours = {os.path.basename(name) for layer in layers for name in layer}
     added = [f"{extra.name}/{path.name}" for path in sorted(extra.glob("*.whl")) if path.name not in ours]
-    replaced = {_project(os.path.basename(name)) for name in added}
-    layers = [
-        [name for name in layer if _project(os.path.basename(name)) not in replaced] for layer in layers
-    ]
+    replaced = set(map(_project, added))
+    layers = [[name for name in layer if _project(name) not in replaced] for layer in layers]
     return [layer for layer in [*layers, added] if layer]
 
 
@@ -74,10 +76,8 @@ def _fetch_requirements(request: WheelRequest, pinned: Path, pips: list[list[str
             options = [*request.requirement_options, "--find-links", str(pinned), "-c", str(constraints)]
             attempts += [[*pip, *options, *request.requirements] for pip in pips]
         _download(attempts, partial)
-        for pin in request.pins:
-            copy = _find(partial, pin)
-            if copy:
-                (partial / copy).unlink()
+        for copy in filter(None, (_find(partial, pin) for pin in request.pins)):
+            (partial / copy).unlink()
     return folder
 
 
@@ -107,8 +107,8 @@ def _download(attempts: Sequence[list[str]], folder: Path) -> None:
 
 
 def _project(name: str) -> str:
-    """The normalised project name of a wheel's file name."""
-    return re.sub(r"[_.]+", "-", name.split("-")[0]).lower()
+    """The normalised project name of a wheel's file."""
+    return re.sub(r"[_.]+", "-", os.path.basename(name).split("-")[0]).lower()
 
 
 def _find(folder: Path, pin: str) -> str | None:

@@ -40,6 +40,14 @@ class Python(Record):
     macos: str | None = None
     standard: bool = True  # CPython, with the GIL
 
+    @classmethod
+    def from_output(cls, output: str) -> Python:
+        """From what DESCRIBE_PYTHON printed. Raises ValueError."""
+        try:
+            return cls.parse(json.loads(output.splitlines()[-1]))
+        except (IndexError, ValueError):
+            raise ValueError("it does not answer as Python 3 does") from None
+
     @property
     def minor_version(self) -> str:
         """Such as 3.12."""
@@ -135,5 +143,5 @@ class Leftovers(Record):
 class Cleaned(Record):
     """What `orch clean` did on a host."""
 
-    removed: list[Removable]
+    removed: Count
     problems: list[str]

@@ -26,10 +26,10 @@ def get(name: str) -> Runtime:
 
 def survey() -> RuntimeSurvey:
     """Asks the installed runtimes, all at once."""
-    missing = [runtime for runtime in ALL if not runtime.is_installed()]
+    missing = [runtime.name for runtime in ALL if not runtime.is_installed()]
     found: dict[str, str | None] = {
         runtime.name: f"not installed. Install {runtime.product}, or put it on PATH with `env:`"
-        for runtime in missing
+        for runtime in ALL
     }
 
     def ask(runtime: Runtime) -> None:
@@ -38,11 +38,10 @@ def survey() -> RuntimeSurvey:
         except Exception as error:
             found[runtime.name] = describe(error)
 
-    threads = [threading.Thread(target=ask, args=[runtime]) for runtime in ALL if runtime not in missing]
+    threads = [threading.Thread(target=ask, args=[one]) for one in ALL if one.name not in missing]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    problems = {runtime.name: problem for runtime in ALL if (problem := found[runtime.name])}
-    working = [runtime.name for runtime in ALL if runtime.name not in problems]
-    return RuntimeSurvey(working, problems, [runtime.name for runtime in missing])
+    problems = {name: problem for name, problem in found.items() if problem}
+    return RuntimeSurvey([name for name in found if name not in problems], problems, missing)

@@ -30,7 +30,7 @@ class Apptainer(Runtime):
         # An empty folder serves as the image, with the host's own programs mounted into it.
         programs = [path for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.isdir(path)]
         try:
-            with _scratch("agent", os.urandom(8).hex()) as image:
+            with _scratch("agent/") as image:
                 for path in programs:
                     os.mkdir(image + path)
                 output_of([*EXEC, "--pwd", "/", "--bind", ",".join(programs), image, "/bin/true"], timeout=15)
@@ -61,14 +61,14 @@ class Apptainer(Runtime):
         return image.replace(size=status.st_size, file=path)
 
     def load_image(self, reference: str, archive: Iterable[bytes], image: Image) -> None:
-        with _scratch("images", f"orch-{os.urandom(4).hex()}") as scratch:
+        with _scratch("images/orch-") as scratch:
             with open(os.path.join(scratch, "image.tar"), "wb") as file:
                 file.writelines(archive)
             self._convert(f"docker-archive:{file.name}", reference, scratch)
         write_atomically(self._path(reference, ".description"), json.dumps(image.to_json()).encode())
 
     def pull_image(self, reference: str) -> None:
-        with _scratch("images", f"orch-{os.urandom(4).hex()}") as scratch:
+        with _scratch("images/orch-") as scratch:
             self._convert(reference if "://" in reference else f"docker://{reference}", reference, scratch)
 
     def remove_image(self, reference: str) -> None:
@@ -89,9 +89,9 @@ class Apptainer(Runtime):
 
 
 @contextlib.contextmanager
-def _scratch(folder: str, name: str) -> Iterator[str]:
-    """A temporary folder in the workdir. `orch clean` knows the callers' names, should one be left."""
-    path = os.path.join(workdir(), folder, f"{name}.part")
+def _scratch(prefix: str) -> Iterator[str]:
+    """A temporary folder in the workdir. `orch clean` knows the callers' prefixes, should one be left."""
+    path = os.path.join(workdir(), f"{prefix}{os.urandom(8).hex()}.part")
     os.makedirs(path)
     try:
         yield path
