@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
+from operator import itemgetter
 
 from ..agent import stats
-from ..records import Case, Cell, Run, Status
+from ..records import Case, Cell, Run
 from . import Store
 from .trends import Card, Hardware, History, Point, Series, Visit
 
@@ -20,16 +21,15 @@ _IS_HISTORY = "cells.status NOT IN ('pending', 'cancelled', 'busy')"
 _MACHINES = """
     SELECT machines.id, name, runs.id, started, label, quick,
         json_type(facts, '$.rental') IS 'object' AND json_type(facts, '$.rental.borrowed') IS NULL,
-        json_extract(probes.probe,
-            '$.cpu.model', '$.cpu.threads', '$.cpu.usable_threads', '$.memory.total_bytes'),
+        json_extract(probes.probe, '$.cpu.model', '$.cpu.threads', '$.memory.total_bytes'),
         (SELECT json_group_array(json_extract(value, '$.uuid', '$.name', '$.pcie.width'))
             FROM json_each(json_extract(probes.probe, '$.gpus')))
     FROM machines JOIN runs ON runs.id = machines.run LEFT JOIN probes ON probes.id = machines.probe
-    WHERE source IS NULL
+    WHERE source IS NULL ORDER BY run, machines.id
 """
 _CELLS = f"""
     SELECT machine, id, device, workload, version, params, higher_is_better, cells.status,
-        group_concat(value), avg(value * value) / (avg(value) * avg(value)) - 1
+        group_concat(value), (avg(value * value) / (avg(value) * avg(value)) - 1) / (count(value) - 1)
     FROM cells LEFT JOIN trials ON trials.cell = cells.id AND trials.status = 'ok'
     WHERE {_IS_HISTORY} GROUP BY id
 """
@@ -86,46 +86,47 @@ def read(store: Store) -> History:
     cells: dict[int, list[tuple]] = defaultdict(list)
     with store.reading() as db:
         replaces = {int(second): first for second, first in store.notes(_MEASURED_AGAIN).items()}
-        machines = sorted(_rows(db, _MACHINES), key=lambda row: row[2])
-        for machine, rows in groupby(_rows(db, _CELLS), key=lambda row: row[0]):
+        machines = list(_rows(db, _MACHINES))
+        for machine, rows in groupby(_rows(db, _CELLS), key=itemgetter(0)):
             cells[machine].extend(rows)
 
-    history = History([], defaultdict(list), {}, {}, defaultdict(set))
-    by_key: dict[tuple, Series] = {}
+    series: dict[tuple, Series] = {}
+    # The same series by their raw columns, which spares nearly every cell the parsing of its case.
+    by_columns: dict[tuple, dict[tuple, Series]] = defaultdict(dict)
+    history = History([], {}, {}, {}, defaultdict(set))
     for machine, host, run, time, label, quick, rented, facts, cards in machines:
         hardware = _hardware(facts, cards) if facts else None
         history.runs_of[host].add(run)
         if hardware:
             history.probed[host] = run
-        visit = None
-        for _, cell, device, workload, version, params, higher, status, values, spread in cells[machine]:
-            case = _case(workload, version, params, quick)
-            if status == Status.UNREACHABLE:
-                history.unreached[host, label, device, case] = cell
+        visit, known = None, by_columns[host, label, quick, rented, hardware]
+        for _, cell, device, workload, version, params, higher, status, values, variance in cells[machine]:
+            if status == "unreachable":
+                history.unreached[host, label, device, workload, version, params, quick] = cell
                 visit = Visit(cell, run, time, label, hardware, False, bool(rented))
                 continue
             visit = visit or Visit(cell, run, time, label, hardware, True, bool(rented))
-            key = (host, label, device, _model(hardware, device), case, bool(rented))
-            series = by_key.get(key) or by_key.setdefault(key, Series(*key))
-            score, error = _score(values, spread, higher) if values and status == "ok" else (None, 0.0)
-            points = series.points
-            if points and points[-1].run == replaces.get(run):
+            if (columns := (device, workload, version, params)) not in known:
+                case = Case.of(workload, version, json.loads(params), bool(quick))
+                key = (host, label, device, hardware.model(device) if hardware else None, case, bool(rented))
+                known[columns] = series.setdefault(key, Series(*key))
+            points = known[columns].points
+            if run in replaces and points and points[-1].run == replaces[run]:
                 points.pop()
+            score, error = _score(values, variance, higher) if values and status == "ok" else (None, 0.0)
             points.append(Point(cell, run, time, status, score, error))
         if visit:
-            history.visits[host].append(visit)
-    history.series = list(by_key.values())
-    history.visits = dict(history.visits)
+            history.visits.setdefault(host, []).append(visit)
+    history.series = list(series.values())
     return history
 
 
-def _score(listed: str, spread: float | None, higher_is_better: bool) -> tuple[float | None, float]:
-    """A Point's score and error, from the trials' values and their variance over their squared mean."""
-    values = list(map(float, listed.split(",")))
-    value = stats.mean(values)
+def _score(listed: str, variance: float | None, higher_is_better: bool) -> tuple[float | None, float]:
+    """A Point's score and error, from the trials' values and the relative variance of their mean."""
+    value = stats.mean(list(map(float, listed.split(","))))
     if value <= 0:
         return _SCORE_OF_ZERO if higher_is_better and value == 0 else None, 0.0
-    error = math.sqrt(spread / (len(values) - 1)) if spread and spread > 0 and len(values) > 1 else 0.0
+    error = math.sqrt(variance) if variance and variance > 0 else 0.0
     return math.log(value) if higher_is_better else -math.log(value), error
 
 
@@ -137,15 +138,5 @@ def _rows(db: sqlite3.Connection, query: str) -> sqlite3.Cursor:
 
 @lru_cache(maxsize=4096)
 def _hardware(facts: str, cards: str) -> Hardware:
-    cpu, threads, usable_threads, memory = json.loads(facts)
-    return Hardware(cpu, threads, usable_threads, memory, tuple(Card(*card) for card in json.loads(cards)))
-
-
-@lru_cache(maxsize=4096)
-def _model(hardware: Hardware | None, device: str | None) -> str | None:
-    return hardware.model(device) if hardware else None
-
-
-@lru_cache(maxsize=4096)
-def _case(workload: str, version: str, params: str, quick: int) -> Case:
-    return Case.of(workload, version, json.loads(params), bool(quick))
+    cpu, threads, memory = json.loads(facts)
+    return Hardware(cpu, threads, memory, tuple(Card(*card) for card in json.loads(cards)))

@@ -26,7 +26,6 @@ class Card(NamedTuple):
 class Hardware(NamedTuple):
     cpu: str | None
     threads: int | None
-    usable_threads: int | None
     memory_bytes: int | None
     cards: tuple[Card, ...]
 
