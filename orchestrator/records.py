@@ -16,6 +16,9 @@ Json = dict[str, Any]  # for what belongs to the user or to an outside service, 
 Value = str | int | float | bool
 Params = dict[str, Value]
 
+# Any other detail stays as it was reported: the mean of a user's total or timestamp would mean nothing.
+_AVERAGED = {"epoch_seconds", "step_seconds", "solve_seconds", "node_step_seconds", "phases"}
+
 
 class Status(StrEnum):
     OK = "ok"
@@ -160,16 +163,14 @@ class Cell:
     def details(self) -> Json:
         """What the workload reported in the trial nearest the score; without a score, in the last trial.
 
-        Times are averaged as the score is, so that one which follows from a trial's value, such as
-        `epoch_seconds`, follows from the score too.
+        The times that follow from a trial's value are averaged as the score is, so that they agree with it.
         """
         if not (values := self.values):
             return self.trials[-1].details if self.trials else {}
         good, score = [t for t in self.trials if t.status is Status.OK], stats.mean(values)
         details = dict(min(reversed(good), key=lambda trial: abs((trial.value or 0) - score)).details)
-        for name, value in details.items():
-            if name.endswith("_seconds") or name == "phases":
-                details[name] = _mean_time(value, [trial.details.get(name) for trial in good])
+        for name in _AVERAGED & details.keys():
+            details[name] = _mean_time(details[name], [trial.details.get(name) for trial in good])
         nodes = details.get("node_step_seconds")
         if "slowest_node" in details and isinstance(nodes, dict) and nodes:
             details["slowest_node"] = max(nodes, key=lambda node: is_number(nodes[node]) and nodes[node])

@@ -26,6 +26,11 @@ def test_other_details_are_those_of_the_trial_nearest_the_score():
     assert made.details == {"loss": 21, "phases": {"data": pytest.approx(Result(made).value)}}
 
 
+def test_a_users_own_time_is_one_that_was_reported():
+    made = with_details([10, 21, 40], lambda value: {"requests": value, "total_seconds": value * 3})
+    assert made.details == {"requests": 21, "total_seconds": 63}
+
+
 def test_the_slowest_node_is_the_one_whose_time_is_shown_as_longest():
     def nodes(value):
         times = {"a": 1.1, "b": 1.0} if value == 20 else {"a": 1.0, "b": 2.0}
