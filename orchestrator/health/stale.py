@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import takewhile
 
 from ..inventory.cron_expression import Expression
 from ..records import Run
@@ -45,10 +46,11 @@ def find(
 
 def _missed(runs: list[Run], installed: float | None, schedule: Expression, now: float) -> list[float]:
     """The first few times at which the suite was due since it last ran or was installed."""
-    ends = [run.finished or min(now, run.started + _LONGEST_RUN_SECONDS) for run in runs]
+    ends = [run.finished or min(max(now, run.started), run.started + _LONGEST_RUN_SECONDS) for run in runs]
     newest = max((moment for moment in [*ends, installed] if moment and moment <= now), default=None)
     if newest is None:
         return []
     # The runs since then were misdated by a clock that jumped. Each is taken to have been on time.
-    misdated = ends[::-1].index(newest) if newest in ends else sum(end > now for end in ends)
+    in_future = list(takewhile(lambda end: end > now, reversed(ends)))
+    misdated = ends[::-1].index(newest) if newest in ends else len(in_future)
     return [due for due in schedule.times_after(newest, misdated + MISSED_PASSES)[misdated:] if due <= now]

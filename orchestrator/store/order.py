@@ -39,7 +39,9 @@ def keep(db: sqlite3.Connection, imported: Sequence[Run]) -> None:
 def _corrected(runs: list[tuple[float, bool]]) -> list[float]:
     """Each run is a date, and whether it is known to be later than all runs before it in the list."""
     now = time.time()
-    if runs and now < median_low(date for date, _ in runs):
+    # Imports have a say only where there is nothing else: another store's clock may be the wrong one.
+    dates = [date for date, follows in runs if follows] or [date for date, _ in runs]
+    if dates and now < median_low(dates):
         now = math.inf  # most runs would lie in the future, so it is the present clock that is wrong
     # A run that is dated in the future happened no later than the next one that is not.
     limits, limit = [], math.inf

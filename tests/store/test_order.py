@@ -15,7 +15,7 @@ from orchestrator.inventory import load
 from orchestrator.records import Run, Status
 from orchestrator.redact import Secrets
 from orchestrator.schedule import retention
-from orchestrator.store import Store
+from orchestrator.store import Store, schedules
 
 from ..rig import made_cells
 from ..rig.clock import shifted
@@ -63,6 +63,15 @@ def test_exports_of_one_name_each_keep_their_order_and_fall_by_their_dates(tmp_p
         import_file(ours, tmp_path / "export.json", Options())
     assert [run.uid for run in ours.runs()] == ["alice-0", "bob-0", "bob-1", "bob-2", "bob-3", "alice-1"]
     assert "corrected" not in json.loads(as_text(ours, "json", None, Secrets()))["runs"][0]
+
+
+def test_many_imports_from_the_future_do_not_redate_a_run_made_here(tmp_path):
+    store = Store(tmp_path)
+    for day in range(3):
+        add(store, FORWARD + day, source="theirs.json")
+    add(store, -1)
+    latest = store.runs()[-1]
+    assert (latest.id, latest.time) == (4, latest.started)
 
 
 def test_since_keeps_a_later_run_that_is_dated_earlier(tmp_path):
@@ -115,3 +124,21 @@ def test_a_misdated_run_neither_hides_a_stale_schedule_nor_makes_one(orch, days,
         add(store, day, suite="nightly")
     found = health.findings(store, load(orch.dir / "inventory.yaml"))
     assert [finding.kind for finding in found] == (["stale"] if stale else [])
+
+
+@pytest.mark.parametrize("reinstalled", [False, True])
+def test_runs_that_were_misdated_long_ago_do_not_hide_a_stale_schedule(orch, monkeypatch, reinstalled):
+    orch.inventory('hosts: {a: {}}\nsuites: {nightly: {schedule: "0 3 * * *"}}')
+    store, now = orch.store(), time.time()
+    for day in (*range(FORWARD, FORWARD + 10), -9):
+        add(store, day, suite="nightly")
+    if reinstalled:
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda: now - 4 * DAY)
+            schedules.write(store, "nightly", "0 3 * * *")
+    else:
+        with store.transaction() as db:
+            db.execute("UPDATE runs SET finished = NULL WHERE id = 1")
+    assert [finding.kind for finding in health.findings(store, load(orch.dir / "inventory.yaml"))] == [
+        "stale"
+    ]
