@@ -22,6 +22,7 @@ _GAUGES = {
 def current(cells: list[Cell]) -> list[Cell]:
     """The latest attempts that ended. An older workload version is left out: its series would not change."""
     ended = attempts.current(cell for cell in cells if cell.status is not Status.PENDING)
+    ended.sort(key=lambda cell: cell.run.recency)  # where two have the same labels, the later is written
     return [cell for cell in ended if cell.status is not Status.SKIPPED]
 
 

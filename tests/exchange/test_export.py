@@ -110,6 +110,13 @@ def test_prometheus_has_one_series_for_each_latest_attempt(orch):
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
 
 
+def test_prometheus_writes_the_later_of_two_results_with_the_same_labels(orch):
+    for value, label in ((1, None), (2, ""), (3, None)):
+        keep(orch, cell("a", [value], label=label))
+    lines = orch("export", "--format", "prometheus").stdout.splitlines()
+    assert [line.split()[-1] for line in lines if line.startswith("orch_result_value")] == ["3.0"]
+
+
 def test_load_results(orch, monkeypatch):
     monkeypatch.delenv("ORCH_STORE", raising=False)
     monkeypatch.delenv("ORCH_INVENTORY", raising=False)

@@ -105,6 +105,7 @@ def put(document, path, value):
         (["cells", 1, "run"], "0009", "not under runs"),
         (["cells", 1, "reason"], "\ud800", "surrogate"),
         (["runs", 1, "hosts", "box", "probe", "cpu", "sockets"], "two", "cpu.sockets"),
+        (["runs", 1, "hosts", "box", "probe", "cpu", "cores"], 1e200, "cpu.cores"),
         (["runs", 1, "uid"], "../../x", "runs.1.uid"),
         (["runs", 1, "hosts", "box", "probe", "gpus"], 4, "gpus"),
     ],

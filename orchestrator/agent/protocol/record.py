@@ -120,7 +120,7 @@ _SCALARS: dict[str, Callable[[Any], bool]] = {
     "bool": lambda value: isinstance(value, bool),
     "int": _is_whole,
     "float": is_number,
-    "Count": lambda value: _is_whole(value) and value >= 0,
+    "Count": lambda value: _is_whole(value) and 0 <= value < 1e100,
     "Amount": lambda value: is_number(value) and 0 <= value < 1e100,
 }
 
