@@ -2,6 +2,7 @@ from collections import Counter
 
 import typer
 
+from ..store.ongoing import Ongoing
 from ..text import clean, moment
 from .context import Workspace, err, out
 from .summary import plain_table
@@ -12,9 +13,6 @@ app = typer.Typer()
 @app.command()
 def runs(ctx: typer.Context) -> None:
     """List the runs in the store, oldest first."""
-    from ..store.ongoing import Ongoing
-    from ..store.state import state_of
-
     workspace: Workspace = ctx.obj
     store = workspace.store()
     if not (found := store.runs()):
@@ -28,9 +26,17 @@ def runs(ctx: typer.Context) -> None:
         table.add_row(
             run.name,
             moment(run.started),
-            state_of(ongoing),
+            _state(ongoing),
             str(hosts),
             ", ".join(f"{amount} {status}" for status, amount in Counter(statuses).most_common()),
             clean(", ".join(note for note in notes if note)),
         )
     out.print(table, soft_wrap=False)
+
+
+def _state(ongoing: Ongoing) -> str:
+    if ongoing.run.source:
+        return "imported"
+    if ongoing.unfinished():
+        return "running" if ongoing.is_controlled() else "detached"
+    return "cancelled" if ongoing.cancelled else "finished"

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..agent.protocol.probe import Probe
 from ..errors import BadInput
@@ -40,18 +40,12 @@ def _keep_machines_apart(
     store: Store, cells: list[Cell], runs: list[tuple[Run, list[Cell]]], remarks: list[str]
 ) -> None:
     """Everyone has a `laptop`; under one name, theirs would pass for the latest state of ours."""
-    ours: dict[str, set[str]] = defaultdict(set)
-    theirs: dict[str, list[str]] = defaultdict(list)
-    for cell in store.cells(hosts={cell.host for cell in cells}):
-        if identity := _identity(cell.machine):
-            ours[cell.host].add(identity)
-    for cell in itertools.chain.from_iterable(cells for _, cells in runs):
-        if identity := _identity(cell.machine):
-            theirs[cell.host].append(identity)
+    ours = _identities(store.cells(hosts={cell.host for cell in cells}))
+    theirs = _identities(cell for _, cells in runs for cell in cells)
     renamed = {
         name: f"{name} ({_digest(identities[0])[:6]})"
         for name, identities in theirs.items()
-        if ours[name] and ours[name].isdisjoint(identities)
+        if name in ours and set(ours[name]).isdisjoint(identities)
     }
     for old, new in renamed.items():
         remarks.append(f"Its '{old}' is another machine than yours, and is called '{new}' here.")
@@ -59,11 +53,16 @@ def _keep_machines_apart(
         machine.name = renamed.get(machine.name, machine.name)
 
 
-def _identity(machine: Machine) -> str | None:
-    probe = machine.probe or Probe()
-    if machine.rental and probe.gpus:  # a rented name stands for a kind of box
-        return repr([gpu.name for gpu in probe.gpus])
-    return probe.machine_id
+def _identities(cells: Iterable[Cell]) -> dict[str, list[str]]:
+    """For each host's name, what identifies the machines that went by it."""
+    found = defaultdict(list)
+    for cell in cells:
+        probe = cell.machine.probe or Probe()
+        if cell.machine.rental and probe.gpus:  # a rented name stands for a kind of box
+            found[cell.host].append(repr([gpu.name for gpu in probe.gpus]))
+        elif probe.machine_id:
+            found[cell.host].append(probe.machine_id)
+    return found
 
 
 def add_rows(store: Store, rows: list[Row], source: str, remarks: list[str]) -> list[Cell]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from ..store.trends import Point, Series
+from ..store.trends import Point, Series, scores_of
 
 # 200 hosts x 5 cells make some 100,000 tests a month, and 4.5 deviations happen once in 300,000.
 SIGNIFICANT = 4.5
@@ -41,8 +41,7 @@ def estimate(fleet: Sequence[Series]) -> dict[Series, Noise]:
         twins[series.case, series.model].append(series)
     found = {}
     for group in twins.values():
-        early = {series: since_accepted(series)[:_LEARNED_FROM] for series in group}
-        moves = {series: _moves(points) for series, points in early.items()}
+        moves = {series: _moves(since_accepted(series)[:_LEARNED_FROM]) for series in group}
         pooled = [move for own in moves.values() for move in own]
         # Among few moves, the large ones may well be the very faults that we look for.
         if len(pooled) < _ENOUGH_MOVES:
@@ -59,8 +58,7 @@ def estimate(fleet: Sequence[Series]) -> dict[Series, Noise]:
 
 def _moves(points: list[Point]) -> list[float]:
     """Differences of neighbours, which neither a step nor a drift inflates."""
-    scores = [point.score for point in points if point.score is not None]
-    return [abs(after - before) for before, after in pairwise(scores)]
+    return [abs(after - before) for before, after in pairwise(scores_of(points))]
 
 
 def _deviation(moves: list[float]) -> float:

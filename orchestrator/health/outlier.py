@@ -17,7 +17,7 @@ LEAST_GAP_OF_TWO = 0.10
 _GAP_THAT_NO_SPREAD_EXCUSES = 0.25
 _ENOUGH_FOR_A_SPREAD = 5
 _LARGE_GROUP = 30
-_DEVIATIONS = {False: 3.5, True: 5.5}  # in a large group, chance has many more tries
+_DEVIATIONS, _DEVIATIONS_IF_LARGE = 3.5, 5.5  # in a large group, chance has many more tries
 
 
 def find(fleet: list[Series], noise: dict[Series, Noise], cell: Cells) -> Iterator[Finding]:
@@ -39,10 +39,10 @@ class _Twins:
         self._points = points
         self._past: dict[float, tuple[dict[Series, Point], float]] = {}
         self._newest, middle = self._as_of(math.inf)
-        # Three or four scores say nothing about a spread, and half of them may be the sick ones.
-        self._small = len(points) < _ENOUGH_FOR_A_SPREAD
         spread = MAD_TO_DEVIATION * median(abs(_score(p) - middle) for p in self._newest.values())
-        deviations = 0 if self._small else _DEVIATIONS[len(points) >= _LARGE_GROUP]
+        deviations = _DEVIATIONS if len(points) < _LARGE_GROUP else _DEVIATIONS_IF_LARGE
+        if len(points) < _ENOUGH_FOR_A_SPREAD:
+            deviations = 0  # three or four scores say nothing about a spread, and half of them may be sick
         least = LEAST_GAP_OF_TWO if len(points) == 2 else LEAST_GAP
         self._limit = max(least, min(deviations * spread, _GAP_THAT_NO_SPREAD_EXCUSES))
         self._error = median(point.error for point in self._newest.values())

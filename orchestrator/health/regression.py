@@ -9,7 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from ..store.history import Cells
-from ..store.trends import Point, Series
+from ..store.trends import Point, Series, scores_of
 from ..text import count
 from . import causes
 from .finding import Finding, format_gap, format_score
@@ -29,19 +29,17 @@ class Drop(NamedTuple):
     level_runs: int
     before: Point  # the last one at the level
     first: Point
-    last: Point
-    score: float  # the last one's
     gradual: bool
 
 
 def find(series: Series, noise: float, cell: Cells) -> Finding | None:
-    drop = open_drop(since_accepted(series), noise)
-    if drop is None:
+    points = since_accepted(series)
+    if not (drop := _open_drop(points, noise)):
         return None
-    now = cell(drop.last.cell)
+    now, score = cell(points[-1].cell), scores_of(points)[-1]
     changes = causes.differences(cell(drop.before.cell), now if drop.gradual else cell(drop.first.cell), cell)
     message = (
-        f"{format_gap(drop.level - drop.score)} slower than its own level: {format_score(drop.score, now)} "
+        f"{format_gap(drop.level - score)} slower than its own level: {format_score(score, now)} "
         f"against {format_score(drop.level, now)} (median of {count(drop.level_runs, 'earlier run')})"
         f"{', by a slow drift' if drop.gradual else ''}. "
     )
@@ -52,15 +50,13 @@ def find(series: Series, noise: float, cell: Cells) -> Finding | None:
     return Finding.about(now, "regression", message, drop.first.time)
 
 
-def open_drop(points: list[Point], noise: float) -> Drop | None:
+def _open_drop(points: list[Point], noise: float) -> Drop | None:
     """The drop from which the series has not recovered, if any."""
     healthy: list[Point] = []
     levels: list[float] = []  # levels[n] is the median of the first n + 1 healthy scores
     fault: list[float] = []
     opened: Drop | None = None
-    for point in points:
-        score = point.score
-        assert score is not None
+    for point, score in zip(points, scores_of(points), strict=True):
         if opened:
             fault.append(score)
             if not _recovered(fault, opened.level, noise):
@@ -72,19 +68,19 @@ def open_drop(points: list[Point], noise: float) -> Drop | None:
             size = _shifted(healthy, levels, noise, falling)
             if size and falling:
                 opened = _describe(healthy, size, noise)
-                fault = _scores(healthy[-size:])
+                fault = scores_of(healthy[-size:])
                 del healthy[-size:], levels[len(healthy) :]
             elif size:
                 del healthy[:-size], levels[:]
         while len(levels) < _LEVEL_POINTS and len(levels) < len(healthy):
-            levels.append(median(_scores(healthy[: len(levels) + 1])))
-    return opened._replace(last=points[-1], score=fault[-1]) if opened else None
+            levels.append(median(scores_of(healthy[: len(levels) + 1])))
+    return opened
 
 
 def _shifted(points: list[Point], levels: list[float], noise: float, falling: bool) -> int:
     """How many of the newest points, taken together, have left the level; 0 if none have."""
     sign = 1 if falling else -1
-    recent = _scores(points[-_LONGEST_WINDOW:])
+    recent = scores_of(points[-_LONGEST_WINDOW:])
     for size in _DROP_WINDOWS if falling else _RISE_WINDOWS:
         runs = min(_LEVEL_POINTS, len(points) - size)
         if runs < 1:
@@ -103,7 +99,7 @@ def _shifted(points: list[Point], levels: list[float], noise: float, falling: bo
 
 def _describe(points: list[Point], size: int, noise: float) -> Drop:
     """Dates the drop at the point after which the shortfall, summed, is greatest."""
-    scores = _scores(points)
+    scores = scores_of(points)
     level_runs = min(_LEVEL_POINTS, len(points) - size)
     level = median(scores[:level_runs])
     allowance = (level - sum(scores[-size:]) / size) / 2
@@ -116,7 +112,7 @@ def _describe(points: list[Point], size: int, noise: float) -> Drop:
     slipping = level - median(approach) > max(allowance / 2, noise / 2)
     gradual = slipping and len(points) - start > 3
     before = points[level_runs // 2 if gradual else start - 1]
-    return Drop(level, level_runs, before, points[start], points[-1], scores[-1], gradual)
+    return Drop(level, level_runs, before, points[start], gradual)
 
 
 def _recovered(fault: list[float], level: float, noise: float) -> bool:
@@ -128,7 +124,3 @@ def _recovered(fault: list[float], level: float, noise: float) -> bool:
         return True
     recent = fault[-_RECOVERY_POINTS:]
     return len(recent) == _RECOVERY_POINTS and level - median(recent) < max(LEAST_CHANGE / 2.5, noise / 2)
-
-
-def _scores(points: list[Point]) -> list[float]:
-    return [point.score for point in points if point.score is not None]

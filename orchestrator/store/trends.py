@@ -17,6 +17,10 @@ class Point(NamedTuple):
     error: float  # the score's standard error, from its trials
 
 
+def scores_of(points: list[Point]) -> list[float]:
+    return [point.score for point in points if point.score is not None]
+
+
 class Card(NamedTuple):
     uuid: str | None
     name: str | None
