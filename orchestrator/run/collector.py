@@ -6,6 +6,7 @@ from functools import partial
 
 from ..agent import stats
 from ..agent.protocol.journal import (
+    KINDS,
     CellEnd,
     FollowReply,
     NodeProbe,
@@ -74,7 +75,8 @@ class Collector:
 
     def _read(self, data: Json, trials: list[tuple[int, Trial]], ended: list[Cell]) -> None:
         """Adds to `trials` and `ended`. Raises KeyError for a cell that is not this host's."""
-        match record := parse_record(self._secrets.data(data)):
+        is_probe = data.get("kind") == KINDS[NodeProbe]  # it holds no output, and a password may be "nvidia"
+        match record := parse_record(data if is_probe else self._secrets.data(data)):
             case Progress():
                 self._say(record.text[:300])
             case TrialStart():

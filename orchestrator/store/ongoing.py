@@ -1,7 +1,6 @@
 """A run while it is going. Every change is one transaction, so the controller may die at any moment."""
 
 import fcntl
-import json
 import sqlite3
 import time
 from collections.abc import Iterable
@@ -100,7 +99,7 @@ class Ongoing:
     def job(self, name: str) -> tuple[Job | None, int]:
         """What the host was launched with, and how much of its journal is stored."""
         row = self._machine(name)
-        return row["job"] and Job.parse(json.loads(row["job"])), row["journal_offset"]
+        return row["job"] and Job.load(row["job"]), row["journal_offset"]
 
     def collect(self, name: str, trials: list[tuple[int, Trial]], ended: list[Cell], offset: int) -> None:
         """Stores a part of the host's journal: trials with their cells' ids, and the cells that ended."""

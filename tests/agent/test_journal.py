@@ -1,13 +1,15 @@
 """The readers of what is written under way: the journal, a trial's output and its events."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.agent.job import journal
+from orchestrator.agent.cluster import slurm
+from orchestrator.agent.job import control, journal
 from orchestrator.agent.job.events import Events, FinalEvent
 from orchestrator.agent.job.output import Scanner
 from orchestrator.agent.protocol.job import Job
@@ -37,6 +39,13 @@ def test_a_released_job_and_journal_keep_every_key_and_value():
         record = parse_record(data)
         assert is_within(data, {"n": number, "kind": KINDS[type(record)], **record.to_json()})
     assert len(lines) == 16 and journal.has_ended(RELEASED / "journal")
+
+
+def test_a_released_job_opens_despite_a_field_of_its_probe_that_was_never_checked():
+    stored = json.loads((RELEASED / "job.json").read_text())
+    stored["probe"]["cpu"]["max_clock_mhz"] = "fast"
+    job = Job.load(json.dumps(stored))
+    assert (len(job.cells), job.probe.cpu.max_clock_mhz) == (2, None)
 
 
 def test_a_released_job_still_runs_hpl_through_mpi():
@@ -119,3 +128,11 @@ def test_a_pattern_never_gets_part_of_a_number(pattern, output, found):
     scanner = Scanner(pattern)
     scanner.add(output.encode())
     assert scanner.last_match() == found
+
+
+def test_a_record_that_the_controller_would_refuse_does_not_hide_those_before_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("ORCH_WORKDIR", str(tmp_path))
+    shutil.copytree(RELEASED, tmp_path / "runs/job")
+    records = [*journal.read(RELEASED / "journal", 0)[0][:-1], {"kind": "trial", "status": "great"}]
+    (tmp_path / "runs/job/journal").write_bytes(b"".join(map(journal.encode, records)))
+    assert control.follow("job", 0, 0).records == slurm.follow("job", 0, 0).records == records

@@ -364,3 +364,23 @@ def test_a_runtime_is_asked_again_only_when_it_changes_or_by_doctor(orch):
     assert asked.read_text().count("\n") == 2
     podman.write_text("#!/bin/sh\necho false")
     assert "podman" in orch.json("probe", "--json")["hosts"][0]["runtimes"]
+
+
+def test_odd_events_cost_neither_their_trial_nor_those_of_other_workloads(orch):
+    deep = "[" * 600 + "]" * 600
+    good = '{"event": "result", "value": 5}\n'
+    events = {
+        "steps": '{"event": "step", "seconds": 1, "items": 9e299}\n' * 1000 + good,
+        "details": f'{{"event": "result", "value": 5, "details": {{"tree": {deep}, "odd": "\\ud800"}}}}',
+        "carry": f'{{"event": "result", "value": 5, "carry": {deep}}}',
+        "at": f'{{"event": "start", "at": {10**300}}}\n{good}',
+        "negative": '{"event": "result", "value": -5}',
+        "vast": f'{{"event": "result", "value": {10**300}}}',
+    }
+    for name, text in events.items():
+        (orch.dir / name).write_text(text)
+    own(orch, **{name: {"command": f"cat {orch.dir / name} >> $ORCH_RESULT"} for name in events})
+    orch("run", "--trials", 2, "--workloads", ",".join(events), expect=1)
+    found = {cell["workload"]: cell["value"] or cell["reason"] for cell in orch.cells()}
+    assert found.pop("vast") == "the value of its result is not a finite number"
+    assert found == {"steps": 5, "details": 5, "carry": 5, "at": 5, "negative": -5}

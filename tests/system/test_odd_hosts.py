@@ -188,3 +188,13 @@ def test_good_records_before_a_bad_one_are_kept(orch):
     answer_follow_with(orch, "return batch(trial(span=[1e18, 2e18]), ok(), trial(status='great'))")
     orch("run", "--trials", 1, "--", "true")
     assert [(cell["status"], cell["value"]) for cell in orch.cells()] == [("ok", 7)]
+
+
+def test_a_password_that_is_a_word_of_a_compute_nodes_probe_leaves_it_whole(orch):
+    orch.env["BOARD_PASSWORD"] = "nvidia"
+    probe = {"system": {"arch": "aarch64"}, "runtimes": ["native"], "gpus": [{"vendor": "nvidia"}]}
+    records = f"dict(kind='probe', probe={probe}), trial(trace=dict(log='as nvidia')), ok()"
+    answer_follow_with(orch, f"return batch({records})")
+    orch("run", "--trials", 1, "--", "true")
+    assert stored(orch)[0].machine.probe.gpus[0].vendor == "nvidia"
+    assert "as [secret]" in orch("logs").stdout

@@ -16,7 +16,7 @@ from ..files import remove_tree
 from ..job import control, journal
 from ..job.folder import JobFolder, write_record
 from ..protocol.job import Job, SlurmSettings
-from ..protocol.journal import EarlyStatus, FollowReply, JobEnd, parse_record
+from ..protocol.journal import EarlyStatus, FollowReply
 from ..protocol.probe import Probe
 from ..protocol.record import Record
 from ..tools import ToolFailed
@@ -124,7 +124,7 @@ def follow(name: str, offset: int, wait: float) -> FollowReply:
         state = slurm_queue.state_of(folder) if submitted else State("CANCELLED")
         records, after = journal.read(folder.journal, offset)
         if records:
-            return FollowReply(records, after, over=isinstance(parse_record(records[-1]), JobEnd))
+            return FollowReply(records, after, over=journal.is_end(records[-1]))
         if state.final:
             status, cause = _ending(folder, state)
             return FollowReply([], after, over=True, death=cause, death_status=status)

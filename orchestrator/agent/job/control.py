@@ -16,7 +16,7 @@ from ..errors import AgentError
 from ..files import remove_tree, write_atomically
 from ..lock import boot_id
 from ..protocol.job import Job, Meeting
-from ..protocol.journal import FollowReply, JobEnd, JobStart
+from ..protocol.journal import FollowReply
 from . import journal
 from .folder import HEARTBEAT_SECONDS, JobFolder, runs_folder, write_record
 from .processes import has_argument
@@ -123,8 +123,8 @@ def _kill_if_hung(folder: JobFolder) -> None:
     if silence < 0 or silence < max(cell.timeout for cell in folder.read_job().cells):
         return
     time.sleep(2 * HEARTBEAT_SECONDS)  # the host may just have woken from sleep, or set its clock
-    agent, silent = journal.ends(folder.journal)[0], os.path.getmtime(folder.alive) == heartbeat
-    if silent and isinstance(agent, JobStart) and has_argument(agent.pid, folder.name):
+    agent, silent = journal.start_of(folder.journal), os.path.getmtime(folder.alive) == heartbeat
+    if silent and agent and has_argument(agent.pid, folder.name):
         with open(folder.log, "a") as log:
             log.write("it stopped responding, and was killed\n")
         os.kill(agent.pid, signal.SIGKILL)
@@ -132,11 +132,10 @@ def _kill_if_hung(folder: JobFolder) -> None:
 
 def _post_mortem(folder: JobFolder) -> str | None:
     """Why a job died, after removing what it left running. None if it came to its end."""
-    first, last = journal.ends(folder.journal)
-    if isinstance(last, JobEnd):
+    if journal.has_ended(folder.journal):
         return None
     _remove_leftovers(folder)
-    if isinstance(first, JobStart) and first.boot != boot_id():
+    if (agent := journal.start_of(folder.journal)) and agent.boot != boot_id():
         return "the host restarted during the run"
     if words := folder.log_tail():
         return f"the agent ended early: {words}"

@@ -9,6 +9,7 @@ import math
 import os
 import stat
 import time
+from typing import Any
 
 from ..protocol.notice import Notice
 from ..protocol.record import Json, is_number
@@ -17,6 +18,7 @@ _MAX_BYTES = 64 << 20
 _MAX_RESULT_BYTES = 64 << 10
 _MAX_MARKS = 200_000
 _MAX_STEPS = 500
+_MAX_DEPTH = 100
 
 
 class EventFile:
@@ -69,10 +71,10 @@ class FinalEvent:
 
     def __init__(self, event: Json) -> None:
         self.kind: str | None = event.get("event")
-        self.has_value, self.value = "value" in event, event.get("value")
-        self.valid, self.carry = event.get("valid", True), event.get("carry")
+        self.has_value, self.value = "value" in event, _number(event.get("value"))
+        self.valid, self.carry = event.get("valid", True), _pruned(event.get("carry"))
         self.reason = str(event.get("reason") or "")
-        self.details: Json = event["details"] if isinstance(event.get("details"), dict) else {}
+        self.details: Json = _pruned(event["details"]) if isinstance(event.get("details"), dict) else {}
         self.warnings: list[Notice] = []
         for given in event["warnings"][:20] if isinstance(event.get("warnings"), list) else []:
             with contextlib.suppress(ValueError):
@@ -96,7 +98,7 @@ class Events:
                 f"64 KB: {line[:80].decode(errors='replace')}"
             )
             return
-        at = event["at"] if is_number(event.get("at")) else seen
+        at = seen if (given := _number(event.get("at"))) is None else given
         if event["event"] == "start":
             self.start, self.stop = at, None
         elif event["event"] == "stop":
@@ -123,6 +125,20 @@ def _parse(line: bytes) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) and isinstance(event.get("event"), str) else None
+
+
+def _number(value: Any) -> float | None:
+    """`value` if it is a number, also after the rounding that a long integer gets on the link."""
+    return float(value) if is_number(value) and is_number(float(value)) else None
+
+
+def _pruned(value: Any, depth: int = _MAX_DEPTH) -> Any:
+    """A workload's JSON without the nesting that would overflow the stack when it is passed on."""
+    if isinstance(value, list):
+        return [_pruned(item, depth - 1) for item in value] if depth else None
+    if isinstance(value, dict):
+        return {key: _pruned(item, depth - 1) for key, item in value.items()} if depth else None
+    return value
 
 
 def _watch(path: str) -> int | None:

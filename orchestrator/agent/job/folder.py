@@ -49,7 +49,7 @@ class JobFolder:
 
     def read_job(self) -> Job:
         with open(self.job) as file:
-            return Job.parse(json.load(file))
+            return Job.load(file.read())
 
     def cancel_reason(self) -> str | None:
         with contextlib.suppress(FileNotFoundError), open(self.cancel) as file:

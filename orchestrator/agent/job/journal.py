@@ -8,8 +8,8 @@ import os
 import zlib
 
 from ..errors import disk_full
-from ..protocol.journal import KINDS, JobEnd, TrialRecord, parse_record
-from ..protocol.record import Json, Record
+from ..protocol.journal import KINDS, JobEnd, JobStart, TrialRecord
+from ..protocol.record import Json, Malformed, Record
 
 _RESERVE_BYTES = 1 << 17
 _READ_BYTES = 1 << 21
@@ -47,19 +47,25 @@ def read(path: str, offset: int) -> tuple[list[Json], int]:
     return records, offset
 
 
-def ends(path: str) -> tuple[Record | None, Record | None]:
-    """The first and the last record, if there are any."""
-    first = last = None
-    records, offset = read(path, 0)
-    while records:
-        first, last = first or parse_record(records[0]), parse_record(records[-1])
-        records, offset = read(path, offset)
-    return first, last
+def start_of(path: str) -> JobStart | None:
+    with contextlib.suppress(IndexError, Malformed):
+        return JobStart.parse(read(path, 0)[0][0])
+    return None
+
+
+def is_end(record: Json) -> bool:
+    """Nothing is parsed for this, so a record that the controller will refuse spares those before it."""
+    return record.get("kind") == KINDS[JobEnd]
 
 
 def has_ended(path: str) -> bool:
     """Whether the job came to its own end."""
-    return isinstance(ends(path)[1], JobEnd)
+    ended = False
+    records, offset = read(path, 0)
+    while records:
+        ended = is_end(records[-1])
+        records, offset = read(path, offset)
+    return ended
 
 
 class Journal:

@@ -89,7 +89,7 @@ def _objection(final: FinalEvent, cell: JobCell) -> TrialRecord | None:
 
 def _reported_value(final: FinalEvent, match: str | None, metric: Metric) -> float:
     if final.has_value:
-        if not is_number(final.value):
+        if final.value is None:
             raise _NoScore("the value of its result is not a finite number")
         return final.value
     if match is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 from .environment import Installed
 from .probe import Probe
 from .record import Json, Record
@@ -81,6 +83,11 @@ class Job(Record):
     skip_busy: bool
     followers: list[Job] = []  # of a group's leader
     meeting: Meeting | None = None  # of a group's follower
+
+    @classmethod
+    def load(cls, text: str) -> Job:
+        """A stored job. Lenient, since not every field of its probe was checked when it was stored."""
+        return cls.parse(json.loads(text), lenient=True)
 
     @property
     def cells(self) -> list[JobCell]:

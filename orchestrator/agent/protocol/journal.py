@@ -40,12 +40,13 @@ class Trace(Record):
 
     @classmethod
     def parse(cls, data: object, lenient: bool = False) -> Trace:
-        """A sensor's nonsense costs its samples, not the trial."""
+        """An absurd number, from a sensor or a workload, costs its sample or step but not the trial."""
         if not isinstance(data, dict):
             raise Malformed
-        trace = super().parse({**data, "samples": None}, lenient)
-        samples = Samples.parse(data.get("samples"), lenient=True)
-        return trace.replace(steps=parse_steps(trace.steps, lenient), samples=samples)
+        trace = super().parse({"log": data.get("log")}, lenient)
+        trace.steps = parse_steps(data.get("steps", []), lenient)
+        trace.samples = Samples.parse(data.get("samples"), lenient=True)
+        return trace
 
 
 class TrialRecord(Record):
@@ -108,3 +109,6 @@ class FollowReply(Record):
     death: str | None = None  # why the job ended before its time
     death_status: EarlyStatus = "failed"
     state: str | None = None  # progress that no journal tells yet, as in a cluster's queue
+
+    def to_json(self) -> Json:
+        return dict(vars(self))  # JSON already, and a walk through every sample would disturb the next trial
