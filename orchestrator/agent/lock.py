@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import hashlib
+import importlib
 import json
 import os
 import re
 import stat
+import sys
 
 from .errors import AgentError
 from .protocol.record import Record
@@ -22,10 +23,19 @@ class Holder(Record):
     pid: int | None = None
 
 
+def sha256(data: bytes) -> str:
+    """The digest in hex, by Python's own code if it has that: loading OpenSSL slows every probe."""
+    try:
+        module = importlib.import_module("_sha2" if sys.version_info >= (3, 12) else "_sha256")
+    except ImportError:
+        module = importlib.import_module("hashlib")
+    return module.sha256(data).hexdigest()
+
+
 def machine_id() -> str:
     """An id that survives a reboot. It is hashed, as the system's own id is meant to stay private."""
     own = f"{_read('/etc/machine-id')}{os.uname().nodename}"
-    return os.environ.get("ORCH_MACHINE_ID") or hashlib.sha256(own.encode()).hexdigest()[:16]
+    return os.environ.get("ORCH_MACHINE_ID") or sha256(own.encode())[:16]
 
 
 def boot_identity() -> str:
@@ -41,7 +51,7 @@ class MachineLock:
     def __init__(self) -> None:
         name = os.environ.get("ORCH_MACHINE_ID") or "machine"
         if not re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
-            name = hashlib.sha256(os.fsencode(name)).hexdigest()
+            name = sha256(os.fsencode(name))
         self.path = os.path.join(_folder_of_all_users(), f"orch-{name}.lock")
 
     def try_to_take(self, holder: Holder) -> int | None:

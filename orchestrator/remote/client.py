@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, Concatenate, ParamSpec, TypeVar
 
 from ..agent import clean
@@ -53,12 +53,6 @@ class Agent:
 
     def __init__(self, link: Link) -> None:
         self.link = link
-
-    def __enter__(self) -> "Agent":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.link.close()
 
     probe = _call(probe.collect, within=180)
 
@@ -111,12 +105,11 @@ class SlurmAgent(Agent):
     cancel = _call(slurm.cancel, within=60)
 
 
-def connect(connector: Connector, host: Host, ssh_options: dict[str, str] | None = None) -> Agent:
-    with contextlib.ExitStack() as on_failure:
-        transport = connector.connect(host, ssh_options)
-        on_failure.callback(transport.close)
-        link = Link(transport, host.connect_timeout)
-        on_failure.callback(link.close)
+@contextlib.contextmanager
+def connect(connector: Connector, host: Host, ssh_options: dict[str, str] | None = None) -> Iterator[Agent]:
+    with (
+        connector.connect(host, ssh_options) as transport,
+        contextlib.closing(Link(transport, host.connect_timeout)) as link,
+    ):
         link.start_agent(host)
-        on_failure.pop_all()
-    return SlurmAgent(link) if host.slurm else Agent(link)
+        yield SlurmAgent(link) if host.slurm else Agent(link)

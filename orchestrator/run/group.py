@@ -23,7 +23,7 @@ class Followers:
 
     def prepare(self, planned: list[cells.Planned]) -> list[cells.Member]:
         """Each follower's probe and copy of the cells. A cell that one of them cannot run ends for all."""
-        provisioner, plan, members = self._state.provisioner, self._state.plan, []
+        members = []
         for rank, host in enumerate(self._hosts, 1):
             ours = [item for item in planned if item.pending and item.nodes > rank]
             if not ours:
@@ -34,8 +34,7 @@ class Followers:
                 for item in theirs:
                     placement = place(item.workload, item.task.params, device_name(item.cards), probe)[0]
                     item.rule_out(placement.skipped, placement.failed)
-                chosen = prepare.choose_environments(provisioner, agent, host, probe, plan, theirs)
-                prepare.deliver_environments(provisioner, agent, host, chosen, self._say)
+                prepare.provision(self._state, agent, host, probe, theirs, self._say)
                 agent.stage(self._folder(host))
             for item, copy in zip(ours, theirs, strict=True):
                 if not copy.pending:

@@ -108,7 +108,7 @@ class HostRun:
 
     def _prepare(self, agent: Agent) -> Job | None:
         """Probes and provisions the host, and stores its job. None if there is nothing to run."""
-        state, host, plan, run = self._state, self._host, self._state.plan, self._ongoing.run
+        host, plan, run = self._host, self._state.plan, self._ongoing.run
         probe = self._probe(agent)
         machine = cells.machine_of(self._name, host, probe, self._rental)
         if len(members := plan.members_of(self._name)) > 1:
@@ -117,8 +117,7 @@ class HostRun:
         # From here on, a failure is on record with its hardware and device.
         if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
             return None
-        chosen = prepare.choose_environments(state.provisioner, agent, host, probe, plan, planned)
-        prepare.deliver_environments(state.provisioner, agent, host, chosen, self._say)
+        prepare.provision(self._state, agent, host, probe, planned, self._say)
         followers = self._followers.prepare(planned)
         prepare.send_files(agent, self._folder, planned, self._ongoing.store.folder)
         with self._ongoing.store.transaction():

@@ -12,6 +12,7 @@ from ..plan import Plan
 from ..plan.runtime import runtime_and_packages
 from ..remote.client import Agent
 from .cells import Planned, files_key
+from .state import RunState
 
 
 def snapshots_of(store_folder: Path) -> Path:
@@ -42,20 +43,17 @@ def choose_environments(
     return chosen
 
 
-def deliver_environments(
-    provisioner: Provisioner,
-    agent: Agent,
-    host: Host,
-    chosen: dict[Environment, list[Planned]],
-    say: Callable[[str], None],
+def provision(
+    state: RunState, agent: Agent, host: Host, probe: Probe, items: list[Planned], say: Callable[[str], None]
 ) -> None:
-    for environment, items in chosen.items():
+    chosen = choose_environments(state.provisioner, agent, host, probe, state.plan, items)
+    for environment, users in chosen.items():
         try:
-            delivered = provisioner.deliver(agent, host, environment, say)
-            for item in items:
+            delivered = state.provisioner.deliver(agent, host, environment, say)
+            for item in users:
                 item.cell.environment, item.cell.runtime = delivered, delivered.runtime
         except HostError as error:
-            for item in items:
+            for item in users:
                 item.rule_out(failed=str(error))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import re
@@ -188,10 +187,8 @@ def _ending(folder: JobFolder, state: State) -> tuple[EarlyStatus, str]:
 
 
 def probe_cache(host: str, settings: SlurmSettings) -> str:
-    folder = os.path.join(home.workdir(), "slurm")
-    os.makedirs(folder, exist_ok=True)
     key = [host, settings.partition, settings.nodelist, settings.gpus, settings.options, settings.setup]
-    return os.path.join(folder, f"probe-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]}.json")
+    return slurm_queue.cache_path("probe", json.dumps(key))
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import hashlib
 import json
 import os
 import re
@@ -17,6 +16,7 @@ from .. import home
 from ..errors import AgentError
 from ..files import write_atomically
 from ..job.folder import JobFolder, write_record
+from ..lock import sha256
 from ..protocol.job import SlurmSettings
 from ..protocol.record import Record
 from ..tools import ToolFailed, ToolHung, output_of
@@ -152,13 +152,17 @@ def state_of(folder: JobFolder) -> State:
     return State("UNKNOWN")
 
 
+def cache_path(kind: str, key: str) -> str:
+    folder = os.path.join(home.workdir(), "slurm")
+    os.makedirs(folder, exist_ok=True)
+    return os.path.join(folder, f"{kind}-{sha256(key.encode())[:16]}.json")
+
+
 def _listing(last_request: float) -> Listing:
     """The queue, cached so that one query serves every agent of this account."""
     # Clusters may share a home folder.
     cluster = repr([os.uname().nodename, os.environ.get("SLURM_CONF"), os.environ.get("SLURM_CLUSTERS")])
-    name = f"queue-{hashlib.sha256(cluster.encode()).hexdigest()[:16]}.json"
-    path = os.path.join(home.workdir(), "slurm", name)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    path = cache_path("queue", cluster)
     with open(path + ".lock", "wb") as lock:
         with contextlib.suppress(OSError):  # some cluster file systems have no locks
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from .record import Malformed, Record
-
-if TYPE_CHECKING:
-    from typing import Self
 
 _LONGEST_KIND, _LONGEST_MESSAGE = 100, 4000
 
@@ -22,7 +17,7 @@ class Notice(Record):
         return hash((self.kind, self.message))
 
     @classmethod
-    def parse(cls, data: object, lenient: bool = False) -> Self:
+    def parse(cls, data: object, lenient: bool = False) -> Notice:
         notice = super().parse(data, lenient)
         if not lenient and (len(notice.kind) > _LONGEST_KIND or len(notice.message) > _LONGEST_MESSAGE):
             raise Malformed("message")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import time
@@ -44,4 +43,4 @@ def _state_of(variables: list[str], files: list[str]) -> str:
     for path in files:
         with contextlib.suppress(OSError):
             facts += [path, os.stat(path).st_ctime_ns]
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+    return lock.sha256(ascii(facts).encode())
