@@ -154,8 +154,8 @@ LIES = {
 }
 
 
-def answer_follow_with(orch, statement):
-    orch.inventory(f"hosts: {{box: {{local: true, {orch.host_keys('box')}}}}}")
+def answer_follow_with(orch, statement, **env):
+    orch.inventory(f"hosts: {{box: {{local: true, {orch.host_keys('box', **env)}}}}}")
     orch("probe")
     (server,) = orch.workdir("box").glob("agent/*/orch_agent/server.py")
     with server.open("a") as file:
@@ -191,10 +191,9 @@ def test_good_records_before_a_bad_one_are_kept(orch):
 
 
 def test_a_password_that_is_a_word_of_a_compute_nodes_probe_leaves_it_whole(orch):
-    orch.env["BOARD_PASSWORD"] = "nvidia"
     probe = {"system": {"arch": "aarch64"}, "runtimes": ["native"], "gpus": [{"vendor": "nvidia"}]}
     records = f"dict(kind='probe', probe={probe}), trial(trace=dict(log='as nvidia')), ok()"
-    answer_follow_with(orch, f"return batch({records})")
+    answer_follow_with(orch, f"return batch({records})", BOARD_PASSWORD="nvidia")
     orch("run", "--trials", 1, "--", "true")
     assert stored(orch)[0].machine.probe.gpus[0].vendor == "nvidia"
     assert "as [secret]" in orch("logs").stdout
