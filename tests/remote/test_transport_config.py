@@ -30,6 +30,10 @@ def test_include_match_and_interactive_settings(client, server):
     assert client.login(*lines, command="test -t 0 || echo plain") == "plain"
 
 
+def test_a_config_that_sends_ssh_to_the_background(client, server):
+    assert client.login(f"Port {server.port}", "ForkAfterAuthentication yes") == "hello"
+
+
 def test_inventory_beats_the_config_and_extra_options_beat_both(client, server):
     assert client.login("Port 1", "User nobody-here", port=server.port, user=server.user) == "hello"
     assert client.login("Port 1", port=2, extra={"Port": str(server.port)}) == "hello"

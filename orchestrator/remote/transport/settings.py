@@ -159,7 +159,9 @@ def run_tool(*argv: str, timeout: float = 10) -> subprocess.CompletedProcess[byt
 
 
 def _ask_ssh(alias: str, arguments: tuple[str, ...], timeout: float) -> Keywords:
-    done = run_tool("ssh", "-G", "-T", *arguments, "--", alias, timeout=max(timeout, 10))
+    # Asked with a command, as we always give one: some settings are an error without.
+    argv = ("ssh", "-G", "-T", "-oRemoteCommand=none", *arguments, "--", alias, "true")
+    done = run_tool(*argv, timeout=max(timeout, 10))
     if done.returncode != 0:
         raise Unreachable(f"ssh refuses its configuration: {printable(os.fsdecode(done.stderr))}.")
     found: dict[str, list[str]] = {}
