@@ -1,5 +1,6 @@
 """What counts as a secret, and how it is hidden. docs/faults.md states the rule for users."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -48,7 +49,9 @@ class Secrets:
     """Hides known secrets and, if `guess`, whatever looks like one by its name or its place in a text."""
 
     def __init__(self, values: Iterable[str] = (), guess: bool = True) -> None:
-        self._values = sorted(set(values), key=len, reverse=True)  # one may contain another
+        # A program that dumps its settings prints them escaped, as JSON or as Python does.
+        spellings = {s for v in values for s in (v, json.dumps(v)[1:-1], repr(v)[1:-1])}
+        self._values = sorted(spellings, key=len, reverse=True)  # one may contain another
         self._guess = guess
         self._hidden_params: dict[tuple[str, str], list[Value]] = {}
 

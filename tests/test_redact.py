@@ -128,3 +128,9 @@ def test_the_store_keeps_the_names_that_analysis_goes_by():
     probe = {"kind": "probe", "probe": {"hostname": "rack-a1-01", "gpus": [{"vendor": "nvidia"}]}}
     assert (secrets.data(trial), secrets.data(probe)) == (trial, probe)
     assert secrets.data({"details": {"said": ["rack-a1"]}}) == {"details": {"said": ["[secret]"]}}
+
+
+def test_a_secret_is_hidden_where_a_program_prints_it_escaped():
+    env = {"DB_PASSWORD": 'pa$$ w\u00f6rd"x', "TLS_KEY": "line-one\nline-two\n"}
+    printed = f"{json.dumps(list(env.values()))} {list(env.values())!r}"
+    assert Secrets.for_storing(env).text(printed) == """["[secret]", "[secret]"] ['[secret]', '[secret]']"""
