@@ -81,7 +81,7 @@ def _facts(entry: MatrixEntry) -> list[list[str]]:
     lost = result.throttle.speed_lost
     facts = {
         "95 % interval": low is not None and f"{short_number(low)} to {amount(high or 0, unit)}",
-        "Last good result": older and f"{amount(older.value or 0, unit)}, {moment(older.cell.run.time)}",
+        "Last good result": older and f"{amount(older.value or 0, unit)}, {moment(older.cell.run.started)}",
         "Time per epoch": (seconds := entry.figure("epoch_seconds")) and exact_duration(seconds),
         "Share of theoretical peak": share and percent(share),
         "Throttle": good

@@ -18,14 +18,14 @@ def mark(entries: list[MatrixEntry], cells: list[Cell]) -> None:
         newer = last_tried[_in_any_version(entry)].cell
         if newer.version != cell.version:
             outcome = "" if newer.values else f", with no result ({newer.status})"
-            message = f"This host tried version {newer.version[:8]} on {day(newer.run.time)}{outcome}."
+            message = f"This host tried version {newer.version[:8]} on {day(newer.run.started)}{outcome}."
             entry.outdated.append(Notice("old-version", message))
         if cell.machine.probe:
             seen = last_seen[cell.host, cell.label]
             then, now = model_of(cell.machine, cell.device), model_of(seen.machine, cell.device)
             if then and then != now:
                 since = f"is {now}" if now else "was not found"
-                message = f"Measured on {then}. On {day(seen.run.time)}, {cell.device} {since}."
+                message = f"Measured on {then}. On {day(seen.run.started)}, {cell.device} {since}."
                 entry.outdated.append(Notice("old-hardware", message))
 
 

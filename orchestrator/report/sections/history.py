@@ -43,7 +43,7 @@ def _lines(matrix: Matrix) -> dict[str, list[Json]]:
     lines = defaultdict(list)
     for entry in repeated:
         kept = extremes(entry.values, most)
-        times = [round(entry.attempts[i].run.time) for i in kept]
+        times = [round(entry.attempts[i].run.started) for i in kept]
         values, usual = [rounded(entry.values[i], 4) for i in kept], rounded(entry.usual_value, 4)
         lines[entry.row.host].append({"entry": entry.id, "t": times, "y": values, "usual": usual})
     return lines
