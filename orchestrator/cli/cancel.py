@@ -5,7 +5,7 @@ import typer
 from ..errors import Unreachable
 from ..store.ongoing import Ongoing
 from ..text import listing
-from .attach import RunName
+from .attach import RunName, mention_other_runs
 from .context import Workspace, err
 
 app = typer.Typer()
@@ -25,6 +25,7 @@ def cancel(
     workspace: Workspace = ctx.obj
     ongoing = Ongoing(workspace.store(), workspace.store().find_run(run))
     name = ongoing.run.name
+    mention_other_runs(ongoing.store, ongoing.run)
     if not ongoing.unfinished():
         err.print(f"Run {name} has ended already.")
         return

@@ -384,3 +384,12 @@ def test_odd_events_cost_neither_their_trial_nor_those_of_other_workloads(orch):
     found = {cell["workload"]: cell["value"] or cell["reason"] for cell in orch.cells()}
     assert found.pop("vast") == "the value of its result is not a finite number"
     assert found == {"steps": 5, "details": 5, "carry": 5, "at": 5, "negative": -5}
+
+
+def test_attach_and_cancel_name_an_earlier_run_that_is_still_going(orch):
+    local(orch)
+    orch("run", "--detach", "--trials", 1, "--", "sleep 600")
+    orch("run", "--wait", 0, "--", "true", expect=3)
+    assert "have not ended: 0001" in orch("attach", expect=3).stderr
+    assert "have not ended: 0001" in orch("cancel").stderr
+    assert "have not ended" not in orch("cancel", 1).stderr
