@@ -20,7 +20,8 @@ def test_the_released_shape_comes_back_as_it_was(lenient):
 def test_what_is_not_a_reading_is_a_gap(odd):
     samples = Samples.parse({"t": [1, 2], "cpu": {"load_pct": [odd, 0]}}, lenient=True)
     assert samples.column("cpu", "load_pct") == [None, 0]
-    assert parse_steps([[1, 1, odd], odd, [2, 1, 5], [3, 1]], lenient=True) == [[2, 1, 5]]
+    assert parse_steps([[1, odd, 1], odd, [2, 1, 5], [3, 1]], lenient=True) == [[2, 1, 5]]
+    assert parse_steps([[1, 1, 1e30 if odd == 1e15 else odd]], lenient=True) == []
     assert parse_span([0, odd], lenient=True) is None
 
 
@@ -47,3 +48,8 @@ def test_a_strict_parse_names_the_damage_that_a_lenient_one_passes_over(damage, 
     with pytest.raises(Malformed, match=f"^{where}$"):
         Samples.parse({**OWN, **damage})
     Samples.parse({**OWN, **damage}, lenient=True)
+
+
+@pytest.mark.parametrize("lenient", [True, False])
+def test_a_step_may_count_its_items_in_operations(lenient):
+    assert parse_steps([[2, 1.5, 3e15]], lenient) == [[2, 1.5, 3e15]]

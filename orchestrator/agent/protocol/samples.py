@@ -11,7 +11,7 @@ from math import hypot
 from typing import TYPE_CHECKING, Any
 
 from .probe import Probe
-from .record import Json, Malformed, Record, parse_at
+from .record import Json, Malformed, Record, is_number, parse_at
 
 if TYPE_CHECKING:
     from typing import Callable, Iterable, Self, TypeAlias
@@ -109,8 +109,12 @@ def parse_steps(data: object, lenient: bool = False) -> list[list[float]]:
         raise Malformed
     if triples and lenient and _all_readings(chain.from_iterable(steps)):
         return steps
-    rows: list[Any] = [_parse_column(step, lenient) for step in steps]
-    return [row for row in rows if len(row) == 3 and None not in row]
+    return [step for step in steps if _is_step(step, _parse_column(step, lenient))]
+
+
+def _is_step(step: Any, readings: Column) -> bool:
+    """Items may be counted in operations, and so be larger than any reading."""
+    return len(readings) == 3 and None not in readings[:2] and is_number(step[2]) and abs(step[2]) < ABSURD**2
 
 
 def reading(value: Any) -> float | None:
