@@ -73,6 +73,7 @@ class Workload(Model):
     requirements: Words | None = None
     setup: Word | None = None
     mounts: Words = []
+    declares_metric: bool = False  # set by the loader: a stored plan does not show which keys were given
     # Only the catalog has these; see CATALOG_KEYS.
     description: str | None = None
     version: str | None = None

@@ -151,6 +151,7 @@ def _job_cell(plan: Plan, item: Planned) -> JobCell:
         hide_gpus=not item.cards and workload.device == "any",
         nodes=item.nodes,
         metric=Metric.parse(workload.metric.model_dump()),
+        declares_metric=workload.declares_metric,
         timeout=plan.request.timeout or workload.timeout_for(params),
         environment=item.cell.environment,
         through_mpi=workload.program_for(params) is not None,

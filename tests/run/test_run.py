@@ -331,6 +331,14 @@ def test_doubtful_results_are_labelled_for_what_they_are(orch):
     assert "left-running" in [warning["kind"] for warning in forks["warnings"]]
 
 
+def test_a_time_that_is_declared_stays_one_however_long_it_is(orch):
+    command = """echo '{"event": "result", "value": 5000}' >> $ORCH_RESULT"""
+    own(orch, epoch={"command": command, "metric": {"unit": "s", "higher_is_better": False}})
+    orch("run", "--trials", 1, "--workloads", "epoch")
+    (cell,) = orch.cells()
+    assert (cell["value"], cell["unit"], cell["higher_is_better"]) == (5000, "s", False)
+
+
 def test_setup_cannot_depend_on_a_parameter(orch):
     own(orch, w={"command": "cat data", "setup": "seq {n} > data", "params": {"n": [1, 2]}})
     assert "`setup` runs once" in orch("run", "--workloads", "w", expect=2).stderr

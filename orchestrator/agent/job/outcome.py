@@ -48,7 +48,8 @@ def judge(execution: Execution, cell: JobCell) -> TrialRecord:
     except _NoScore as error:
         return trial.replace(status="failed", reason=str(error))
     longer_than_it_ran = trial.value > ended.seconds + _CLOCK_SLACK_SECONDS
-    trial.is_score = final.has_value and cell.metric == Metric() and longer_than_it_ran
+    undeclared = cell.metric == Metric() and not cell.declares_metric
+    trial.is_score = final.has_value and undeclared and longer_than_it_ran
     if ended.left_running and final.kind != "result":
         trial.warnings.append(Notice("left-running", _LEFT_RUNNING))
     return trial

@@ -36,6 +36,7 @@ class JobCell(Record):
     timeout: float
     environment: Installed
     through_mpi: bool = False  # the first node starts the ranks of all
+    declares_metric: bool = False
 
     @classmethod
     def parse(cls, data: object, lenient: bool = False) -> JobCell:
