@@ -20,3 +20,12 @@ def command_for(module: str, *arguments: str, python: str = sys.executable) -> l
     """Runs main() of one of our modules in a new Python that the account's settings cannot disturb."""
     code = f"import sys;sys.path.insert(0,sys.argv.pop(1));from {__package__}.{module} import main;main()"
     return [python, "-IS", "-Xutf8", "-c", code, BUNDLE, *arguments]
+
+
+def user_name() -> str:
+    import getpass  # slow to import
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return str(os.getuid())

@@ -1,5 +1,6 @@
 """`orch run` with the user's own workloads, on the local machine."""
 
+import getpass
 import json
 import os
 import pty
@@ -396,8 +397,9 @@ def test_odd_events_cost_neither_their_trial_nor_those_of_other_workloads(orch):
 
 def test_attach_and_cancel_name_an_earlier_run_that_is_still_going(orch):
     local(orch)
+    orch.env.pop("USER", None)
     orch("run", "--detach", "--trials", 1, "--", "sleep 600")
-    orch("run", "--wait", 0, "--", "true", expect=3)
+    assert f"user {getpass.getuser()}" in orch("run", "--wait", 0, "--", "true", expect=3).stderr
     assert "have not ended: 0001" in orch("attach", expect=3).stderr
     assert "have not ended: 0001" in orch("cancel").stderr
     assert "have not ended" not in orch("cancel", 1).stderr

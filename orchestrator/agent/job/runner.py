@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import stats
 from ..errors import AgentError, describe
+from ..home import user_name
 from ..lock import Holder, boot_id
 from ..protocol.job import Job, JobCell
 from ..protocol.journal import CellEnd, FinalStatus, JobEnd, JobStart, Progress, TrialRecord, TrialStart
@@ -95,7 +96,7 @@ class Runner:
         return leader.gather(self._folder, self._job, self._journal, self._pause)
 
     def _lock(self, node: Node | Follower) -> None:
-        us, wait = Holder(self._job.run, os.environ.get("USER"), os.getpid()), self._job.wait or 0
+        us, wait = Holder(self._job.run, user_name(), os.getpid()), self._job.wait or 0
         deadline, announced = time.monotonic() + wait, None
         while holder := node.try_lock(us):
             who = f"another benchmark (user {holder.user}, process {holder.pid})"

@@ -10,7 +10,7 @@ import shutil
 from abc import abstractmethod
 from typing import Iterable
 
-from ..home import workdir
+from ..home import user_name, workdir
 from ..protocol.install import Image
 from ..protocol.record import Json
 from ..tools import ToolFailed, output_of
@@ -47,7 +47,7 @@ class ContainerEngine(Runtime):
             argv += ["--network", "host"]
 
         # The image has no account for this user, and torch asks for a name and a home.
-        inside = {"HOME": "/tmp", "USER": _user_name(), **launch.container_env()}
+        inside = {"HOME": "/tmp", "USER": user_name(), **launch.container_env()}
         inside.update(devices.visible_devices(launch, sees_all_cards=False))
         if not launch.gpus:
             inside["NVIDIA_VISIBLE_DEVICES"] = "void"  # CUDA images ask for every card by default
@@ -85,7 +85,7 @@ class ContainerEngine(Runtime):
         if vendor == "amd" and not os.path.exists("/dev/kfd"):
             return "/dev/kfd is missing. Load the amdgpu driver with compute support"
         if vendor == "amd" and not os.access("/dev/kfd", os.R_OK | os.W_OK):
-            return f"/dev/kfd is not ours to open. Run: sudo usermod -aG render,video {_user_name()}"
+            return f"/dev/kfd is not ours to open. Run: sudo usermod -aG render,video {user_name()}"
         return None
 
     def main_pid(self, name: str) -> int | None:
@@ -169,7 +169,7 @@ class Docker(ContainerEngine):
             info = self.info()
         except ToolFailed as error:
             if "permission denied" in str(error).lower():
-                return f"not permitted. Add the user to its group: sudo usermod -aG docker {_user_name()}"
+                return f"not permitted. Add the user to its group: sudo usermod -aG docker {user_name()}"
             if "connect" in str(error).lower():
                 return "not running. Start it: sudo systemctl start docker"
             return f"not working ({error}). Try `docker info` on the host"
@@ -258,12 +258,3 @@ class Podman(ContainerEngine):
 def _group_options() -> list[str]:
     """The user's other groups open /dev/kfd and shared data sets."""
     return [word for group in sorted(set(os.getgroups())) for word in ("--group-add", str(group))]
-
-
-def _user_name() -> str:
-    import getpass  # slow to import
-
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return str(os.getuid())
