@@ -4,7 +4,7 @@ import json
 import math
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
@@ -25,14 +25,13 @@ _MACHINES = """
         (SELECT json_group_array(json_extract(value, '$.uuid', '$.name', '$.pcie.width'))
             FROM json_each(json_extract(probes.probe, '$.gpus')))
     FROM machines JOIN runs ON runs.id = machines.run LEFT JOIN probes ON probes.id = machines.probe
-    WHERE source IS NULL ORDER BY run, machines.id
+    WHERE source IS NULL
 """
 _CELLS = f"""
-    SELECT machine, id, device, workload, version, params, higher_is_better, cells.status,
-        group_concat(value), (avg(value * value) / (avg(value) * avg(value)) - 1) / (count(value) - 1)
-    FROM cells LEFT JOIN trials ON trials.cell = cells.id AND trials.status = 'ok'
-    WHERE {_IS_HISTORY} GROUP BY id
+    SELECT machine, id, device, workload, version, params, higher_is_better, status
+    FROM cells WHERE {_IS_HISTORY} ORDER BY id
 """
+_VALUES = "SELECT cell, value FROM trials WHERE status = 'ok' AND value IS NOT NULL ORDER BY cell"
 
 
 class Cells:
@@ -84,11 +83,14 @@ def cluster_nodes(store: Store) -> dict[str, str]:
 
 def read(store: Store) -> History:
     cells: dict[int, list[tuple]] = defaultdict(list)
+    values: dict[int, tuple[float, ...]] = defaultdict(tuple)  # by cell; lists would take more memory
     with store.reading() as db:
         replaces = {int(second): first for second, first in store.notes(_MEASURED_AGAIN).items()}
-        machines = list(_rows(db, _MACHINES))
+        machines = sorted(_rows(db, _MACHINES), key=itemgetter(2))  # by run; ORDER BY is slower
         for machine, rows in groupby(_rows(db, _CELLS), key=itemgetter(0)):
             cells[machine].extend(rows)
+        for cell, value in _rows(db, _VALUES):
+            values[cell] += (value,)
 
     series: dict[tuple, Series] = {}
     # The same series by their raw columns, which spares nearly every cell the parsing of its case.
@@ -100,7 +102,7 @@ def read(store: Store) -> History:
         if hardware:
             history.probed[host] = run
         visit, known = None, by_columns[host, label, quick, rented, hardware]
-        for _, cell, device, workload, version, params, higher, status, values, variance in cells[machine]:
+        for _, cell, device, workload, version, params, higher, status in cells[machine]:
             if status == "unreachable":
                 history.unreached[host, label, device, workload, version, params, quick] = cell
                 visit = Visit(cell, run, time, label, hardware, False, bool(rented))
@@ -113,7 +115,7 @@ def read(store: Store) -> History:
             points = known[columns].points
             if run in replaces and points and points[-1].run == replaces[run]:
                 points.pop()
-            score, error = _score(values, variance, higher) if values and status == "ok" else (None, 0.0)
+            score, error = _score(values[cell], higher) if status == "ok" and cell in values else (None, 0.0)
             points.append(Point(cell, run, time, status, score, error))
         if visit:
             history.visits.setdefault(host, []).append(visit)
@@ -121,12 +123,13 @@ def read(store: Store) -> History:
     return history
 
 
-def _score(listed: str, variance: float | None, higher_is_better: bool) -> tuple[float | None, float]:
-    """A Point's score and error, from the trials' values and the relative variance of their mean."""
-    value = stats.mean(list(map(float, listed.split(","))))
+def _score(values: Sequence[float], higher_is_better: bool) -> tuple[float | None, float]:
+    """A Point's score and error, from the trials' values."""
+    value, count = stats.mean(values), len(values)
     if value <= 0:
         return _SCORE_OF_ZERO if higher_is_better and value == 0 else None, 0.0
-    error = math.sqrt(variance) if variance and variance > 0 else 0.0
+    spread = count * (math.hypot(*values) / sum(values)) ** 2 - 1  # their variance over their squared mean
+    error = math.sqrt(spread / (count - 1)) if spread > 0 and count > 1 else 0.0
     return math.log(value) if higher_is_better else -math.log(value), error
 
 
