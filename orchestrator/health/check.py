@@ -119,15 +119,17 @@ def _current(store: Store, history: History) -> list[Series]:
 def _note_older_scores(store: Store, history: History, found: list[Finding], cell: Cells) -> None:
     """Says so in each finding that rests on a score which is not from the latest attempt."""
     ids = [*(series.points[-1].cell for series in history.series), *history.unreached.values()]
-    tried = attempts.in_any_version(store.cells(ids=ids, hosts={finding.host for finding in found}))
+    hosts = {finding.host for finding in found} | {cell(f.twin).host for f in found if f.twin}
+    tried = attempts.in_any_version(store.cells(ids=ids, hosts=hosts))
     for finding in found:
-        if finding.workload and finding.cell and (scored := cell(finding.cell)).values:
-            latest = tried[attempts.Spot.of(scored)][-1]
-            if latest.id != scored.id:
-                finding.message += (
-                    f" This score is older, from run {scored.run.name} on {moment(scored.run.started)}: "
-                    f"the latest attempt, in run {latest.run.name}, ended as {latest.status}."
-                )
+        for whose, cell_id in (("This", finding.cell), ("The twin's", finding.twin)):
+            if finding.workload and cell_id and (scored := cell(cell_id)).values:
+                latest, run = tried[attempts.Spot.of(scored)][-1], scored.run
+                if latest.id != scored.id:
+                    finding.message += (
+                        f" {whose} score is older, from run {run.name} on {moment(run.started)}: "
+                        f"the latest attempt, in run {latest.run.name}, ended as {latest.status}."
+                    )
 
 
 def _from_history(

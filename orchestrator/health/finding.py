@@ -22,6 +22,7 @@ class Finding:
     label: str | None = None
     topic: str = ""  # tells apart findings that agree in all else, and stays the same while one lasts
     cell: int | None = field(default=None, compare=False)  # the newest evidence
+    twin: int | None = field(default=None, compare=False)  # the one other cell that it is held against
 
     @classmethod
     def about(cls, cell: Cell, kind: str, message: str, since: float) -> "Finding":

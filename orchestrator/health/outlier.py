@@ -104,7 +104,9 @@ class _Twins:
             message += f"Unlike {name}: {listed}."
         else:
             message += "Nothing that orch records differs; look at cooling, power and firmware settings."
-        return Finding.about(now, "outlier", message, first.time)
+        finding = Finding.about(now, "outlier", message, first.time)
+        finding.twin = typical.id if len(others) == 1 else None
+        return finding
 
 
 def _score(point: Point) -> float:

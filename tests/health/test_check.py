@@ -182,6 +182,13 @@ def test_a_finding_says_when_its_score_is_older_than_the_latest_attempt(nights, 
         assert f"in run 0005, ended as {ending}." in finding.message
 
 
+def test_an_outlier_says_when_its_twins_score_is_older(nights):
+    nights.add(cell("a", 70), cell("b", 100))
+    nights.add(cell("a", 70), cell("b", Status.FAILED))
+    (message,) = [finding.message for finding in found(nights) if finding.kind == "outlier"]
+    assert "The twin's score is older, from run 0001" in message and "This score" not in message
+
+
 def test_a_slice_of_a_cpu_is_no_twin_of_the_whole(nights):
     nights.add(cell("vm", 10, device="cpu", machine=probe(threads=2)), cell("metal", 100, device="cpu"))
     assert found(nights) == []
