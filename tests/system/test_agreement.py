@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import orchestrator
-from orchestrator.text import amount, exact_duration, number, short_number
+from orchestrator.text import amount, exact_duration, moment, number, short_number
 
 from ..rig.browser import embedded
 from ..rig.cli import Orch
@@ -180,7 +180,9 @@ def test_check(lab):
 
 def test_the_report(lab):
     lab.orch("report", "--out", "report.html")
-    data = embedded((lab.orch.dir / "report.html").read_text())
+    page = (lab.orch.dir / "report.html").read_text()
+    assert f"latest <time>{moment(lab.cells[-1]['started'])}</time>" in page
+    data = embedded(page)
     entries = {
         (data["rows"][entry["row"]]["host"], data["columns"][entry["column"]]["title"]): entry
         for entry in data["entries"]
