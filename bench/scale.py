@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from tests.rig.cli import Orch
-from tests.rig.sshd import Sshd
+from tests.rig.sshd import Sshd, public
 
 from .pairs import compare, figure, seconds
 
@@ -113,6 +113,12 @@ def main() -> None:
               h[0001-1000]: {{{machine}}}
               own[001-100]: {{{machine}, workdir: "{orch.workdir("{name}")}"}}
             """)
+        # As in a real fleet, each of the hundred has a name of its own to look up in known_hosts.
+        names = [f"own{number:03d}" for number in range(1, 101)]
+        aliases = "".join(f"Host {name}\n  HostKeyAlias {name}\n" for name in names)
+        sshd.config.write_text(aliases + sshd.config.read_text())
+        with sshd.known_hosts.open("a") as known:
+            known.writelines(f"{name} {public(sshd.host_keys[0])}\n" for name in names)
         try:
             if 1 in sizes:
                 one_host(orch, sshd)
