@@ -1,4 +1,4 @@
-"""The chaos test of tests/test_chaos.py, at length. It checks agreement, not speed."""
+"""The chaos test of tests/system/test_chaos.py, at length. It checks agreement, not speed."""
 
 import argparse
 import shutil

@@ -15,11 +15,12 @@ def load_results(store: "str | os.PathLike[str] | None" = None) -> "pandas.DataF
 
     from .exchange.flat_export import as_frame
     from .exchange.json_export import judged
+    from .paths import default_store
     from .redact import Secrets
     from .store import Store
     from .store.database import FILE_NAME
 
-    beside_inventory = Path(os.environ.get("ORCH_INVENTORY") or "inventory.yaml").parent / ".orch"
+    beside_inventory = default_store(Path(os.environ.get("ORCH_INVENTORY") or "inventory.yaml"))
     folder = Path(store or os.environ.get("ORCH_STORE") or beside_inventory).expanduser()
     if not (folder / FILE_NAME).exists():
         raise FileNotFoundError(f"There is no store in {folder}. Pass the folder that holds {FILE_NAME}.")

@@ -1,4 +1,4 @@
-"""Where the data folders are: inside the package when installed, beside it in a checkout."""
+"""Where things are. The data folders lie inside the package when installed, and beside it in a checkout."""
 
 from pathlib import Path
 
@@ -8,3 +8,7 @@ _DATA = PACKAGE if (PACKAGE / "workloads").is_dir() else PACKAGE.parent
 AGENT = PACKAGE / "agent"
 WORKLOADS = _DATA / "workloads"
 TEMPLATES = _DATA / "templates"
+
+
+def default_store(inventory: Path) -> Path:
+    return inventory.parent / ".orch"

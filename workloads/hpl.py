@@ -166,7 +166,7 @@ def _why_no_result(output: str, code: int) -> str:
     if "Need at least" in output:
         return "HPL's ranks did not find each other. Put the MPI that it was built with first on PATH"
     if died := re.search(r"on node (\S+) exited on signal (\d+ \(.*?\))", " ".join(output.split())):
-        hint = ", perhaps for lack of memory" * died.group(2).startswith("9 ")
+        hint = ", perhaps for lack of memory" if died.group(2).startswith("9 ") else ""
         return f"an HPL rank on {died.group(1)} was ended by signal {died.group(2)}{hint}"
     if code:
         return f"mpirun ended with status {code}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from ..paths import default_store
 from ..records import Json
 from ..store import Store
 
@@ -24,7 +25,7 @@ if not out.is_terminal and "COLUMNS" not in os.environ:
 class Workspace:
     def __init__(self, inventory_path: Path, store_dir: Path | None, ssh_config: Path | None) -> None:
         self.inventory_path = inventory_path
-        self.store_dir = store_dir or inventory_path.parent / ".orch"
+        self.store_dir = store_dir or default_store(inventory_path)
         self.ssh_config = ssh_config
         self.inventory = cache(self._load_inventory)
         self.store = cache(partial(Store, self.store_dir))
