@@ -52,7 +52,7 @@ def test_the_best_passed_setting_counts_and_its_repeats_are_trials():
     found = score(
         solve(100, 10) + solve(700, 70, None) + solve(200, 20) + solve(200, 21) + solve(900, 90, "FAILED")
     )
-    assert (found.values, found.details["n"], found.warnings[0]["kind"]) == ([20, 21], 200, "residual")
+    assert (found.values, found.details["n"], found.warnings[0].kind) == ([20, 21], 200, "residual")
 
 
 def test_made_up_mkl_linpack_output():

@@ -37,9 +37,7 @@ def test_a_run_gives_hpls_own_figure_with_the_widest_kernel(orch):
     (cell,), log = orch.cells(), orch("logs").stdout
     details = cell["details"]
     assert cell["value"] == pytest.approx(float(re.search(r"^WR\w+ +1500 .* (\S+)$", log, re.M)[1]))
-    assert (
-        details["ranks"] == details["threads"] == orch.store().cells()[0].machine.probe["cpu"]["usable_cores"]
-    )
+    assert details["ranks"] == details["threads"] == orch.store().cells()[0].machine.probe.cpu.usable_cores
     assert details["residual"] < 16 and details["program"] == "hpcc"
     assert details["isa"] == isa.widest(Trial()) or not isa.widest(Trial())
     start, stop = cell["trials"][0]["span"]
