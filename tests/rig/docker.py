@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 import pytest
@@ -114,14 +115,13 @@ class Dockerd(Engine):
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="orch-dockerd-"))  # short, for the sockets' sake
         self.env = {"DOCKER_HOST": f"unix://{self.folder}/socket", "DOCKER_BUILDKIT": "0"}
-        name = self.folder.name.replace("_", "-").strip("-") + "x"
         settings = {
             "data-root": str(self._data or self.folder / "data"),
             "exec-root": str(self.folder / "x"),
             "pidfile": str(self.folder / "pid"),
             "hosts": [self.env["DOCKER_HOST"]],
             "bridge": "none",
-            "containerd-namespace": name,
+            "containerd-namespace": f"orch-{uuid.uuid4().hex}",  # containerd refuses some folder names
             **dict.fromkeys(("iptables", "ip-forward", "ip-masq"), False),
         }
         (self.folder / "daemon.json").write_text(json.dumps(settings))
