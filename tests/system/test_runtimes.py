@@ -12,7 +12,8 @@ from orchestrator.agent.errors import AgentError
 from orchestrator.agent.protocol.environment import Installed
 from orchestrator.agent.protocol.probe import Gpu
 from orchestrator.agent.runtimes import Launch
-from orchestrator.agent.runtimes.containers import Docker, Podman
+from orchestrator.agent.runtimes.docker import Docker
+from orchestrator.agent.runtimes.podman import Podman
 
 from ..rig import needs, wait
 from ..rig.docker import (

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from orchestrator.agent.errors import AgentError
 from orchestrator.agent.install import decompress
 from orchestrator.agent.protocol.record import parse_as, to_json
-from orchestrator.agent.runtimes.containers import Docker
+from orchestrator.agent.runtimes.docker import Docker
 from orchestrator.environments.engine import Engine
 from orchestrator.environments.environment import Route
 from orchestrator.environments.sharing import Meter

@@ -8,8 +8,9 @@ from ..errors import AgentError, describe
 from ..protocol.probe import RuntimeSurvey
 from .apptainer import Apptainer
 from .base import Launch, Runtime
-from .containers import Docker, Podman
+from .docker import Docker
 from .native import Native
+from .podman import Podman
 
 __all__ = ["ALL", "CHOICES", "Launch", "Runtime", "get", "survey"]
 

@@ -1,21 +1,18 @@
-"""Docker and Podman, through their command lines."""
+"""What Docker and Podman share: one command line."""
 
 from __future__ import annotations
 
 import contextlib
-import glob
 import json
 import os
-import shutil
 from abc import abstractmethod
 from typing import Iterable
 
 from ..home import user_name, workdir
 from ..protocol.install import Image
-from ..protocol.record import Json
 from ..tools import ToolFailed, output_of
 from . import devices
-from .base import TRANSFER_TIMEOUT_S, Launch, Runtime, csv_fields, mount_options
+from .base import TRANSFER_TIMEOUT_S, Launch, Runtime, mount_options
 
 OWNER_LABEL = "orch.workdir"  # on every container of ours; `orch clean` goes by it
 # The client itself obeys these, so they cannot reach the container through its environment.
@@ -144,117 +141,6 @@ class ContainerEngine(Runtime):
         return output_of([self.name, *words], timeout, feed=feed)
 
 
-class Docker(ContainerEngine):
-    name = "docker"
-    product = "Docker Engine"
-    variables = ("DOCKER_",)
-
-    def __init__(self) -> None:
-        self._info: Json = {}
-
-    def info(self) -> Json:
-        if not self._info:
-            try:
-                answer = dict(json.loads(output_of(["docker", "info", "--format", "{{json .}}"], timeout=15)))
-            except (ValueError, TypeError):
-                raise ToolFailed("`docker info` did not answer in JSON") from None
-            if answer.get("ServerErrors"):
-                raise ToolFailed(" ".join(answer["ServerErrors"]))
-            self._info = answer
-        return self._info
-
-    def problem(self) -> str | None:
-        self._info = {}
-        try:
-            info = self.info()
-        except ToolFailed as error:
-            if "permission denied" in str(error).lower():
-                return f"not permitted. Add the user to its group: sudo usermod -aG docker {user_name()}"
-            if "connect" in str(error).lower():
-                return "not running. Start it: sudo systemctl start docker"
-            return f"not working ({error}). Try `docker info` on the host"
-        if "ServerVersion" not in info:
-            return "the `docker` command is Podman under another name. Use runtime podman"
-        here = os.uname()
-        if (info.get("Name"), info.get("KernelVersion")) != (here.nodename, here.release):
-            return (
-                f"its daemon runs on another machine or in a VM ({info.get('Name')}), which would be "
-                "measured instead. Point DOCKER_HOST at this machine's daemon"
-            )
-        return None
-
-    def gpu_problem(self, vendor: str) -> str | None:
-        hooks = ("nvidia-container-runtime-hook", "nvidia-cdi-hook")
-        if vendor != "nvidia" or any(map(shutil.which, hooks)) or "nvidia" in self.info().get("Runtimes", {}):
-            return super().gpu_problem(vendor)
-        return "the NVIDIA Container Toolkit is missing. Install nvidia-container-toolkit and restart Docker"
-
-    def watched_files(self) -> list[str]:
-        socket = os.environ.get("DOCKER_HOST", "/var/run/docker.sock").replace("unix://", "")
-        return [socket, *super().watched_files()]
-
-    def shared_layers(self, layers: list[str]) -> int | None:
-        return None if "containerd" in str(self.info().get("DriverStatus")) else super().shared_layers(layers)
-
-    def image_folder(self) -> str:
-        return str(self.info().get("DockerRootDir") or "/var/lib/docker")
-
-    def privilege_options(self) -> list[str]:
-        # With the option, AppArmor lets the snap's Docker start no program at all.
-        return [] if self.image_folder().startswith("/var/snap/") else super().privilege_options()
-
-    def user_options(self) -> list[str]:
-        security = self.info().get("SecurityOptions") or []
-        if "name=rootless" in security:
-            return ["--user", "0:0"]  # which is the SSH user outside
-        namespace = ["--userns", "host"] if "name=userns" in security else []
-        return ["--user", f"{os.getuid()}:{os.getgid()}", *namespace, *_group_options()]
-
-    def nvidia_options(self, uuids: list[str]) -> list[str]:
-        return ["--gpus", csv_fields(["device=" + ",".join(uuids)])]
-
-
-class Podman(ContainerEngine):
-    name = "podman"
-    product = "Podman 4.1 or newer"
-    variables = ("CONTAINER",)
-    remove_options = ("--force", "--time", "0", "--volumes")
-    CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
-
-    def problem(self) -> str | None:
-        try:
-            remote = self._info("Host.ServiceIsRemote", timeout=15)
-        except ToolFailed as error:
-            return f"not working ({error}). Try `podman info` on the host"
-        if remote == "true":
-            return "it runs containers on another machine or in a VM. Unset CONTAINER_HOST, or use native"
-        return None
-
-    def gpu_problem(self, vendor: str) -> str | None:
-        if vendor != "nvidia":
-            return super().gpu_problem(vendor)
-        for path in (path for folder in self.CDI_FOLDERS for path in glob.glob(folder + "/*")):
-            with contextlib.suppress(OSError), open(path, errors="replace") as spec:
-                if "nvidia.com/gpu" in spec.read():
-                    return None
-        return "no CDI file names the cards. Run: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
-
-    def image_folder(self) -> str:
-        return self._info("Store.GraphRoot")
-
-    def user_options(self) -> list[str]:
-        # Rootless, the container's root is the SSH user; --userns=keep-id would copy the whole image.
-        return ["--user", "0:0", *(["--group-add", "keep-groups"] if os.getuid() else _group_options())]
-
-    def nvidia_options(self, uuids: list[str]) -> list[str]:
-        return [word for uuid in uuids for word in ("--device", f"nvidia.com/gpu={uuid}")]
-
-    def _info(self, field: str, timeout: float = 30) -> str:
-        # Four fifths of its time go into asking dpkg which packages own its helpers, which may stay unknown.
-        env = {**os.environ, "DPKG_ADMINDIR": "/nonexistent"}
-        return output_of(["podman", "info", "--format", "{{." + field + "}}"], timeout, env).strip()
-
-
-def _group_options() -> list[str]:
+def group_options() -> list[str]:
     """The user's other groups open /dev/kfd and shared data sets."""
     return [word for group in sorted(set(os.getgroups())) for word in ("--group-add", str(group))]

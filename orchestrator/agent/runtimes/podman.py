@@ -1,0 +1,51 @@
+"""Podman, as root or rootless."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+
+from ..tools import ToolFailed, output_of
+from .containers import ContainerEngine, group_options
+
+
+class Podman(ContainerEngine):
+    name = "podman"
+    product = "Podman 4.1 or newer"
+    variables = ("CONTAINER",)
+    remove_options = ("--force", "--time", "0", "--volumes")
+    CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
+
+    def problem(self) -> str | None:
+        try:
+            remote = self._info("Host.ServiceIsRemote", timeout=15)
+        except ToolFailed as error:
+            return f"not working ({error}). Try `podman info` on the host"
+        if remote == "true":
+            return "it runs containers on another machine or in a VM. Unset CONTAINER_HOST, or use native"
+        return None
+
+    def gpu_problem(self, vendor: str) -> str | None:
+        if vendor != "nvidia":
+            return super().gpu_problem(vendor)
+        for path in (path for folder in self.CDI_FOLDERS for path in glob.glob(folder + "/*")):
+            with contextlib.suppress(OSError), open(path, errors="replace") as spec:
+                if "nvidia.com/gpu" in spec.read():
+                    return None
+        return "no CDI file names the cards. Run: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
+
+    def image_folder(self) -> str:
+        return self._info("Store.GraphRoot")
+
+    def user_options(self) -> list[str]:
+        # Rootless, the container's root is the SSH user; --userns=keep-id would copy the whole image.
+        return ["--user", "0:0", *(["--group-add", "keep-groups"] if os.getuid() else group_options())]
+
+    def nvidia_options(self, uuids: list[str]) -> list[str]:
+        return [word for uuid in uuids for word in ("--device", f"nvidia.com/gpu={uuid}")]
+
+    def _info(self, field: str, timeout: float = 30) -> str:
+        # Four fifths of its time go into asking dpkg which packages own its helpers, which may stay unknown.
+        env = {**os.environ, "DPKG_ADMINDIR": "/nonexistent"}
+        return output_of(["podman", "info", "--format", "{{." + field + "}}"], timeout, env).strip()
