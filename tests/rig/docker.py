@@ -103,14 +103,18 @@ class Engine:
 
 
 class Dockerd(Engine):
-    """`data` keeps its images for a later session. `beside` shares that daemon's network."""
+    """`data` keeps its images for a later session. `beside` shares that daemon's network.
+
+    `settings` go into its daemon.json. `programs` is a folder with another dockerd and its containerd.
+    """
 
     program = "docker"
 
-    def __init__(self, data=None, beside=None):
+    def __init__(self, data=None, beside=None, settings=None, programs=None):
         needs.root()
-        self._dockerd = needs.program("dockerd")
-        self._data, self._beside = data, beside
+        self._dockerd = programs / "dockerd" if programs else needs.program("dockerd")
+        self._path = {"PATH": f"{programs}:{os.environ['PATH']}"} if programs else {}
+        self._data, self._beside, self._settings = data, beside, settings or {}
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="orch-dockerd-"))  # short, for the sockets' sake
@@ -123,6 +127,7 @@ class Dockerd(Engine):
             "bridge": "none",
             "containerd-namespace": f"orch-{uuid.uuid4().hex}",  # containerd refuses some folder names
             **dict.fromkeys(("iptables", "ip-forward", "ip-masq"), False),
+            **self._settings,
         }
         (self.folder / "daemon.json").write_text(json.dumps(settings))
         # It ends with the tests, even if they are killed.
@@ -134,7 +139,8 @@ class Dockerd(Engine):
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={name: value for name, value in os.environ.items() if "proxy" not in name.lower()},
+                env={name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+                | self._path,
             )
         try:
             wait.until(self._is_up, what="dockerd")
