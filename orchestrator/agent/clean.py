@@ -78,7 +78,11 @@ def _remove(item: Removable) -> None:
 
 
 def _containers() -> list[Removable]:
-    return [Removable("container", name, one.name) for one in runtimes.ALL for name in one.containers()]
+    found = []
+    for runtime in runtimes.ALL:
+        with contextlib.suppress(runtimes.EngineDown):
+            found += [Removable("container", name, runtime.name) for name in runtime.containers()]
+    return found
 
 
 def _files() -> list[Path]:

@@ -13,8 +13,9 @@ from typing import Any, Callable, NamedTuple
 
 from .. import home, runtimes
 from ..protocol.job import JobCell
-from . import processes
+from . import leftovers, processes
 from .events import EventFile, Events
+from .leftovers import Footprint, Remains
 from .output import Log, Scanner
 from .supervisor import Command, Report
 
@@ -27,6 +28,7 @@ class Execution(NamedTuple):
     events: Events
     log: str
     match: str | None  # of the metric's pattern
+    remains: Remains
 
 
 def execute(
@@ -35,7 +37,8 @@ def execute(
     """Runs the command. Its supervisor inherits `locks`, which are so held until its last process ends."""
     runtime = runtimes.get(cell.environment.runtime)
     argv, env = runtime.command(launch)
-    command = Command(argv, env, launch.cwd, cell.timeout, runtime.name, launch.name)
+    trial = Footprint(runtime.name, launch.name, os.path.dirname(launch.env["ORCH_RESULT"]))
+    command = Command(argv, env, launch.cwd, cell.timeout, trial, runtime.outlives_command)
     events = EventFile(launch.env["ORCH_RESULT"])
     reports, their_end = os.pipe()
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -83,10 +86,11 @@ def execute(
     over.set()
     supervisor.kill()
     supervisor.wait()
+    remains = report.exit.remains if report.exit else Remains()
     if not report.exit and not report.unstartable:
         if report.pid:
             processes.signal_group(report.pid, 9)
-        remove_leftovers(runtime.name, launch.name, launch.env["ORCH_RESULT"])
+        remains = leftovers.remove(trial, patient=True)
         processes.kill_children_without(home.WORKDIR_VARIABLE)
     for descriptor in scanners:
         os.set_blocking(descriptor, False)
@@ -97,19 +101,18 @@ def execute(
             stream.close()
     os.close(reports)
     match = next(filter(None, map(Scanner.last_match, scanners.values())), None)
-    return Execution(report, events.finish(), log.text(), match)
+    return Execution(report, events.finish(), log.text(), match, remains)
 
 
-def remove_leftovers(runtime: str, name: str, result_path: str) -> None:
-    """Removes the container and the processes of a trial whose supervisor was killed."""
-    runtimes.get(runtime).remove(name)
-    processes.kill_marked("ORCH_RESULT", result_path)
+def remove_leftovers(runtime: str, name: str, scratch: str) -> str | None:
+    """Ends a trial whose supervisor is gone. Says what may still run, and the next step; None if nothing."""
+    return leftovers.remove(Footprint(runtime, name, os.path.normpath(scratch))).running
 
 
 def _watch_main_process(
     runtime: runtimes.Runtime, name: str, pid: int, watch: Callable[[int], None], over: threading.Event
 ) -> None:
-    if type(runtime).main_pid is runtimes.Runtime.main_pid:
+    if not runtime.outlives_command:
         watch(pid)
         return
     pause = 0.4

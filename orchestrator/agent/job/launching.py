@@ -15,6 +15,7 @@ from ..protocol.probe import Probe
 from ..protocol.record import Record, to_json
 from ..runtimes import Launch
 from .folder import JobFolder
+from .leftovers import TRIAL_FILE
 
 _LEAST_FREE_BYTES = 1 << 20
 _BINARY_FORMATS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
@@ -58,7 +59,7 @@ def prepare(
     facts = {**assignment.to_json(), "params": cell.params, "quick": job.quick, "hpl": job.hpl}
     facts.update(device="gpu" if gpus else "cpu", scratch=scratch)
     facts.update(gpus=gpus, cpu=probe.cpu, memory=probe.memory)
-    trial_file = os.path.join(scratch, "trial.json")  # read by our harness
+    trial_file = os.path.join(scratch, TRIAL_FILE)  # read by our harness
     with open(trial_file, "w") as file:
         json.dump(to_json(facts), file)
 
@@ -70,13 +71,13 @@ def prepare(
         "ORCH_TRIAL": trial_file,
         "PYTHONPATH": os.pathsep.join([*inherited, home.WORKLOADS]),
     }
+    own_mounts = [(home.WORKLOADS, True), (cwd, cell.files is None), (scratch, False), (trial_file, True)]
     return Launch(
         name=folder.container(cell.id),
         argv=_with_interpreter(cell.argv, cwd),
         env=env,
         cwd=cwd,
-        mounts=[(home.WORKLOADS, True), (cwd, cell.files is None), (scratch, False)]
-        + [(path, False) for path in cell.mounts],
+        mounts=own_mounts + [(path, False) for path in cell.mounts],
         gpus=gpus,
         hide_gpus=cell.hide_gpus,
         host_network=assignment.nodes is not None,

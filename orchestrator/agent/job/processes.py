@@ -28,15 +28,32 @@ def children_linger() -> bool:
     return True
 
 
-def kill_children() -> None:
+def kill_children() -> list[int]:
     """Kills every descendant, given adopt_orphans: each death hands us the next generation."""
-    _kill_until_gone(_children)
+    return kill_until_gone(_children)
 
 
 def kill_marked(variable: str, prefix: str) -> None:
-    """Kills every process whose environment gives this variable a value that starts so."""
+    kill_until_gone(lambda: marked(variable, prefix))
+
+
+def marked(variable: str, prefix: str) -> list[int]:
+    """The processes whose environment gives this variable a value that starts so."""
     mark = os.fsencode(f"\0{variable}={prefix}")
-    _kill_until_gone(lambda: [pid for pid, environ in _each("environ") if mark in b"\0" + environ])
+    return [pid for pid, environ in _each("environ") if mark in b"\0" + environ]
+
+
+def mounting(path_end: str, only_ours: bool) -> list[int]:
+    """The processes, of any user, that have mounted a folder whose path ends so, unless we have too.
+
+    With `only_ours`, it reads only those of this user that are in a container, which is far quicker.
+    """
+    marks = [os.fsencode(path_end) + ending for ending in (b" ", b"//deleted ")]
+    pids, own = _pids(), _mount_namespace(os.getpid())
+    if only_ours:
+        pids = [os.getpid(), *(pid for pid in pids if _mount_namespace(pid) not in (own, None))]
+    found = [pid for pid, mounts in _each("mountinfo", pids) if any(mark in mounts for mark in marks)]
+    return [] if os.getpid() in found else found
 
 
 def kill_children_without(variable: str) -> None:
@@ -48,7 +65,24 @@ def kill_children_without(variable: str) -> None:
             pid for pid, environ in _each("environ") if pid in living and variable.encode() not in environ
         ]
 
-    _kill_until_gone(strays)
+    kill_until_gone(strays)
+
+
+def kill_until_gone(find: Callable[[], list[int]]) -> list[int]:
+    """Kills what `find` gives until it gives nothing. Returns the processes that survive."""
+    deadline = time.monotonic() + _GIVE_UP_SECONDS
+    dying: set[int] = set()  # they lose their marks before they have freed their memory and cards
+    while True:
+        found = find()
+        dying = set(filter(_is_alive, dying))
+        for pid in found:
+            with contextlib.suppress(PermissionError):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+                dying.add(pid)
+        if not dying or time.monotonic() > deadline:
+            return sorted(dying.union(found))
+        time.sleep(0.01)
 
 
 def has_argument(pid: int, word: str) -> bool:
@@ -81,16 +115,26 @@ def _children_by_state() -> list[tuple[int, bytes]]:
     return [(pid, stat[0]) for pid, stat in fields if stat[1:2] == [b"%d" % os.getpid()]]
 
 
-def _kill_until_gone(find: Callable[[], list[int]]) -> None:
-    deadline = time.monotonic() + _GIVE_UP_SECONDS
-    while (found := find()) and time.monotonic() < deadline:
-        for pid in found:
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        time.sleep(0.01)
+def _is_alive(pid: int) -> bool:
+    """A zombie counts only while some of its threads go on."""
+    for _, stat in _each("stat", [pid]):
+        fields = stat.rpartition(b")")[2].split()
+        return fields[:1] != [b"Z"] or fields[17] != b"1"
+    return False
 
 
-def _each(name: str) -> Iterator[tuple[int, bytes]]:
-    for pid in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else []):
+def _mount_namespace(pid: int) -> str | None:
+    try:
+        return os.readlink(f"/proc/{pid}/ns/mnt")
+    except OSError:
+        return None
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()] if os.path.isdir("/proc") else []
+
+
+def _each(name: str, pids: list[int] | None = None) -> Iterator[tuple[int, bytes]]:
+    for pid in _pids() if pids is None else pids:
         with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
-            yield int(pid), file.read()
+            yield pid, file.read()

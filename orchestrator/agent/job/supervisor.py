@@ -16,7 +16,8 @@ import threading
 import time
 
 from ..protocol.record import Record
-from . import processes
+from . import leftovers, processes
+from .leftovers import Footprint, Remains
 
 _GRACE_SECONDS = 2
 
@@ -26,8 +27,8 @@ class Command(Record):
     env: dict[str, str]
     cwd: str
     timeout: float
-    runtime: str
-    name: str  # of the container, if there is one
+    trial: Footprint
+    is_client: bool  # of an engine, whose container may outlive it
 
 
 class Exit(Record):
@@ -38,6 +39,8 @@ class Exit(Record):
     stopped: bool
     left_running: bool
     out_of_memory: bool
+    cut_off: bool  # a client ended before its container
+    remains: Remains
 
 
 class Report(Record):
@@ -85,14 +88,22 @@ class Supervisor:
         code, ended = self._reaped or (-signal.SIGKILL, time.monotonic())
         killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL)
         out_of_memory = killed and not stopped and _oom_kills() > kills_before
-        if command.runtime != "native":  # which spares most trials the import
-            from .. import runtimes
+        cut_off, remains = False, Remains()
+        if command.is_client:
+            from .. import runtimes  # which most trials are spared
 
-            runtime = runtimes.get(command.runtime)
-            out_of_memory = out_of_memory or (killed and runtime.was_oom_killed(command.name))
-            runtime.remove(command.name)
-        processes.kill_children()
-        ending = Exit(code, started, ended - clock, timed_out, stopped, left_running, out_of_memory)
+            trial = command.trial
+            cut_off = not stopped and bool(trial.inside(only_ours=True))
+            if code == 128 + signal.SIGKILL and not (stopped or cut_off or out_of_memory):
+                out_of_memory = runtimes.get(trial.runtime).was_oom_killed(trial.container)
+            remove = leftovers.remove if code or stopped or cut_off else leftovers.remove_container
+            remains = remove(trial, patient=True)
+        if survivors := processes.kill_children():
+            remains.running = leftovers.unkillable(survivors, command.trial)
+        seconds = ended - clock
+        ending = Exit(
+            code, started, seconds, timed_out, stopped, left_running, out_of_memory, cut_off, remains
+        )
         self._report(Report(pid=child.pid, exit=ending))
 
     def _reap(self, child: int) -> None:

@@ -12,8 +12,13 @@ from ..protocol.environment import Installed
 from ..protocol.install import Image
 from ..protocol.probe import Gpu
 from ..protocol.record import Record
+from ..tools import ToolFailed
 
 TRANSFER_TIMEOUT_S = 4 * 3600  # for loading, pulling or building an image
+
+
+class EngineDown(ToolFailed):
+    """A runtime gives no answer about its containers."""
 
 
 class Launch(Record):
@@ -59,6 +64,7 @@ class Runtime(ABC):
     variables: tuple[str, ...] = ()  # the prefixes of the environment variables that configure it
     runs_images = True
     builds_images = False
+    outlives_command = False  # the workload is no descendant of the command, which is only a client
     works_under_slurm = False  # what it installs from the login node is visible on the others
 
     @abstractmethod
@@ -81,18 +87,18 @@ class Runtime(ABC):
         return None
 
     def containers(self) -> list[str]:
-        """The names of the containers that were started from this workdir and still exist."""
+        """The names of the containers that were started from this workdir and still exist, or EngineDown."""
         return []
 
     def main_pid(self, name: str) -> int | None:
-        """The workload's process on the host, where that is no descendant of the command."""
+        """The workload's process on the host, where that `outlives_command`."""
         return None
 
     def was_oom_killed(self, name: str) -> bool:
         return False
 
     def remove(self, name: str) -> None:
-        """Kills and removes whatever outlives the command's own processes."""
+        """Kills and removes a container. Returns only if it is gone, and raises ToolFailed otherwise."""
         return None
 
     # Only for a runtime that `runs_images`. A method that fails raises ToolFailed.

@@ -10,9 +10,9 @@ from typing import Iterable
 
 from ..home import user_name, workdir
 from ..protocol.install import Image
-from ..tools import ToolFailed, output_of
+from ..tools import ToolFailed, ToolHung, output_of
 from . import devices
-from .base import TRANSFER_TIMEOUT_S, Launch, Runtime, mount_options
+from .base import TRANSFER_TIMEOUT_S, EngineDown, Launch, Runtime, mount_options
 
 OWNER_LABEL = "orch.workdir"  # on every container of ours; `orch clean` goes by it
 # The client itself obeys these, so they cannot reach the container through its environment.
@@ -23,6 +23,7 @@ class ContainerEngine(Runtime):
     """A runtime with Docker's command line."""
 
     builds_images = True
+    outlives_command = True
     remove_options: tuple[str, ...] = ("--force", "--volumes")
 
     @abstractmethod
@@ -61,11 +62,7 @@ class ContainerEngine(Runtime):
         return [*argv, "--entrypoint", program, image, *arguments], env
 
     def containers(self) -> list[str]:
-        ours = ["--filter", f"label={OWNER_LABEL}={workdir()}", "--format", "{{.Names}}"]
-        try:
-            return self._run("ps", "--all", *ours).split()
-        except ToolFailed:
-            return []
+        return self._list(f"label={OWNER_LABEL}={workdir()}")
 
     def privilege_options(self) -> list[str]:
         return ["--security-opt", "no-new-privileges"]
@@ -93,8 +90,13 @@ class ContainerEngine(Runtime):
         return self._state(name, "OOMKilled") == "true"
 
     def remove(self, name: str) -> None:
-        with contextlib.suppress(ToolFailed):
+        try:
             self._run("rm", *self.remove_options, name)
+        except ToolHung as error:
+            raise self._down(error) from None
+        except ToolFailed:
+            if name in self._list(f"name={name}"):  # some versions also fail for one that is gone
+                raise
 
     def inspect_image(self, reference: str) -> Image | None:
         with contextlib.suppress(ToolFailed):
@@ -127,6 +129,15 @@ class ContainerEngine(Runtime):
 
     def build_image(self, reference: str, context: Iterable[bytes]) -> None:
         self._run("build", "--force-rm", "--tag", reference, "-", timeout=TRANSFER_TIMEOUT_S, feed=context)
+
+    def _list(self, condition: str) -> list[str]:
+        try:
+            return self._run("ps", "--all", "--filter", condition, "--format", "{{.Names}}").split()
+        except ToolFailed as error:
+            raise self._down(error) from None
+
+    def _down(self, error: ToolFailed) -> EngineDown:
+        return EngineDown(f"{self.name} does not answer ({error})")
 
     def _inspect_all(self, references: list[str], timeout: float) -> list[Image]:
         listing = self._run("image", "inspect", "--", *references, timeout=timeout)
