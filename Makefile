@@ -11,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/orch run --quick --device cpu; status=$$?; $(BIN)/orch report && exit $$status
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,19 @@ import pytest
 from .rig import needs
 from .rig.cli import Orch
 
+_SLOWEST = (
+    "tests/health/test_check_simulation",
+    "tests/system/",
+    "tests/workloads/",
+    "tests/run/",
+    "tests/rentals/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Puts the slow files first, so that the workers end together."""
+    items.sort(key=lambda item: [*map(item.nodeid.startswith, _SLOWEST), True].index(True))
+
 
 @pytest.fixture
 def orch(tmp_path):
