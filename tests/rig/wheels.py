@@ -2,6 +2,8 @@
 
 import zipfile
 
+from packaging.requirements import Requirement
+
 from orchestrator.environments import flavours
 
 
@@ -42,3 +44,11 @@ def small_table(folder, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     return table
+
+
+def empty_cpu_flavour(folder):
+    """An empty wheel for every pin of the real `cpu` flavour, which `orch` then builds in seconds."""
+    table = flavours.table()
+    for pin in map(Requirement, [*table.numeric, *table.torch_needs, *table.flavours[0].torch]):
+        make_wheel(folder, pin.name.replace("-", "_"), next(iter(pin.specifier)).version)
+    return folder
