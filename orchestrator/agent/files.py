@@ -5,26 +5,50 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from typing import IO, Iterator
+import threading
+from typing import IO, TYPE_CHECKING, ContextManager, Iterator
 
 from .errors import AgentError
 
+if TYPE_CHECKING:
+    from .reaper import Reaper
+
 CHUNK = 1 << 20
+
+
+class _Scope(threading.local):
+    reaper: Reaper | None = None  # in charge of this thread's programs and scratch files
+
+
+scope = _Scope()
+
+
+def watched(*leftover: str) -> ContextManager[None]:
+    """Tells the reaper in charge, if there is one, what to remove should we end during the block."""
+    return scope.reaper.watching(*leftover) if scope.reaper else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def scratch(prefix: str | os.PathLike[str]) -> Iterator[str]:
+    """A new name for a file or folder that is removed after the block, or by the reaper in charge."""
+    path = f"{prefix}{os.urandom(4).hex()}.part"
+    with watched("path", os.path.abspath(path)):
+        try:
+            yield path
+        finally:
+            remove_tree(path)
 
 
 @contextlib.contextmanager
 def whole_or_nothing(path: str | os.PathLike[str]) -> Iterator[str]:
     """A scratch name for a file or folder, which becomes `path` only if the block ends well."""
-    partial = f"{path}.{os.urandom(4).hex()}.part"
-    try:
+    with scratch(f"{path}.") as partial:
         yield partial
         try:
             os.replace(partial, path)
         except OSError:
             if not (os.path.isdir(partial) and os.path.isdir(path)):  # else another process finished first
                 raise
-    finally:
-        remove_tree(partial)
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:

@@ -18,7 +18,8 @@ def workdir() -> str:
 
 def command_for(module: str, *arguments: str, python: str = sys.executable) -> list[str]:
     """Runs main() of one of our modules in a new Python that the account's settings cannot disturb."""
-    code = f"import sys;sys.path.insert(0,sys.argv.pop(1));from {__package__}.{module} import main;main()"
+    package = __package__.rpartition(".")[2]  # on the controller, without the package around it
+    code = f"import sys;sys.path.insert(0,sys.argv.pop(1));from {package}.{module} import main;main()"
     return [python, "-IS", "-Xutf8", "-c", code, BUNDLE, *arguments]
 
 

@@ -13,20 +13,44 @@ import json
 import os
 import threading
 import time
-from typing import IO, Any
+from typing import Any, Callable
 
 from .errors import AgentError, describe
 from .lock import boot_identity
 from .protocol.record import Json, parse_as, to_json
 
 HEARTBEAT_SECONDS = 2
+KEEP_ALIVE = b"\xff" * 4  # in place of a chunk's length, while the controller has nothing to send
+
+
+class Requests:
+    """What the controller sends, and since when more of it has been awaited."""
+
+    awaited_since: float | None = None
+
+    def open(self, descriptor: int) -> None:
+        self.descriptor, self._file = descriptor, os.fdopen(descriptor, "rb")
+
+    def line(self) -> bytes:
+        return self._await(self._file.readline, -1)
+
+    def read(self, count: int) -> bytes:
+        return self._await(self._file.read, count)
+
+    def _await(self, read: Callable[[int], bytes], count: int) -> bytes:
+        self.awaited_since = time.monotonic()
+        data = read(count)
+        self.awaited_since = None
+        return data
+
+
+requests = Requests()
 
 
 class Body(io.RawIOBase):
     """The chunks of one request as a file. A link that drops is an error, never an early end."""
 
-    def __init__(self, source: IO[bytes]) -> None:
-        self._source = source
+    def __init__(self) -> None:
         self._left = 0
         self._ended = False
 
@@ -35,7 +59,9 @@ class Body(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         if not self._left and not self._ended:
-            self._left = int.from_bytes(self._exactly(4), "big")
+            while (length := self._exactly(4)) == KEEP_ALIVE:
+                pass
+            self._left = int.from_bytes(length, "big")
             self._ended = not self._left
         data = self._exactly(min(len(buffer), self._left))
         self._left -= len(data)
@@ -48,7 +74,7 @@ class Body(io.RawIOBase):
             pass
 
     def _exactly(self, count: int) -> bytes:
-        data = self._source.read(count)
+        data = requests.read(count)
         if len(data) < count:
             raise AgentError("the link dropped during a transfer")
         return data
@@ -60,7 +86,8 @@ class Server:
         self._sending = threading.Lock()
         self._working = threading.Event()
         # Whatever we start must neither read our requests nor write into our replies.
-        self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        requests.open(os.dup(0))
+        self._replies = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
 
@@ -68,7 +95,7 @@ class Server:
         threading.Thread(target=self._send_heartbeats, daemon=True).start()
         with contextlib.suppress(BrokenPipeError, AgentError):
             self._send({"result": {"identity": boot_identity()}})
-            for line in iter(self._requests.readline, b""):
+            for line in iter(requests.line, b""):
                 if line.endswith(b"\n"):
                     self._working.set()
                     reply = self._answer(json.loads(line))
@@ -77,7 +104,7 @@ class Server:
 
     def _answer(self, request: Json) -> Json:
         module, _, name = request["function"].rpartition(".")
-        body = Body(self._requests) if request["body"] else None
+        body = Body() if request["body"] else None
         try:
             function = getattr(importlib.import_module(f".{module}", __package__), name)
             arguments = {

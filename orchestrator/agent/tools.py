@@ -10,9 +10,10 @@ import signal
 import subprocess
 import threading
 import time
-from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
 from .errors import AgentError
+from .files import scope
 
 DEADLINE_S = 15.0  # without persistence mode, nvidia-smi takes about a second a card
 MOST_BYTES = 4 << 20
@@ -55,21 +56,29 @@ def output_of(
     env: Mapping[str, str] | None = None,
     feed: Iterable[bytes] | None = None,
 ) -> str:
-    """The stdout of a program that must succeed. `feed` is its input; if that raises, it is killed first."""
-    stdin = subprocess.PIPE if feed else subprocess.DEVNULL
-    try:
-        process = subprocess.Popen(argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
-    except OSError as error:
-        raise ToolFailed(f"{argv[0]}: {error.strerror}") from None
-    if feed:
-        from concurrent.futures import ThreadPoolExecutor  # slow to import
+    """The stdout of a program that must succeed. `feed` is its input; if that raises, it is killed first.
 
-        with ThreadPoolExecutor(1) as pool:
-            feeding = pool.submit(_feed, process, feed)
-            output = _finish(process, timeout, being_fed=feeding.running)
-            feeding.result()
-    else:
-        output = _finish(process, timeout)
+    While an environment is being built, the program and its children end with the link, or with orch.
+    """
+    stdin = subprocess.PIPE if feed else subprocess.DEVNULL
+    pipes: dict[str, Any] = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with contextlib.ExitStack() as stack:
+        try:
+            if reaper := scope.reaper:
+                process = stack.enter_context(reaper.running(argv, env, **pipes))
+            else:
+                process = subprocess.Popen(argv, env=env, **pipes)
+        except OSError as error:
+            raise ToolFailed(f"{argv[0]}: {error.strerror}") from None
+        if feed:
+            from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+            with ThreadPoolExecutor(1, initializer=lambda: setattr(scope, "reaper", reaper)) as pool:
+                feeding = pool.submit(_feed, process, feed)
+                output = _finish(process, timeout, being_fed=feeding.running)
+                feeding.result()
+        else:
+            output = _finish(process, timeout)
     program = os.path.basename(argv[0])
     if output.hung:
         raise ToolHung(f"{program} gave no answer in {timeout:g} s")

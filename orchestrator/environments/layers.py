@@ -9,7 +9,7 @@ import os
 import tarfile
 import threading
 import time
-import uuid
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar, cast
@@ -17,7 +17,7 @@ from typing import IO, Any, NamedTuple, TypeVar, cast
 import zstandard
 from xopen import xopen
 
-from ..agent.files import CHUNK, chunks, whole_or_nothing, write_atomically
+from ..agent.files import CHUNK, chunks, scratch, whole_or_nothing, write_atomically
 from ..agent.protocol.install import Image
 from ..errors import HostError
 from .engine import Engine
@@ -63,10 +63,12 @@ class LayerCache:
         self._wait(image, path.exists)
         return path.read_bytes()
 
-    def forget(self, digests: Iterable[str]) -> None:
+    def forget_damaged(self, digests: Iterable[str]) -> None:
+        """The damage may be one host's own, and others may be receiving these layers: the sound ones stay."""
         for digest in digests:
             for path in self._folder.glob(f"{_hex(digest)}-*"):
-                path.unlink(missing_ok=True)
+                if path.suffix != ".part" and _content_digest(path) != _hex(digest):
+                    path.unlink(missing_ok=True)
 
     def _config_path(self, image: Image) -> Path:
         return self._folder / f"{_hex(image.id)}.json"
@@ -91,9 +93,10 @@ class LayerCache:
 
     def _export(self, image: Image) -> None:
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            self._evict(image)
-            self._read_archive(image)
+            with self._shared.controller.working():
+                self._folder.mkdir(parents=True, exist_ok=True)
+                self._evict(image)
+                self._read_archive(image)
         except Exception as error:
             known = isinstance(error, HostError)
             self._failed[image.id] = str(error) if known else f"cannot fill {self._folder}: {error}"
@@ -119,8 +122,8 @@ class LayerCache:
 
     def _store(self, content: IO[bytes], digests: list[str]) -> None:
         digest, size = hashlib.sha256(), 0
-        partial = self._folder / f"{uuid.uuid4().hex}.part"
-        try:
+        with scratch(self._folder / "layer-") as name:
+            partial = Path(name)
             with zstandard.ZstdCompressor(compression_params=ZSTD).stream_writer(partial.open("wb")) as out:
                 for chunk in chunks(content):
                     digest.update(chunk)
@@ -129,14 +132,13 @@ class LayerCache:
                 with self._changed:
                     partial.replace(self._folder / f"{digest.hexdigest()}-{size}.zstd")
                     self._changed.notify_all()
-        finally:
-            partial.unlink(missing_ok=True)
 
     def _as_gzip(self, layer: Layer) -> Layer:
         path = layer.path.with_suffix(".gzip")
 
         def convert() -> None:
             with (
+                self._shared.controller.working(),
                 whole_or_nothing(path) as partial,
                 gzip.open(partial, "wb", 3) as out,
                 layer.path.open("rb") as file,
@@ -159,6 +161,13 @@ class LayerCache:
 
 def _hex(digest: str) -> str:
     return digest.rpartition(":")[2]
+
+
+def _content_digest(path: Path) -> str | None:
+    opened = gzip.open if path.suffix == ".gzip" else zstandard.open
+    with contextlib.suppress(OSError, EOFError, zlib.error, zstandard.ZstdError), opened(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
 
 
 class _ChunkReader(io.RawIOBase):

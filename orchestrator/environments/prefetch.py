@@ -18,6 +18,7 @@ from . import contexts, flavours
 from .environment import Environment, Progress
 from .provisioner import Provisioner, wanted_image
 from .recipe import Recipe
+from .waiting import Waiter
 
 Line = str | OrchError
 
@@ -57,11 +58,11 @@ class Prefetch:
         if wanted and self.provisioner.engine.arch() != arch:
             raise HostError(f"the controller has no Docker for {arch}. `orch image ship` builds on the host")
         for environment in wanted:
-            self.provisioner.images.on_controller(self.host, environment, self.progress)
+            self.provisioner.images.on_controller(self.host, environment, Waiter(self.progress))
             yield f"{environment.image} is on the controller"
             if push:
                 remote = contexts.in_registry(str(self.host.registry), str(environment.image))
-                self.provisioner.images.push(str(environment.image), remote)
+                self.provisioner.images.push(str(environment.image), remote, Waiter(self.progress))
                 yield f"pushed {remote}"
 
     def _needs(self) -> list[Environment | HostError]:

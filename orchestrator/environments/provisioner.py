@@ -19,9 +19,11 @@ from .environment import Environment, Progress
 from .image_routes import RoutePlanner, base_of
 from .images import Images
 from .layers import LayerCache
+from .leases import Delivery
 from .recipe import Recipe
 from .sharing import Shared
 from .shipping import Shipper
+from .waiting import DEFAULT_WAIT, Waiter
 from .wheelhouse import Wheelhouse
 
 # Of a host's `env:`, these describe the host or configure a runtime, and stay out of containers.
@@ -34,10 +36,10 @@ _HOST_ONLY = (
 class Provisioner:
     """One per run. The hosts' threads may all use it at once."""
 
-    def __init__(self, cache_dir: Path) -> None:
-        shared = Shared()
+    def __init__(self, cache_dir: Path, run: str | None = None) -> None:
+        shared = self._shared = Shared(run)
         self.engine = Engine(shared)
-        self.shipper = Shipper(LayerCache(cache_dir / "layers", self.engine, shared), shared)
+        self.shipper = Shipper(LayerCache(cache_dir / "layers", self.engine, shared))
         self._wheelhouse = Wheelhouse(cache_dir / "wheels", shared)
         self._routes = RoutePlanner(self.engine, self.shipper, shared)
         self.images = Images(self.engine, self.shipper, self._wheelhouse, shared)
@@ -46,6 +48,7 @@ class Provisioner:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._shared.controller.close()
         self.engine.close()
 
     def describe(
@@ -95,10 +98,26 @@ class Provisioner:
             return _first_that_works(plan, [runtimes.get(asked)])
         return _first_that_works(plan, [one for one in runtimes.ALL if recipe or one.runs_images])
 
-    def deliver(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Installed:
-        """Installs an environment. Under `auto` the result's runtime may be a later one than planned."""
+    def deliver(
+        self,
+        agent: Agent,
+        host: Host,
+        environment: Environment,
+        progress: Progress,
+        wait: float | None = DEFAULT_WAIT,
+        must_stop: Callable[[], str | None] = lambda: None,
+    ) -> Installed:
+        """Installs an environment. Under `auto` the result's runtime may be a later one than planned.
+
+        Raises Busy if another run's benchmark is in the way for longer than `wait`.
+        """
+        return self._deliver(
+            Delivery(agent, host, Waiter(progress, wait, must_stop), self._shared), environment
+        )
+
+    def _deliver(self, to: Delivery, environment: Environment) -> Installed:
         try:
-            made = self._install(agent, host, environment, progress)
+            made = self._install(to, environment)
         except HostError as error:
             if not environment.fallback:
                 raise
@@ -106,21 +125,23 @@ class Provisioner:
                 following = environment.fallback()
             except HostError:
                 raise error from None
-            progress(f"passing over {environment.runtime} for {following.runtime}: {error}")
+            to.say(f"passing over {environment.runtime} for {following.runtime}: {error}")
             try:
-                ready = self.deliver(agent, host, following, progress)
+                ready = self._deliver(to, following)
             except HostError as later:
                 raise later if str(later) in str(error) else HostError(f"{error}; then {later}") from None
             return ready.replace(passed_over={environment.runtime: str(error), **ready.passed_over})
         return made.replace(runtime=environment.runtime, flavour=environment.flavour)
 
-    def _install(self, agent: Agent, host: Host, environment: Environment, progress: Progress) -> Installed:
+    def _install(self, to: Delivery, environment: Environment) -> Installed:
         if environment.image:
-            names = [name for name in host.env if not name.startswith(_HOST_ONLY)]
-            return self.images.deliver(agent, host, environment, progress).replace(host_env=names)
+            names = [name for name in to.host.env if not name.startswith(_HOST_ONLY)]
+            return self.images.deliver(to, environment).replace(host_env=names)
         if environment.recipe:
-            return virtualenvs.deliver(agent, host, environment, self._wheelhouse, progress)
-        return Installed(python=environment.python and agent.describe_python(environment.python).executable)
+            return virtualenvs.deliver(to, environment, self._wheelhouse)
+        return Installed(
+            python=environment.python and to.agent.describe_python(environment.python).executable
+        )
 
 
 def wanted_image(

@@ -7,14 +7,14 @@ from ..agent.protocol.install import Image, LoadFailure, PartHeader, Shipment
 from ..errors import HostError
 from ..remote.client import Agent
 from ..text import file_size
-from .environment import Progress
 from .layers import LayerCache
-from .sharing import Meter, Shared
+from .leases import Delivery
+from .sharing import Meter
 
 
 class Shipper:
-    def __init__(self, cache: LayerCache, shared: Shared) -> None:
-        self._cache, self._shared = cache, shared
+    def __init__(self, cache: LayerCache) -> None:
+        self._cache = cache
 
     def estimate(self, agent: Agent, runtime: str, image: Image) -> str:
         layers = agent.lacking_layers(runtime, image.layers).layers
@@ -25,21 +25,16 @@ class Shipper:
             size = f"at most {file_size(self._unpacked_size(image, layers))}"
         return f"{len(layers)} of {len(image.layers)} layers, {size} to send"
 
-    def ship(self, agent: Agent, runtime: str, reference: str, image: Image, progress: Progress) -> int:
+    def ship(self, to: Delivery, runtime: str, reference: str, image: Image) -> int:
         """Returns the bytes sent. `image` is the controller's, and the host will call it `reference`."""
-        lacking = agent.lacking_layers(runtime, image.layers)
+        lacking = to.agent.lacking_layers(runtime, image.layers)
         whole = lacking.replace(layers=list(dict.fromkeys(image.layers)))
         size = self._unpacked_size(image, lacking.layers)
-        agent.require_image_space(runtime, image.size if lacking.keep else size)
-        meter = Meter("the image", size // 3, progress)
-        with self._shared.uplink:
-            progress(f"shipping {len(lacking.layers)} of the image's {len(image.layers)} layers")
-            failure = self._send(agent, runtime, reference, image, lacking, meter)
-            if failure and failure.damaged:
-                self._cache.forget(whole.layers)
-            if failure and (failure.damaged or lacking != whole):
-                progress(f"{runtime} did not take that ({failure.message}); shipping the whole image")
-                failure = self._send(agent, runtime, reference, image, whole, meter)
+        to.agent.require_image_space(runtime, image.size if lacking.keep else size)
+        meter = Meter("the image", size // 3, to.say)
+        failure = self._send(to, runtime, reference, image, lacking, meter)
+        if failure and (failure.damaged or lacking != whole):
+            failure = self._send(to, runtime, reference, image, whole, meter, failure)
         if failure:
             raise HostError(
                 f"{runtime} could not load the image ({failure.message}). "
@@ -48,12 +43,24 @@ class Shipper:
         return meter.sent
 
     def _send(
-        self, agent: Agent, runtime: str, reference: str, image: Image, shipment: Shipment, meter: Meter
+        self,
+        to: Delivery,
+        runtime: str,
+        reference: str,
+        image: Image,
+        shipment: Shipment,
+        meter: Meter,
+        earlier: LoadFailure | None = None,
     ) -> LoadFailure | None:
         errors: list[HostError] = []
+        what = f"shipping {len(shipment.layers)} of the image's {len(image.layers)} layers"
+        if earlier:
+            what = f"{runtime} did not take that ({earlier.message}); shipping the whole image"
 
         def parts() -> Iterator[bytes]:
             try:
+                if earlier and earlier.damaged:
+                    self._cache.forget_damaged(shipment.layers)
                 for layer in self._cache.layers(image, shipment.layers, shipment.codec):
                     yield PartHeader(layer.path.stat().st_size, layer.digest, layer.size).line()
                     yield from file_chunks(layer.path)
@@ -63,7 +70,8 @@ class Shipper:
                 errors.append(error)
 
         try:
-            return agent.load_image(meter.count(parts()), runtime, reference, image, shipment)
+            with to.sending(what) as carry:
+                return to.agent.load_image(carry(meter.count(parts())), runtime, reference, image, shipment)
         except HostError as error:
             raise (errors[0] if errors else error) from None
 

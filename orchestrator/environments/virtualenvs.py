@@ -9,7 +9,8 @@ from ..inventory import Host
 from ..remote.client import Agent
 from ..text import file_size
 from . import flavours
-from .environment import Environment, Progress, Route
+from .environment import Environment, Route
+from .leases import Delivery
 from .recipe import Recipe, torch_problem
 from .wheelhouse import Wheelhouse
 
@@ -37,19 +38,17 @@ def plan(
     return Environment(runtime, recipe, python.executable, route=route, summary=summary)
 
 
-def deliver(
-    agent: Agent, host: Host, environment: Environment, wheelhouse: Wheelhouse, progress: Progress
-) -> Installed:
-    recipe, base = environment.recipe, environment.python
+def deliver(to: Delivery, environment: Environment, wheelhouse: Wheelhouse) -> Installed:
+    agent, recipe, base = to.agent, environment.recipe, environment.python
     assert recipe and base
     python = agent.describe_python(base)
     name = _name(recipe, python)
     if found := agent.find_venv(name):
         return found
-    layers, sent = wheelhouse.bring(agent, host, recipe.wheels_for(python), base, progress)
-    progress(f"building the virtualenv {name}")
+    layers, sent = wheelhouse.bring(to, recipe.wheels_for(python), base)
     wheels = [wheel for layer in layers for wheel in layer]
-    return agent.create_venv(name, python, wheels, list(recipe.imports)).replace(bytes_sent=sent)
+    with to.working(f"building the virtualenv {name}"):
+        return agent.create_venv(name, python, wheels, list(recipe.imports)).replace(bytes_sent=sent)
 
 
 def _name(recipe: Recipe, python: Python) -> str:

@@ -1,7 +1,7 @@
 """Getting an environment's wheels onto the controller or a host."""
 
 import sys
-import threading
+from functools import partial
 from pathlib import Path
 
 from ..agent.files import file_chunks
@@ -10,47 +10,47 @@ from ..agent.protocol.install import WheelRequest
 from ..errors import HostError
 from ..inventory import Host
 from ..remote.client import Agent
-from .environment import Progress
+from .leases import Delivery
 from .sharing import Meter, Shared
+from .waiting import Waiter
 
 
 class Wheelhouse:
     def __init__(self, folder: Path, shared: Shared) -> None:
         self.folder = folder
         self._shared = shared
-        self._pip = threading.Lock()  # requests overlap, and each wheel should be downloaded once
 
-    def fetch(self, request: WheelRequest, source: str | None, progress: Progress) -> list[list[str]]:
+    def fetch(self, request: WheelRequest, source: str | None, waiter: Waiter) -> list[list[str]]:
         """Fetches wheels on the controller, with the user's own pip settings."""
         if wheels.is_folder(source) and not Path(str(source)).expanduser().is_dir():
             raise HostError(
                 f"`wheels: {source}` is no folder on the controller. Give a folder or an index's URL"
             )
 
-        def work() -> list[list[str]]:
-            with self._pip:
-                return wheels.fetch(request, self.folder, sys.executable, source)
+        def fetch_once(part: WheelRequest) -> list[list[str]]:
+            work = partial(wheels.fetch, part, self.folder, sys.executable, source)
+            return self._shared.heavy_once(("wheels", repr(part), source), work, waiter)
 
-        progress("fetching wheels on the controller")
-        return self._shared.once(("wheels", repr(request), source), work)
+        waiter.say("fetching wheels on the controller")
+        # Requests that differ only in the user's packages download torch once, and wait for no more.
+        pinned = fetch_once(request.replace(requirements=[], requirement_options=[]))
+        return fetch_once(request) if request.requirements else pinned
 
     def host_fetches(self, agent: Agent, host: Host, python: str | None) -> bool:
         """Whether the host is to fetch for itself, which is usually faster than the controller's uplink."""
         return host.delivery != "ship" and not wheels.is_folder(host.wheels) and agent.has_pip(python)
 
-    def bring(
-        self, agent: Agent, host: Host, request: WheelRequest, python: str | None, progress: Progress
-    ) -> tuple[list[list[str]], int]:
+    def bring(self, to: Delivery, request: WheelRequest, python: str | None) -> tuple[list[list[str]], int]:
         """Gets wheels onto a host. Returns their names by layer, and the bytes sent."""
-        on_host = None
+        agent, host, on_host = to.agent, to.host, None
         if self.host_fetches(agent, host, python):
-            progress("fetching wheels on the host")
             try:
-                return agent.download_wheels(request, python, host.wheels), 0
+                with to.working("fetching wheels on the host"):
+                    return agent.download_wheels(request, python, host.wheels), 0
             except HostError as error:
                 on_host = error
         try:
-            layers = self.fetch(request, host.wheels, progress)
+            layers = self.fetch(request, host.wheels, to.waiter)
         except HostError as error:
             if not on_host:
                 raise
@@ -60,8 +60,9 @@ class Wheelhouse:
             ) from None
         sizes = {name: (self.folder / name).stat().st_size for layer in layers for name in layer}
         lacking = agent.lacking_wheels(sizes)
-        meter = Meter("wheels", sum(sizes[name] for name in lacking), progress)
-        with self._shared.uplink:
-            for name in lacking:
-                agent.send_wheel(meter.count(file_chunks(self.folder / name)), name, sizes[name])
+        meter = Meter("wheels", sum(sizes[name] for name in lacking), to.say)
+        if lacking:
+            with to.sending(f"shipping {len(lacking)} of {len(sizes)} wheels") as carry:
+                for name in lacking:
+                    agent.send_wheel(carry(meter.count(file_chunks(self.folder / name))), name, sizes[name])
         return layers, meter.sent

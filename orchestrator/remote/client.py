@@ -8,7 +8,7 @@ from typing import IO, Any, Concatenate, ParamSpec, TypeVar
 from ..agent import clean
 from ..agent.cluster import slurm
 from ..agent.hardware import probe
-from ..agent.install import images, loading, pythons, venvs, wheels
+from ..agent.install import images, lease, loading, pythons, venvs, wheels
 from ..agent.job import control
 from ..agent.protocol.record import Malformed, parse_as, to_json
 from ..errors import HostError
@@ -67,6 +67,10 @@ class Agent:
     slurm_nodes = _call(slurm.nodes, within=120)
     slurm_known_probe = _call(slurm.known_probe, within=120)
     slurm_await_probe = _call(slurm.await_probe, within=300)
+
+    begin_lease = _call(lease.begin)
+    end_lease = _call(lease.end)
+    lease_obstacle = _call(lease.obstacle)
 
     describe_python = _call(pythons.describe)
     choose_python = _call(pythons.choose)

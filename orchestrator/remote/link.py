@@ -4,10 +4,12 @@ import contextlib
 import json
 import math
 import secrets
+import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ..agent.server import HEARTBEAT_SECONDS, KEEP_ALIVE
 from ..errors import HostError, Unreachable
 from ..inventory import Host
 from ..records import Json
@@ -28,6 +30,16 @@ class Link:
         self._received = bytearray()
         self._process = transport.start(bootstrap.COMMAND)
         self.identity = ""  # equal for two names of one machine
+        self._check: Callable[[], None] = lambda: None
+
+    @contextlib.contextmanager
+    def interrupted_by(self, check: Callable[[], None]) -> Iterator[None]:
+        """During the block, a request calls `check` every second or so, which may raise Unreachable."""
+        self._check = check
+        try:
+            yield
+        finally:
+            self._check = lambda: None
 
     def start_agent(self, host: Host) -> None:
         timeout = self._connect_timeout
@@ -55,11 +67,7 @@ class Link:
         try:
             self._write(json.dumps(request).encode() + b"\n", timeout)
             if body is not None:
-                for data in body:
-                    for start in range(0, len(data), _CHUNK_BYTES):
-                        chunk = data[start : start + _CHUNK_BYTES]
-                        self._write(len(chunk).to_bytes(4, "big") + chunk, timeout)
-                self._write(bytes(4), timeout)
+                self._send_body(body, timeout)
         except BaseException:
             self.close()  # half a request cannot be taken back
             raise
@@ -68,6 +76,29 @@ class Link:
     def close(self) -> None:
         self._process.close()
         self._transport.close()
+
+    def _send_body(self, body: Iterable[bytes], timeout: float) -> None:
+        writing, ended = threading.Lock(), threading.Event()
+
+        def keep_alive() -> None:  # the next chunk may take minutes to make
+            with contextlib.suppress(Unreachable):
+                while not ended.wait(HEARTBEAT_SECONDS):
+                    with writing:
+                        if not ended.is_set():
+                            self._write(KEEP_ALIVE, timeout)
+
+        threading.Thread(target=keep_alive, daemon=True).start()
+        try:
+            for data in body:
+                for start in range(0, len(data), _CHUNK_BYTES):
+                    self._check()
+                    chunk = data[start : start + _CHUNK_BYTES]
+                    with writing:
+                        self._write(len(chunk).to_bytes(4, "big") + chunk, timeout)
+        finally:
+            ended.set()
+        with writing:
+            self._write(bytes(4), timeout)
 
     def _write(self, data: bytes, timeout: float) -> None:
         try:
@@ -100,12 +131,13 @@ class Link:
             searched = len(received) if start >= 0 else 0
             if searched > _MAX_REPLY_BYTES:
                 raise HostError("the host sent a reply of more than 16 MB, which no agent of ours does")
+            if time.monotonic() > deadline:
+                raise Unreachable(f"the host did not answer within {timeout:.0f} s", transient=True)
+            self._check()
             try:
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-                data = self._process.read(max(0.1, deadline - time.monotonic()))
+                data = self._process.read(min(1, max(0.1, deadline - time.monotonic())))
             except TimeoutError:
-                raise Unreachable(f"the host did not answer within {timeout:.0f} s", transient=True) from None
+                continue
             if not data:
                 raise self._ended()
             received += data

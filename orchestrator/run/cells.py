@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..agent.protocol.job import Job, JobCell, Metric, SlurmSettings
 from ..agent.protocol.probe import Probe
+from ..environments.waiting import DEFAULT_WAIT
 from ..inventory import Host, Workload
 from ..plan import Plan, Task
 from ..plan.command import compile_command
@@ -13,7 +14,6 @@ from ..plan.devices import place
 from ..plan.nodes import most_nodes
 from ..records import Cell, Machine, RentedBox, Run, Status
 
-DEFAULT_WAIT = 1800.0
 FIXED_TRIALS = 3  # under --quick, and on a group
 
 

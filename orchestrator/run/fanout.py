@@ -43,7 +43,7 @@ def drive(
     names = list(ongoing.unfinished())
     with (
         Connector(ssh_config) as connector,
-        Provisioner(ongoing.store.folder / "cache") as provisioner,
+        Provisioner(ongoing.store.folder / "cache", ongoing.run.uid) as provisioner,
         Board(names) as board,
     ):
         return _Fanout(RunState(plan, ongoing, connector, provisioner, board, detach), quote).run(names)

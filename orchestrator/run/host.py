@@ -117,7 +117,7 @@ class HostRun:
         # From here on, a failure is on record with its hardware and device.
         if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
             return None
-        prepare.provision(self._state, agent, host, probe, planned, self._say)
+        prepare.provision(self._state, agent, host, probe, planned, self._say, self._reason_to_stop)
         followers = self._followers.prepare(planned)
         prepare.send_files(agent, self._folder, planned, self._ongoing.store.folder)
         with self._ongoing.store.transaction():

@@ -6,12 +6,14 @@ from pathlib import Path
 from ..agent.files import file_chunks
 from ..agent.protocol.probe import Probe
 from ..environments import Environment, Provisioner
+from ..environments.waiting import Busy
 from ..errors import HostError
 from ..inventory import Host
 from ..plan import Plan
 from ..plan.runtime import runtime_and_packages
+from ..records import Status
 from ..remote.client import Agent
-from .cells import Planned, files_key
+from .cells import Planned, files_key, longest_wait
 from .state import RunState
 
 
@@ -44,17 +46,31 @@ def choose_environments(
 
 
 def provision(
-    state: RunState, agent: Agent, host: Host, probe: Probe, items: list[Planned], say: Callable[[str], None]
+    state: RunState,
+    agent: Agent,
+    host: Host,
+    probe: Probe,
+    items: list[Planned],
+    say: Callable[[str], None],
+    must_stop: Callable[[], str | None] | None = None,
 ) -> None:
     chosen = choose_environments(state.provisioner, agent, host, probe, state.plan, items)
+    wait = longest_wait(state.plan, host)
+    must_stop = must_stop or (lambda: "cancelled by hand" if state.stop.is_set() else None)
     for environment, users in chosen.items():
         try:
-            delivered = state.provisioner.deliver(agent, host, environment, say)
+            delivered = state.provisioner.deliver(agent, host, environment, say, wait, must_stop)
             for item in users:
                 item.cell.environment, item.cell.runtime = delivered, delivered.runtime
         except HostError as error:
             for item in users:
                 item.rule_out(failed=str(error))
+        except Busy as error:
+            # Nothing waits a second time. If only the controller is busy, what is ready still runs.
+            for item in items if error.machine == host.name else users:
+                if item.pending:
+                    item.cell.status, item.cell.reason = Status.BUSY, str(error)
+            wait = 0
 
 
 def send_files(agent: Agent, folder: str, planned: list[Planned], store_folder: Path) -> None:

@@ -19,7 +19,9 @@ from orchestrator.agent.protocol.record import parse_as, to_json
 from orchestrator.agent.runtimes.docker import Docker
 from orchestrator.environments.engine import Engine
 from orchestrator.environments.environment import Route
-from orchestrator.environments.sharing import Meter
+from orchestrator.environments.leases import Delivery
+from orchestrator.environments.sharing import Meter, Shared
+from orchestrator.environments.waiting import Waiter
 from orchestrator.errors import HostError, Unreachable
 from orchestrator.remote.client import Agent
 
@@ -122,7 +124,12 @@ def test_a_damaged_cache_is_filled_again(site, controller, host_docker):
 class DirectLink:
     """Calls the agent in this process, so that a test can change what kind of host it is."""
 
+    def __init__(self, link):
+        self._link, self.interrupted_by, self.close = link, link.interrupted_by, link.close
+
     def request(self, function, arguments, body, silence, within):
+        if function.startswith("install.lease."):  # a lease ends its process with the link
+            return self._link.request(function, arguments, body, silence, within)
         module, _, name = function.rpartition(".")
         function = getattr(importlib.import_module("orchestrator.agent." + module), name)
         types = function.__annotations__
@@ -142,11 +149,12 @@ def ship(site, controller, host_docker, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", host_docker.env["DOCKER_HOST"])
     monkeypatch.setenv("ORCH_WORKDIR", str(site.folder / "box"))
 
+    host = site.host()
+    to = Delivery(Agent(DirectLink(site.link(host).link)), host, Waiter(site.said.append), Shared())
+
     def send(top):
         image = provisioner.engine.inspect(build(controller, top))
-        sent = provisioner.shipper.ship(
-            Agent(DirectLink()), "docker", "localhost/orch:test", image, site.said.append
-        )
+        sent = provisioner.shipper.ship(to, "docker", "localhost/orch:test", image)
         assert host_docker("run", "--rm", "localhost/orch:test", "cat", "/top") == top.decode()
         return sent
 

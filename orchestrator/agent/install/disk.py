@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from ..home import workdir
 def folder(*parts: str) -> Path:
     """A path under the workdir, in venvs, wheels, images or layers. It is not created."""
     return Path(workdir(), *parts)
+
+
+def confined_to(scratch: str) -> dict[str, str]:
+    """The environment for a Python that is to write no temporary file elsewhere, and no bytecode unasked."""
+    return {**os.environ, "TMPDIR": os.path.abspath(scratch), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def require_space(path: str | Path, needed: int) -> None:

@@ -10,7 +10,7 @@ from typing import IO, Iterable
 
 from .. import runtimes
 from ..errors import AgentError
-from ..files import chunks, file_chunks, write_atomically
+from ..files import chunks, file_chunks, watched, write_atomically
 from ..protocol.environment import Installed
 from ..protocol.install import DESCRIBE_PYTHON, Image, Python, Removable, short_hash
 from ..protocol.record import Record
@@ -97,20 +97,23 @@ def python_in(runtime: str, reference: str) -> Python:
         argv, env = engine.command(
             runtimes.Launch(name, [python, "-c", DESCRIBE_PYTHON], environment=environment)
         )
-        try:
-            return Python.from_output(output_of(argv, 600, env))
-        except (ToolFailed, ValueError) as error:
-            said = str(error)
-        finally:
-            engine.remove(name)
+        with watched("container", runtime, name):
+            try:
+                return Python.from_output(output_of(argv, 600, env))
+            except (ToolFailed, ValueError) as error:
+                said = str(error)
+            finally:
+                engine.remove(name)
     raise AgentError(f"{runtime} cannot start Python 3 in {reference} ({said}). Try that by hand on the host")
 
 
-def prepare(runtime: str, reference: str, needs_python: bool) -> Installed:
-    """How trials are to name an image and its interpreter. Worked out once per image."""
+def prepare(runtime: str, reference: str, needs_python: bool, examine: bool) -> Installed | None:
+    """How trials are to name an image and its interpreter. None if only `examine` would tell, once."""
     image = _require(runtime, reference)
     note = _note_on(runtime, reference, image)
     if not note.examined or (needs_python and not note.python):
+        if not examine:
+            return None
         try:
             note.python = python_in(runtime, reference).executable
         except AgentError:

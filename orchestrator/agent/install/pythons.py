@@ -14,7 +14,7 @@ from ..tools import ToolFailed, output_of
 def describe(python: str) -> Python:
     """The inventory's `python:`, which may be a name on PATH or start with ~."""
     try:
-        return Python.from_output(output_of([os.path.expanduser(python), "-c", DESCRIBE_PYTHON]))
+        return Python.from_output(output_of([os.path.expanduser(python), "-Bc", DESCRIBE_PYTHON]))
     except (ToolFailed, ValueError) as error:
         raise AgentError(f"`python: {python}` does not run ({error}). Give an interpreter's path") from None
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Iterator
 
 from ..errors import AgentError
-from ..files import remove_tree, whole_or_nothing
+from ..files import remove_tree, scratch, whole_or_nothing
 from ..protocol.environment import Installed
 from ..protocol.install import Python
 from ..tools import ToolFailed, output_of
@@ -34,24 +35,26 @@ def create(name: str, python: Python, wheels: list[str], imports: list[str]) -> 
         if not find(name):
             remove_tree(home)  # its base interpreter is gone
             disk.require_space(home, int(1.2 * sum(map(unpack.unpacked_size, paths))))
-            with whole_or_nothing(home) as partial:
-                _fill(Path(partial), python.executable, python.site_packages, paths, imports)
+            with whole_or_nothing(home) as partial, scratch(f"{home}.") as temporary:
+                os.mkdir(temporary)
+                _fill(Path(partial), python, paths, imports, disk.confined_to(temporary))
     return _describe(name)
 
 
-def _fill(root: Path, python: str, site: str, wheels: list[Path], imports: list[str]) -> None:
+def _fill(root: Path, base: Python, wheels: list[Path], imports: list[str], env: dict[str, str]) -> None:
+    python, site = base.executable, base.site_packages
     # Without pip, this needs no python3-venv package.
     try:
-        output_of([python, "-m", "venv", "--without-pip", str(root)], timeout=300)
+        output_of([python, "-m", "venv", "--without-pip", str(root)], 300, env)
     except ToolFailed as error:
         raise AgentError(f"{python} cannot make a virtualenv ({error}). Install python3-venv") from None
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda wheel: unpack.install(wheel, root, site), wheels))
     inside = str(root / "bin" / "python")
     with contextlib.suppress(ToolFailed):  # some packages hold files for newer Pythons
-        output_of([inside, *unpack.COMPILE, str(root / site)], timeout=3600)
+        output_of([inside, *unpack.COMPILE, str(root / site)], 3600, env)
     try:
-        output_of([inside, "-c", "import " + ", ".join(imports)], timeout=900)
+        output_of([inside, "-c", "import " + ", ".join(imports)], 900, env)
     except ToolFailed as error:
         raise AgentError(
             f"the new virtualenv does not work ({error}). Check that `workdir` is not on a noexec mount, "

@@ -10,17 +10,19 @@ import json
 import os
 import re
 import sys
-import tempfile
 from pathlib import Path
 from typing import IO, Sequence
 
 from ..errors import AgentError
-from ..files import chunks, remove_tree, whole_or_nothing
+from ..files import chunks, remove_tree, scratch, whole_or_nothing
 from ..protocol.install import WheelRequest
 from ..tools import ToolFailed, output_of
 from . import disk
 
-DOWNLOAD = ("-m", "pip", "download", "--quiet", "--no-input", "--retries", "2", "--only-binary", ":all:")
+DOWNLOAD = (
+    *("-m", "pip", "download", "--quiet", "--no-input", "--retries", "2", "--only-binary", ":all:"),
+    *("--no-cache-dir", "--disable-pip-version-check"),  # the wheel folder is the cache
+)
 LONGEST_DOWNLOAD_S = 4 * 3600
 
 
@@ -65,13 +67,13 @@ def _fetch_requirements(request: WheelRequest, pinned: Path, pips: list[list[str
     if complete.exists():
         return folder
     remove_tree(folder)  # such as some of the controller's choice, from an interrupted transfer
-    with whole_or_nothing(folder) as name, tempfile.TemporaryDirectory() as scratch:
+    with whole_or_nothing(folder) as name:
         partial = Path(name)
         partial.mkdir()
         (partial / complete.name).touch()
         attempts = []
         for number, layers in enumerate((request.layers, request.layers[1:])):
-            constraints = Path(scratch, f"{number}.txt")
+            constraints = partial / f"constraints-{number}.txt"
             constraints.write_text("\n".join(pin for layer in layers for pin in layer))
             options = [*request.requirement_options, "--find-links", str(pinned), "-c", str(constraints)]
             attempts += [[*pip, *options, *request.requirements] for pip in pips]
@@ -85,15 +87,14 @@ def _download(attempts: Sequence[list[str]], folder: Path) -> None:
     said = []
     for argv in attempts:
         # pip's own scratch files go here too: /tmp is often too small for a CUDA build.
-        with tempfile.TemporaryDirectory(suffix=".part", dir=folder) as scratch:
+        with scratch(folder / "pip-") as temporary:
+            os.mkdir(temporary)
             try:
-                output_of(
-                    [*argv, "--dest", scratch], LONGEST_DOWNLOAD_S, env={**os.environ, "TMPDIR": scratch}
-                )
+                output_of([*argv, "--dest", temporary], LONGEST_DOWNLOAD_S, env=disk.confined_to(temporary))
             except ToolFailed as error:
                 said.append(str(error))
                 continue
-            for wheel in Path(scratch).glob("*.whl"):
+            for wheel in Path(temporary).glob("*.whl"):
                 os.replace(wheel, folder / wheel.name)
             return
     cause = said[-1].split(" / ")[-1]
@@ -134,7 +135,7 @@ def download(request: WheelRequest, python: str | None, source: str | None) -> l
 
 def has_pip(python: str | None) -> bool:
     try:
-        output_of([python or sys.executable, "-c", "import pip"])
+        output_of([python or sys.executable, "-Bc", "import pip"])
     except ToolFailed:
         return False
     return True

@@ -33,7 +33,7 @@ class Node:
         lock = MachineLock()
         if (descriptor := lock.try_to_take(us)) is None:
             self._waited = True
-            return lock.holder()
+            return lock.holder(us.run)
         self._locks.append(descriptor)
         return None
 

@@ -99,11 +99,10 @@ class Runner:
         us, wait = Holder(self._job.run, user_name(), os.getpid()), self._job.wait or 0
         deadline, announced = time.monotonic() + wait, None
         while holder := node.try_lock(us):
-            who = f"another benchmark (user {holder.user}, process {holder.pid})"
+            who = holder.describe(us.run)
             if holder.run == us.run:  # taking turns with ourselves is not a busy machine
-                who = "another host of this run that is the same machine"
                 deadline = time.monotonic() + wait
-            elif announced and time.monotonic() > deadline:
+            elif who == announced and time.monotonic() > deadline:
                 raise Stop("busy", f"{node.name} is in use by {who}. Try later, or allow more with --wait")
             if who != announced:
                 self._journal.append(Progress(f"waiting for {who}"))

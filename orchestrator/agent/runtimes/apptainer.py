@@ -7,7 +7,7 @@ import json
 import os
 from typing import Iterable, Iterator
 
-from ..files import remove_tree, write_atomically
+from ..files import remove_tree, watched, write_atomically
 from ..home import workdir
 from ..protocol.install import Image, short_hash
 from ..tools import ToolFailed, output_of
@@ -92,8 +92,9 @@ class Apptainer(Runtime):
 def _scratch(prefix: str) -> Iterator[str]:
     """A temporary folder in the workdir. `orch clean` knows the callers' prefixes, should one be left."""
     path = os.path.join(workdir(), f"{prefix}{os.urandom(8).hex()}.part")
-    os.makedirs(path)
-    try:
-        yield path
-    finally:
-        remove_tree(path)
+    with watched("path", path):
+        os.makedirs(path)
+        try:
+            yield path
+        finally:
+            remove_tree(path)

@@ -1,0 +1,56 @@
+"""Waiting for a machine that is being benchmarked."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..agent.lock import Holder
+from ..errors import Exit, OrchError, Unreachable
+from .environment import Progress
+
+DEFAULT_WAIT = 1800.0
+POLL_SECONDS = 0.5
+
+
+class Busy(OrchError):
+    """Another run kept a machine for longer than we may wait. Another runtime would fare no better."""
+
+    exit_code = Exit.INCOMPLETE
+
+    def __init__(self, message: str, machine: str) -> None:
+        super().__init__(message)
+        self.machine = machine
+
+
+@dataclass(frozen=True)
+class Waiter:
+    """The host that an environment is for: where its progress goes, and how long it waits."""
+
+    say: Progress
+    wait: float | None = DEFAULT_WAIT  # None is no limit
+    must_stop: Callable[[], str | None] = lambda: None
+
+    def check(self) -> None:
+        """Gives up the link if the host has to stop. Its caller learns why on dialling again."""
+        if reason := self.must_stop():
+            raise Unreachable(reason, transient=True)
+
+    def until_free(self, run: str, attempt: Callable[[], tuple[str, Holder] | None]) -> None:
+        """Repeats `attempt` for as long as it gives a machine's name and who holds that machine."""
+        since, announced = time.monotonic(), None
+        while obstacle := attempt():
+            machine, holder = obstacle
+            who = holder.describe(run)
+            if (machine, who) != announced:
+                self.say(f"waiting for {who} on {machine}")
+            elif holder.run != run and self.wait is not None and time.monotonic() > since + self.wait:
+                raise Busy(
+                    f"{machine} is in use by {who}, which building the environment would disturb. "
+                    "Try later, or allow `orch run` more with --wait",
+                    machine,
+                )
+            if holder.run == run:  # taking turns with ourselves is not a busy machine
+                since = time.monotonic()
+            announced = machine, who
+            time.sleep(POLL_SECONDS)
+            self.check()
