@@ -4,11 +4,11 @@ The text of a library's exception is never passed on: it may hold the webhook's 
 or whatever a server chose to echo.
 """
 
-import html
 import os
 import re
 import smtplib
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from email.message import EmailMessage
@@ -21,10 +21,9 @@ import requests
 from ..errors import OrchError
 from ..inventory import Alerts, Email, expand_env
 from .alerts import Channel, Message, PartlyDelivered
+from .payloads import Post, post_for
 
 _TIMEOUT_SECONDS = 30
-_LONGEST_POST = 12_000  # Mattermost takes 16,383 characters
-_LINE_WIDTHS = (1_000, 400, 200, 120, 80, 55)  # host and kind come first, so no cut loses them
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _IMPLICIT_TLS_PORT = 465
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -54,31 +53,9 @@ def secrets_hidden(alerts: Alerts) -> Iterator[None]:
         os.environ.update(hidden)
 
 
-def chat_text(message: Message) -> str:
-    """A message for a chat: cut to size, and with mentions such as @channel disarmed."""
-    for width in _LINE_WIDTHS:
-        cut = [line if len(line) <= width else line[: width - 3] + "..." for line in message.lines]
-        lines = [html.escape(line, quote=False) for line in [message.subject, *cut]]
-        if sum(len(line) + 1 for line in lines) <= _LONGEST_POST:
-            break
-    kept = room = 0
-    while kept < len(lines) and (room := room + len(lines[kept]) + 1) <= _LONGEST_POST:
-        kept += 1
-    if kept < len(lines):
-        lines[kept:] = [f"... and {len(lines) - kept} more. `orch check` lists all that are open."]
-    return re.sub(r"@(?=(all|channel|here|everyone)\b)", "@\u200b", "\n".join(lines), flags=re.IGNORECASE)
-
-
 def _post(url: str, message: Message) -> None:
     try:
-        # A redirect would turn the POST into a GET, and its 200 would pass for a delivery.
-        answer = requests.post(
-            expand_env(url).strip(),
-            json={"text": chat_text(message)},
-            timeout=_TIMEOUT_SECONDS,
-            allow_redirects=False,
-            stream=True,
-        )
+        status = _send(post_for(expand_env(url).strip(), message))
     except requests.exceptions.SSLError:
         problem = "has a certificate that is not trusted (REQUESTS_CA_BUNDLE names your own CA)"
     except requests.Timeout:
@@ -88,11 +65,26 @@ def _post(url: str, message: Message) -> None:
     except OSError:
         problem = "cannot be reached"
     else:
-        answer.close()
-        if 200 <= answer.status_code < 300:
+        if 200 <= status < 300:
             return
-        problem = f"answered with HTTP {answer.status_code}"
+        problem = f"answered with HTTP {status}"
     raise OrchError(f"The webhook {problem}. Check alerts.webhook, then try `orch schedule test-alert`.")
+
+
+def _send(post: Post) -> int:
+    """The last HTTP status. A short rate limit is waited out."""
+    for attempt in range(1, post.tries + 1):
+        # A redirect would turn the POST into a GET, and its 200 would pass for a delivery.
+        answer = requests.post(
+            post.url, json=post.body, timeout=_TIMEOUT_SECONDS, allow_redirects=False, stream=True
+        )
+        answer.close()
+        asked = answer.headers.get("Retry-After", "")
+        pause = float(asked) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked) else attempt
+        if answer.status_code != requests.codes.too_many or attempt == post.tries or pause > _TIMEOUT_SECONDS:
+            break
+        time.sleep(pause)
+    return answer.status_code
 
 
 def _mail(settings: Email, message: Message) -> None:

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.health.check import Finding
 from orchestrator.inventory import Alerts
 from orchestrator.records import RentedBox, Status
-from orchestrator.schedule import alerts, channels, confirm
+from orchestrator.schedule import alerts, channels, confirm, payloads
 
 from ..rig.mail import PASSWORD, USER, Mail
 from ..rig.nights import Nights, cell
@@ -81,14 +81,14 @@ def test_a_failed_pass_is_resolved_only_by_its_own_suite(orch, hook):
 
 
 def test_chat_text_is_bounded_and_rings_nobody():
-    text = channels.chat_text(alerts.Message("orch", ["<!channel> @here a&b"] + ["x" * 200] * 500))
+    text = payloads.chat_text(alerts.Message("orch", ["<!channel> @here a&b"] + ["x" * 200] * 500))
     assert "&lt;!channel&gt; @\u200bhere a&amp;b" in text
     assert len(text) < 16383 and f"and {500 - text.count('x...')} more" in text
 
 
 def test_a_fault_of_the_whole_fleet_still_names_every_host():
     lines = [f"NEW {finding(f'gpu-{number:03}', message='slow ' * 60)}" for number in range(200)]
-    text = channels.chat_text(alerts.Message("orch", lines))
+    text = payloads.chat_text(alerts.Message("orch", lines))
     assert len(text) < 16383 and text.count(":gpu0 bert batch=8  regression") == 200
 
 
