@@ -165,12 +165,28 @@ def _why_no_result(output: str, code: int) -> str:
         return "out of memory: HPL could not allocate its matrix. Use a smaller n"
     if "Need at least" in output:
         return "HPL's ranks did not find each other. Put the MPI that it was built with first on PATH"
-    if died := re.search(r"on node (\S+) exited on signal (\d+ \(.*?\))", " ".join(output.split())):
-        hint = ", perhaps for lack of memory" if died.group(2).startswith("9 ") else ""
-        return f"an HPL rank on {died.group(1)} was ended by signal {died.group(2)}{hint}"
+    if killed := _killed_rank(" ".join(output.split())):
+        return killed
     if code:
         return f"mpirun ended with status {code}"
     return "HPL ended without both a result and a residual check"
+
+
+def _killed_rank(output: str) -> str | None:
+    """Which signal ended a rank, and on which node, in the words of Open MPI, Intel MPI or MPICH."""
+    hint = ", perhaps for lack of memory"
+    deaths = re.findall(r"on node (\S+) exited on signal (\d+ \(.*?\))", output)
+    if not deaths:  # Hydra kills the other ranks when one exits, and reports those in the same way
+        hint += ", or because another rank exited"
+        deaths = re.findall(r"RUNNING AT (\S+) = KILLED BY SIGNAL: (\d+ \(.*?\))", output)
+        for name, number in re.findall(r"EXIT STRING: ([\w /]+) \(signal (\d+)\)", output):
+            deaths += [(node, f"{number} ({name})") for node in re.findall(r"RUNNING AT (\S+)", output)]
+    if not deaths:
+        return None
+    signal = next((signal for _, signal in deaths if not signal.startswith("9 ")), deaths[0][1])
+    nodes = {node for node, theirs in deaths if theirs == signal}
+    where = f" on {nodes.pop()}" if len(nodes) == 1 else ""
+    return f"an HPL rank{where} was ended by signal {signal}{hint if signal.startswith('9 ') else ''}"
 
 
 def _find_program(trial: Trial) -> str:
