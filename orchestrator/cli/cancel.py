@@ -2,13 +2,14 @@ from typing import Annotated
 
 import typer
 
-from ..errors import Unreachable
+from ..errors import BadInput, Exit
 from ..store.ongoing import Ongoing
-from ..text import listing
-from .attach import RunName, mention_other_runs
+from ..text import clean
+from . import summary
 from .context import Workspace, err
 
 app = typer.Typer()
+RunName = Annotated[str, typer.Argument(metavar="[RUN]", help="A number from `orch runs`.")]
 
 
 @app.command()
@@ -16,23 +17,42 @@ def cancel(
     ctx: typer.Context,
     run: RunName = "last",
     forget: Annotated[
-        bool, typer.Option("--forget", help="Give up on hosts that cannot be reached.")
+        bool, typer.Option("--forget", help="Give up on hosts that cannot be stopped or collected.")
     ] = False,
 ) -> None:
     """Stop a run on every host, and keep what was finished."""
-    from ..run.cancel import cancel
-
     workspace: Workspace = ctx.obj
     ongoing = Ongoing(workspace.store(), workspace.store().find_run(run))
-    name = ongoing.run.name
-    mention_other_runs(ongoing.store, ongoing.run)
+    summary.mention_other_runs(ongoing.store, ongoing.run)
     if not ongoing.unfinished():
-        err.print(f"Run {name} has ended already.")
+        err.print(f"Run {ongoing.run.name} has ended already.")
         return
-    if not (left := cancel(ongoing, workspace.inventory, workspace.ssh_config, forget)):
-        err.print(f"Run {name} is cancelled. What was finished is kept.")
-        return
-    problem = f"Could not stop {listing(left, 20)}: the work may be going on there."
-    if not forget:
-        raise Unreachable(f"{problem} Run `orch cancel {name}` again later, or add --forget to give up.")
-    err.print(f"{problem} Run {name} is closed without it.")
+    raise typer.Exit(cancel_and_tell(workspace, ongoing, forget))
+
+
+def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False) -> Exit:
+    from ..run.cancel import cancel
+    from ..run.stopping import unstopped_text
+
+    run = ongoing.run
+    try:
+        done = cancel(ongoing, workspace.inventory, workspace.ssh_config, forget)
+    except KeyboardInterrupt:
+        err.print(f"The work may be going on. Run `orch cancel {run.name}` again.")
+        return Exit.INTERRUPTED
+    for problem in done.uncollected:
+        err.print(clean(problem), style="yellow")
+    if problem_text := unstopped_text(run, done.unstopped, closed=not ongoing.unfinished()):
+        err.print(clean(problem_text), style="red")
+        if forget:
+            return Exit.OK
+        bad_input = any(isinstance(error, BadInput) for error in done.unstopped.values())
+        return Exit.BAD_INPUT if bad_input else Exit.INCOMPLETE
+    if ongoing.unfinished():
+        err.print(
+            f"Run {run.name} has stopped, and what was finished is kept on the hosts. "
+            f"`orch attach {run.name}` collects it; `orch cancel {run.name} --forget` gives up what it cannot."
+        )
+    else:
+        err.print(f"Run {run.name} is cancelled. What was finished is kept.")
+    return Exit.INTERRUPTED if done.interrupted else Exit.OK

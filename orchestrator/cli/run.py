@@ -105,9 +105,11 @@ def run(
     started, ending = begin(store, plan, workspace.ssh_config, quote, detach, announce)
     if detach and not ending.interrupted:
         out.print(started.name)
-        err.print("`orch attach` follows and collects it; `orch cancel` stops it.")
-        raise typer.Exit(exit_code(store.cells(started), detached=True))
-    summary.close(store, started, ending.interrupted, ending.leaks)
+        err.print(
+            f"`orch attach {started.name}` follows and collects it; `orch cancel {started.name}` stops it."
+        )
+        raise typer.Exit(exit_code(store.cells(started), failed=ending.failed, detached=True))
+    summary.close(store, started, ending)
 
 
 def _plan(workspace: Workspace, given: "Request", retry: str | None, dry_run: bool) -> "Plan":

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import typer
 from rich.table import Table
@@ -11,14 +12,18 @@ from ..analysis.results import Result
 from ..errors import exit_code
 from ..records import FAILURES, MISSING, Cell, Run, Status, format_params
 from ..store import Store
-from ..text import clean, dollars, number
+from ..store.ongoing import Ongoing
+from ..text import clean, dollars, listing, number
 from .context import err, out
+
+if TYPE_CHECKING:
+    from ..run.fanout import Ending
 
 _MOST_EXPLAINED = 20
 _LOG_LINES = 4
 
 
-def close(store: Store, run: Run, interrupted: bool, leaks: Sequence[str]) -> None:
+def close(store: Store, run: Run, ending: "Ending") -> None:
     cells = store.cells(run)
     store.load_traces(cells)
     results = [Result(cell) for cell in cells]
@@ -26,14 +31,38 @@ def close(store: Store, run: Run, interrupted: bool, leaks: Sequence[str]) -> No
         out.print(_table(results), soft_wrap=False)
         _explain_warnings(results)
         _explain_missing(run, cells)
+        for name, error in list(ending.left_open.items())[:_MOST_EXPLAINED]:
+            if not any(cell.host == name and cell.status is Status.UNREACHABLE for cell in cells):
+                err.print(clean(f"{name}  {error}"))
+        if advice := way_on(Ongoing(store, run)):
+            err.print(advice)
+        elif any(cell.status in FAILURES | MISSING for cell in cells):
+            err.print(f"`orch run --retry {run.name}` repeats what has no good result.")
         if run.bill_usd is not None:
             err.print(f"The rentals cost about {dollars(run.bill_usd)}, by our estimate.")
         if any(cell.status is Status.OK for cell in cells):
             err.print(f"Run {run.name} is stored. `orch report` draws the comparison.")
     finally:
-        for leak in leaks:
+        for leak in ending.leaks:
             err.print(clean(leak), style="bold red")
-    raise typer.Exit(exit_code(cells, failed=bool(leaks), interrupted=interrupted))
+    raise typer.Exit(exit_code(cells, failed=ending.failed, interrupted=ending.interrupted))
+
+
+def way_on(ongoing: Ongoing) -> str | None:
+    """The next step for a run that has not ended on every host."""
+    if not (hosts := list(ongoing.unfinished())):
+        return None
+    run = ongoing.run.name
+    steps = f"`orch attach {run}` collects it, `orch cancel {run}` stops it"
+    if ongoing.cancelled:
+        steps = f"its work may be going on. `orch cancel {run}` stops and collects it"
+    return f"Run {run} has not ended on {listing(hosts, 5)}: {steps}. Add --forget to give up a lost host."
+
+
+def mention_other_runs(store: Store, meant: Run) -> None:
+    """`last` is the newest run, which need not be the one that is still going."""
+    if going := [run.name for run in store.runs() if not (run.finished or run.source or run.id == meant.id)]:
+        err.print(f"Other runs that have not ended: {listing(going, 20)}. Name one by its number.")
 
 
 def titles(cells: Sequence[Cell]) -> list[str]:
@@ -106,9 +135,3 @@ def _explain_missing(run: Run, cells: Sequence[Cell]) -> None:
             err.print(clean(f"  retry:  {cell.reproduce}"))
     if len(alike) > _MOST_EXPLAINED:
         err.print(f"{len(alike) - _MOST_EXPLAINED} more reasons: orch logs {run.name}")
-    if run.finished is None:
-        err.print(
-            f"Run {run.name} has not ended on every host: `orch attach` collects it, `orch cancel` stops it."
-        )
-    elif any(cell.status in FAILURES | MISSING for cell in cells):
-        err.print(f"`orch run --retry {run.name}` repeats what has no good result.")

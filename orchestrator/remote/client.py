@@ -59,9 +59,10 @@ class Agent:
     stage = _call(control.stage, within=120)
     stage_files = _upload(control.stage_files, within=600)
     start = _call(control.start, within=300)
+    may_have_started = _call(control.may_have_started, within=60)
     meeting = _call(control.meeting, within=120)
     follow = _call(control.follow, within=300, silence=None)
-    cancel = _call(control.cancel, within=60)
+    cancel = _call(control.cancel, within=150)
     discard = _call(control.discard, within=120)
 
     slurm_nodes = _call(slurm.nodes, within=120)
@@ -105,8 +106,9 @@ class SlurmAgent(Agent):
     """The agent on a cluster's login node, which runs a job through the queue."""
 
     start = _call(slurm.start, within=300)
+    may_have_started = _call(slurm.may_have_started, within=60)
     follow = _call(slurm.follow, within=300, silence=None)
-    cancel = _call(slurm.cancel, within=60)
+    cancel = _call(slurm.cancel, within=150)
 
 
 @contextlib.contextmanager

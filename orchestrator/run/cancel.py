@@ -1,30 +1,117 @@
-"""Cancelling a run, whether or not another orch is following it."""
+"""Cancelling a run, whether another orch is following it, is suspended, or has gone."""
 
+import contextlib
+import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..errors import OrchError, Unreachable
 from ..inventory import Inventory
-from ..plan import with_secrets
+from ..plan import Plan
 from ..records import Status
+from ..rentals import ledger
+from ..store.database import StoreError
 from ..store.ongoing import PLANNED, Ongoing
+from .closing import leave_open
 from .cluster import withdraw_probes
-from .start import resume, stored_plan
+from .progress import Board
+from .start import plan_to_resume, resume
+from .state import Errand
+from .stopping import STORE_PATIENCE_SECONDS, stop_hosts
+
+_SILENCE_SECONDS = 5  # after which the run's controller is taken to be suspended
+_LONGEST_WAIT_SECONDS = 300  # for one that is at work, as in destroying its boxes
+
+
+@dataclass
+class Cancellation:
+    unstopped: dict[str, OrchError] = field(default_factory=dict)  # why each may still be at work
+    uncollected: list[str] = field(default_factory=list)  # why results are still on stopped hosts
+    interrupted: bool = False
 
 
 def cancel(
     ongoing: Ongoing, inventory: Callable[[], Inventory], ssh_config: Path | None, forget: bool
-) -> list[str]:
-    """Returns the hosts that could not be stopped. With `forget`, the run is closed without them."""
-    unstarted = {host for host, stage in ongoing.unfinished().items() if stage == PLANNED}
-    ongoing.cancel()  # an orch that is following the run sees this, and does the stopping
-    resume(ongoing.store, ongoing.run, inventory, ssh_config, lambda: None)
-    plan = stored_plan(ongoing.store, ongoing.run)
-    if clusters := [host for host in plan.hosts.values() if host.slurm and host.name in unstarted]:
-        hosts = with_secrets(plan, inventory() if any(host.env for host in clusters) else None).hosts
-        withdraw_probes(ongoing.run, [hosts[host.name] for host in clusters], ssh_config)
-    left = list(ongoing.unfinished())
-    if left and forget:
-        for host in left:
-            ongoing.close_host(host, Status.UNREACHABLE, "lost during the run, and given up")
+) -> Cancellation:
+    """Stops the hosts, then collects them. With `forget`, the run is closed without those that fail."""
+    ongoing.store.patience = STORE_PATIENCE_SECONDS
+    # First, so that whatever is not launched by now never starts.
+    ongoing.request_cancel()
+    if not ongoing.cancelled:
+        ongoing.cancel()
+    stages = ongoing.unfinished()
+    plan, lacking = plan_to_resume(ongoing, inventory)
+    names = [name for name in stages if name not in lacking]
+    with Board(names) as board:
+        stops = stop_hosts(ongoing, plan, names, ssh_config, board)
+    stops |= {name: error for name, error in lacking.items() if stages.get(name) != PLANNED}
+    waiting = [plan.members_of(name)[0] for name in names if stages[name] == PLANNED]
+    queued = withdraw_probes(ongoing.run, waiting, ssh_config)
+
+    done, failed = Cancellation(), {name for name, error in stops.items() if error}
+    try:
+        with contextlib.suppress(StoreError):
+            ongoing.cancel()  # a controller of an earlier release knows only this
+        if _take_over(ongoing, board):
+            failed |= _collect(ongoing, plan, ssh_config, stops, set(lacking), done)
+        elif ongoing.unfinished():
+            done.uncollected.append(
+                "The orch that follows the run does not answer, and may be suspended. It stores what was "
+                "finished when it goes on (`fg`)."
+            )
+    except OrchError as error:
+        done.uncollected.append(str(error))
+    unfinished = ongoing.unfinished()
+    done.unstopped = {name: error for name, error in stops.items() if error and name in unfinished} | queued
+    for box in ledger.entries(ongoing.store):
+        if box.run == ongoing.run.id and not box.ended:
+            advice = f"its rented box may be alive. End it with `orch rentals destroy {box.name}`"
+            done.unstopped[box.host] = OrchError(advice)
+    if forget and (given_up := failed & unfinished.keys()):
+        for name in given_up:
+            ongoing.close_host(name, Status.UNREACHABLE, "lost during the run, and given up")
         ongoing.finish(None)
-    return left
+    return done
+
+
+def _take_over(ongoing: Ongoing, board: Board) -> bool:
+    """Takes control of the run, once any other controller has ended. False if that one does not end."""
+    began = heard = time.monotonic()
+    sign, announced = ongoing.last_cancel_request(), False
+    while not ongoing.take_control():
+        if not announced:
+            announced = True
+            board.note(f"Waiting for the orch that follows run {ongoing.run.name} to store its results.")
+        now = time.monotonic()
+        if sign != (sign := ongoing.last_cancel_request()):
+            heard = now
+        if now > min(heard + _SILENCE_SECONDS, began + _LONGEST_WAIT_SECONDS):
+            return False
+        time.sleep(0.1)
+    return True
+
+
+def _collect(
+    ongoing: Ongoing,
+    plan: Plan,
+    ssh_config: Path | None,
+    stops: dict[str, OrchError | None],
+    lacking: set[str],
+    done: Cancellation,
+) -> set[str]:
+    """Collects the hosts that answered, and gives those on which that failed."""
+    silent = {
+        name: error
+        for name, error in stops.items()
+        if isinstance(error, Unreachable) and not plan.members_of(name)[0].rented_per_run
+    }
+    for name, error in silent.items():
+        leave_open(ongoing, name, error)
+    hosts = [name for name in ongoing.unfinished() if name not in silent and name not in lacking]
+    ending = resume(ongoing, plan, ssh_config, Errand(hosts, stops=stops))
+    done.interrupted = ending.interrupted
+    for name, failure in ending.left_open.items():
+        if not stops.get(name):
+            done.uncollected.append(f"{name} has stopped, but was not collected: {failure}")
+    return set(ending.left_open)

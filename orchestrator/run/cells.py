@@ -63,6 +63,10 @@ def folder_name(run: Run, host: str) -> str:
     return f"{run.uid}-{hashlib.sha256(host.encode()).hexdigest()[:8]}"
 
 
+def follower_folder_name(run: Run, group: str, member: str) -> str:
+    return folder_name(run, f"{group} {member}")
+
+
 def files_key(workload: str) -> str:
     """The folder of a workload's files. Its name may be a command's text, which is no name for one."""
     return hashlib.sha256(workload.encode()).hexdigest()[:12]

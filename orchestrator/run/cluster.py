@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ..agent.protocol.probe import Probe
-from ..errors import BadInput, OrchError
+from ..errors import BadInput, HostError, OrchError
 from ..inventory import Host
 from ..plan import Plan
 from ..records import Run
@@ -14,6 +14,7 @@ from ..remote import probing
 from ..remote.client import Agent
 from ..remote.pool import visit
 from .cells import folder_name, slurm_settings
+from .stopping import stop_job
 
 
 class NotStarted(OrchError):
@@ -75,9 +76,10 @@ def await_probe(
             raise NotStarted(f"still {reply.state} after {wait or 0:g} s. Allow more with --wait")
 
 
-def withdraw_probes(run: Run, hosts: list[Host], ssh_config: Path | None) -> None:
-    """Cancels the probing jobs that an orch which was killed while it waited left in the queue."""
-    visit([host for host in hosts if host.slurm], ssh_config, partial(_withdraw, run))
+def withdraw_probes(run: Run, hosts: list[Host], ssh_config: Path | None) -> dict[str, OrchError]:
+    """Cancels the probing jobs that an orch left in the queue while it waited. Gives the failures."""
+    answers = visit([host for host in hosts if host.slurm], ssh_config, partial(_withdraw, run))
+    return {name: error for name, error in answers.items() if error}
 
 
 def _probe_folder(run: Run, host: Host) -> str:
@@ -85,8 +87,12 @@ def _probe_folder(run: Run, host: Host) -> str:
 
 
 def _withdraw(run: Run, agent: Agent, host: Host) -> None:
-    agent.cancel(_probe_folder(run, host), reason="")
-    agent.discard(_probe_folder(run, host))
+    folder = _probe_folder(run, host)
+    try:
+        stop_job(agent, host, folder, "cancelled", lambda text: None)
+    except HostError as error:
+        raise HostError(f"{error}. Withdraw the probing job with `scancel --name=orch-{folder}`") from None
+    agent.discard(folder)
 
 
 def _list_nodes(agent: Agent, host: Host) -> dict[str, str | None]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 from ..agent import stats
 from ..agent.protocol.journal import (
@@ -26,39 +27,65 @@ from ..text import number
 from .progress import MEASURING, Board
 
 _MAX_RECORD_BYTES = 8 << 20
+_REFUSED = "refused-record"
+
+
+class Stopped(NamedTuple):
+    """Why the controller stopped a job, and the status of the cells that this cut short."""
+
+    status: Status
+    reason: str
 
 
 class Collector:
     def __init__(self, ongoing: Ongoing, name: str, env: Mapping[str, str], board: Board) -> None:
         job, self.offset = ongoing.job(name)
-        assert job
+        if not job:
+            raise HostError("another orch has given the host up")
         self._ongoing, self._name, self._say = ongoing, name, partial(board.say, name)
         self._most_trials = job.trials or stats.MAX_TRIALS
         self._least_trials = job.trials or stats.MIN_TRIALS
         self._cells = {cell.id: cell for cell in ongoing.store.cells(ids=[cell.id for cell in job.cells])}
         self._secrets = Secrets.for_storing(env)
 
-    def take(self, reply: FollowReply) -> bool:
+    def take(self, reply: FollowReply, stopped: Stopped | None = None) -> bool:
         """Stores one answer of the agent's `follow`. True once the host is done."""
         trials: list[tuple[int, Trial]] = []
         ended: list[Cell] = []
-        before = self.offset
-        try:
-            for data in reply.records:
+        warnings: list[tuple[Cell, Notice]] = []
+        for data in reply.records:
+            try:
                 self._read(data, trials, ended)
+            except (Malformed, KeyError):
+                warnings += self._refuse(data, "the host sent a journal record that makes no sense")
+            except HostError as error:
+                warnings += self._refuse(data, str(error))
+        for cell in ended:
+            if stopped and cell.status is Status.CANCELLED:
+                cell.status = stopped.status
+        if trials or ended or warnings or reply.offset != self.offset:
+            with self._ongoing.store.transaction():
+                self._ongoing.collect(self._name, trials, ended, reply.offset)
+                for cell, warning in warnings:
+                    self._ongoing.add_warning(self._name, warning, cell.id)
             self.offset = reply.offset
-        except (Malformed, KeyError):
-            raise HostError("the host sent a journal record that makes no sense") from None
-        finally:
-            # Good records before a bad one are kept too.
-            if trials or ended or self.offset != before:
-                self._ongoing.collect(self._name, trials, ended, self.offset)
         if reply.state:
             self._say(reply.state[:300])
         if reply.over:
-            cause = reply.death or "the agent ended without a word on it"
-            self._end_the_rest(Status(reply.death_status), self._secrets.text(cause)[:2000])
+            status, cause = Status(reply.death_status), reply.death or "the agent ended without a word on it"
+            if stopped and status is Status.FAILED:  # it may have been killed, or unable to write its end
+                status, cause = stopped.status, f"{stopped.reason}; {cause}"
+            self._end_the_rest(status, self._secrets.text(cause)[:2000])
         return reply.over
+
+    def _refuse(self, data: Json, why: str) -> list[tuple[Cell, Notice]]:
+        """Passes over a record, with one warning for each open cell that it may have been about."""
+        named = [cell for cell in self._cells.values() if cell.id == data.get("cell")]
+        cells = [cell for cell in named or self._cells.values() if cell.status in OPEN and not _refusal(cell)]
+        warning = Notice(_REFUSED, f"A record was left out: {why}.")
+        for cell in cells:
+            cell.warnings.append(warning)
+        return [(cell, warning) for cell in cells]
 
     def _end_the_rest(self, status: Status, cause: str) -> None:
         """A cell that had its trials before the job died is as good as if the job had stopped it."""
@@ -98,7 +125,8 @@ class Collector:
             case CellEnd() if (cell := self._cells[record.cell]).status in OPEN:
                 cell.status, reason = Status(record.status), (record.reason or "no reason was given")[:2000]
                 if cell.status is Status.OK and len(cell.values) < self._least_trials:
-                    cell.status, reason = Status.FAILED, "the host called it good without enough good trials"
+                    cell.status = Status.FAILED
+                    reason = _refusal(cell) or "the host called it good without enough good trials"
                 good = cell.status is Status.OK
                 cell.reason = None if good else reason
                 ended.append(cell)
@@ -111,6 +139,10 @@ class Collector:
             raise HostError("the host sent a trial that was not asked for, or a good one without a value")
         outcome = (Status(record.status), record.value if good else None, record.seconds, record.reason)
         return Trial(record.number, *outcome, record.span, record.details, record.warnings, **vars(trace))
+
+
+def _refusal(cell: Cell) -> str | None:
+    return next((warning.message for warning in cell.warnings if warning.kind == _REFUSED), None)
 
 
 def _title(cell: Cell) -> str:

@@ -21,9 +21,11 @@ from ..remote.pool import as_orch_error
 from ..remote.transport import Connector
 from ..store.database import StoreError
 from ..store.ongoing import LAUNCHED, Ongoing
+from .closing import give_up
 from .host import HostRun
 from .progress import DONE, Board
-from .state import RunState
+from .state import Errand, RunState
+from .stopping import STORE_PATIENCE_SECONDS, stop_hosts, unstopped_text
 
 if TYPE_CHECKING:
     from ..rentals.quoting import Quote
@@ -34,19 +36,28 @@ if TYPE_CHECKING:
 class Ending:
     interrupted: bool = False
     leaks: list[str] = field(default_factory=list)  # rented boxes that may still be alive
+    left_open: dict[str, OrchError] = field(default_factory=dict)  # the errors that kept hosts from ending
+
+    @property
+    def failed(self) -> bool:
+        """Whether something went wrong that no cell shows as a failure."""
+        answered = any(not isinstance(error, Unreachable) for error in self.left_open.values())
+        return bool(self.leaks) or (answered and not self.interrupted)
 
 
 def drive(
-    ongoing: Ongoing, plan: Plan, ssh_config: Path | None, quote: "Quote | None" = None, detach: bool = False
+    ongoing: Ongoing, plan: Plan, ssh_config: Path | None, quote: "Quote | None", errand: Errand
 ) -> Ending:
     """Runs the hosts that are not done. The caller must have taken control of the run."""
-    names = list(ongoing.unfinished())
+    names = [name for name in ongoing.unfinished() if errand.hosts is None or name in errand.hosts]
     with (
         Connector(ssh_config) as connector,
         Provisioner(ongoing.store.folder / "cache", ongoing.run.uid) as provisioner,
         Board(names) as board,
     ):
-        return _Fanout(RunState(plan, ongoing, connector, provisioner, board, detach), quote).run(names)
+        return _Fanout(RunState(plan, ongoing, connector, provisioner, board, errand), quote).run(
+            names, ssh_config
+        )
 
 
 class _Fanout:
@@ -65,7 +76,7 @@ class _Fanout:
             )
             self._paying = {*quote.offers}
 
-    def run(self, names: list[str]) -> Ending:
+    def run(self, names: list[str], ssh_config: Path | None) -> Ending:
         if self._ongoing.cancelled:
             self._state.stop.set()
         # A closed terminal leaves ordinary hosts measuring, as --detach does.
@@ -75,8 +86,14 @@ class _Fanout:
                 threading.Thread(target=self._attend, args=(name,), daemon=True).start()
             fault = self._wait_for(set(names))
         ending = Ending(bool(self._signals), self._renter.leaks if self._renter else [])
+        ending.left_open = dict(self._state.left_open)
         if fault:
-            raise OrchError("\n".join([str(fault), *ending.leaks]))
+            problems = [str(fault), *ending.leaks]
+            if self._signals == 1:  # the hosts' threads end on the fault, but stopping needs no write
+                self._state.stop.set()
+                stops = stop_hosts(self._ongoing, self._state.plan, names, ssh_config, self._state.board)
+                problems.append(unstopped_text(self._ongoing.run, stops) or "The work has stopped.")
+            raise OrchError("\n".join(problems))
         self._warn_of_same_machine()
         self._ongoing.finish(self._renter.bill_usd if self._renter else None)
         return ending
@@ -91,14 +108,17 @@ class _Fanout:
             try:
                 if not announced and not fault and (self._signals or self._ongoing.cancelled):
                     announced = True
-                    self._ongoing.cancel()
                     state.board.note("Stopping the work on every host; what was finished is kept.")
+                    self._ongoing.request_cancel()
+                    self._ongoing.cancel()
                     # A host that was still being prepared has nothing to stop, and can no longer start.
                     launched = {n for n, stage in self._ongoing.unfinished().items() if stage == LAUNCHED}
                     names &= launched | self._paying | state.queued_probes
                     state.stop.set()
             except StoreError as error:
                 fault = error
+            if announced or self._signals:
+                self._ongoing.request_cancel()
             if fault or self._signals > 1:
                 names &= self._paying
                 if names:
@@ -110,6 +130,7 @@ class _Fanout:
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         self._signals += 1
+        self._ongoing.store.patience = STORE_PATIENCE_SECONDS
 
     def _attend(self, name: str) -> None:
         fault = None
@@ -142,10 +163,10 @@ class _Fanout:
                 ).attend()
         except StoreError:
             raise
+        except CapReached as error:
+            self._ongoing.close_host(name, Status.CANCELLED, str(error))
         except Exception as error:
-            status = Status.UNREACHABLE if isinstance(error, Unreachable) else Status.FAILED
-            status = Status.CANCELLED if isinstance(error, CapReached) else status
-            self._ongoing.close_host(name, status, str(as_orch_error(error)))
+            give_up(self._state, name, as_orch_error(error))
 
     def _summary(self, name: str) -> str:
         cells = self._ongoing.store.cells(self._ongoing.run, [name])

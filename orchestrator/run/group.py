@@ -13,6 +13,7 @@ from ..remote import probing
 from ..remote.client import Agent, connect
 from . import cells, prepare
 from .state import RunState
+from .stopping import stop_job
 
 
 class Followers:
@@ -43,11 +44,21 @@ class Followers:
             members.append((host, probe, theirs))
         return members
 
-    def start(self, leader: Agent, folder: str, job: Job) -> None:
+    def start(self, leader: Agent, folder: str, job: Job) -> str | None:
+        """Starts the followers, if the leader is waiting for them. Says why one cannot be started."""
         if job.followers and (meeting := leader.meeting(folder)):
             for host, theirs in zip(self._hosts, job.followers, strict=False):
-                with self._link(host) as agent:
-                    agent.start(self._folder(host), theirs.replace(meeting=meeting))
+                try:
+                    with self._link(host) as agent:
+                        agent.start(self._folder(host), theirs.replace(meeting=meeting))
+                except HostError as error:
+                    return str(error)
+        return None
+
+    def stop(self, job: Job, reason: str) -> None:
+        for host in self._hosts[: len(job.followers)]:
+            with self._link(host) as agent:
+                stop_job(agent, host, self._folder(host), reason, self._say)
 
     def discard(self) -> None:
         for host in self._hosts:
@@ -55,7 +66,7 @@ class Followers:
                 agent.discard(self._folder(host))
 
     def _folder(self, host: Host) -> str:
-        return cells.folder_name(self._state.ongoing.run, f"{self._name} {host.name}")
+        return cells.follower_folder_name(self._state.ongoing.run, self._name, host.name)
 
     @contextlib.contextmanager
     def _link(self, host: Host) -> Iterator[Agent]:

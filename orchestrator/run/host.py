@@ -1,31 +1,31 @@
-"""One host's life cycle: prepare, start, follow. Any step can be done again after a dropped link."""
+"""One host's life cycle: prepare, start, follow. Any step can be done again after an error."""
 
-import contextlib
 import random
 import time
 from collections.abc import Callable
 
 from ..agent.protocol.job import Job
 from ..agent.protocol.probe import Probe
-from ..errors import Unreachable
+from ..errors import HostError, OrchError, Unreachable
 from ..inventory import Host
 from ..records import RentedBox, Status
 from ..remote import probing
 from ..remote.client import Agent, connect
 from ..remote.pool import as_orch_error
 from ..store.database import StoreError
-from ..text import duration
 from . import cells, cluster, prepare
-from .collector import Collector
+from .closing import give_up
+from .collector import Collector, Stopped
 from .group import Followers
 from .state import RunState
+from .stopping import BY_HAND, stop_job
 
 _FIRST_CONTACT_TRIES = 4
 _PREPARE_TRIES = 30
 _RECONNECT_TIMEOUTS = 15  # how many times `connect_timeout` a lost host is dialled for
 _FOLLOW_SECONDS = 2  # one wait for news, and so the delay of a Ctrl-C
 _TURN_SECONDS = 4  # following for this long, a host gives its link to one that has none
-_STOPPING_SECONDS = 150
+_ERROR_TRIES = 3  # at a launched host that answers with an error
 
 
 class HostRun:
@@ -48,12 +48,15 @@ class HostRun:
         self._failing_since: float | None = None
         self._failures = 0
         self._dialled = 0.0
-        self._stopping_since: float | None = None
+        self._errors = 0
+        self._last_error: OrchError | None = None  # other than a lost link
+        self._stopped: Stopped | None = None
+        self._stop_failure: OrchError | None = None
 
     def attend(self) -> None:
-        """Returns when the host is done, lost, or (when detaching) started."""
+        """Returns when the host is done, given up for now, or as far along as the errand asks."""
         rest = _TURN_SECONDS
-        while True:
+        while not self._ongoing.is_done(self._name):
             try:
                 with self._state.slots.taken():
                     if self._serve_connection():
@@ -61,16 +64,16 @@ class HostRun:
                 # Logins disturb a benchmark, so a long one gets ever fewer.
                 self._sleep(rest)
                 rest = min(2 * rest, 600)
-            except Unreachable as error:
-                if not self._wait_to_try_again(error):
-                    self._give_up(error)
-                    return
             except StoreError:
                 raise
-            except Exception as error:
-                status = Status.BUSY if isinstance(error, cluster.NotStarted) else Status.FAILED
-                self._ongoing.close_host(self._name, status, str(as_orch_error(error)))
-                return
+            except Exception as raised:
+                error = as_orch_error(raised)
+                if error is self._stop_failure or not self._wait_to_try_again(error):
+                    unseen = (
+                        self._job and self._job.followers and not self._stopped and self._reason_to_stop()
+                    )
+                    give_up(self._state, self._name, error, unstopped=bool(self._stop_failure or unseen))
+                    return
 
     def _serve_connection(self) -> bool:
         """Connects, starts the job if needed, and collects. False if it had to yield the link first."""
@@ -82,28 +85,39 @@ class HostRun:
         self._dialled = time.monotonic()
         with connect(self._state.connector, self._host, self._ssh_options) as agent:
             self._seen = True
-            try:
-                if not self._job:
-                    self._failing_since = None
-                    self._job = self._prepare(agent)
-                if self._job and self._ongoing.has_open_cells(self._name):
-                    self._tell_to_stop(agent)
-                    agent.start(self._folder, self._job)
-                    self._followers.start(agent, self._folder, self._job)
-                    if self._state.detach and not self._reason_to_stop():
-                        return True
-                    if not self._follow(agent):
-                        return False
-            except (Unreachable, StoreError):
-                raise
-            except Exception:  # the host is about to be closed, so nothing may go on there unseen
-                with contextlib.suppress(Exception):
-                    agent.cancel(self._folder, "orch gave up")
-                raise
+            if not self._job:
+                self._failing_since = None
+                self._job = self._prepare(agent)
+            self._stop_if_due(agent)
+            if self._job and self._ongoing.has_open_cells(self._name) and self._start(agent, self._job):
+                if self._state.errand.detach and not self._stopped:
+                    return True
+                if not self._follow(agent):
+                    if self._stop_failure:
+                        raise self._stop_failure
+                    return self._out_of_time()
+            if self._stop_failure:
+                raise self._stop_failure
             # The host is done only after this, so that a killed controller leaves no folder for good.
             agent.discard(self._folder)
             self._followers.discard()
             self._ongoing.close_host(self._name, Status.FAILED, "it was not run")
+        return True
+
+    def _start(self, agent: Agent, job: Job) -> bool:
+        """Starts the job, if that is still wanted. If it never ran and never will, ends its cells: False."""
+        ending = self._stopped
+        if self._state.errand.collect_until:
+            ending = ending or Stopped(Status.CANCELLED, "its controller ended before it started")
+        elif self._last_error:
+            ending = ending or Stopped(Status.FAILED, str(self._last_error))
+        if ending and not agent.may_have_started(self._folder):
+            self._ongoing.mark_open_cells(self._name, *ending)
+            return False
+        if not (self._stopped or self._state.errand.collect_until):
+            agent.start(self._folder, job)
+            if refusal := self._followers.start(agent, self._folder, job):
+                self._stop(agent, Stopped(Status.FAILED, refusal))
         return True
 
     def _prepare(self, agent: Agent) -> Job | None:
@@ -145,43 +159,76 @@ class HostRun:
             state.queued_probes.discard(self._name)
 
     def _follow(self, agent: Agent) -> bool:
-        """Collects until the job is over. False if another host needs the link first."""
+        """Collects until the job is over. False if we have to leave it first."""
         collector = Collector(self._ongoing, self._name, self._host.env, self._state.board)
         self._ongoing.mark_open_cells(self._name, Status.PENDING, None)
         turn_ends = time.monotonic() + _TURN_SECONDS
         while True:
-            if collector.take(agent.follow(self._folder, collector.offset, _FOLLOW_SECONDS)):
+            reply = agent.follow(self._folder, collector.offset, _FOLLOW_SECONDS)
+            if not self._stopped and self._reason_to_stop():  # another orch may have stopped it meanwhile
+                self._stop_if_due(agent)
+                turn_ends = time.monotonic() + _TURN_SECONDS
+            if collector.take(reply, self._stopped):
                 return True
-            self._failing_since, self._failures = None, 0
-            if self._stopping_since is None:
-                self._tell_to_stop(agent)
-                if self._state.slots.wanted and time.monotonic() > turn_ends and not self._stopping_since:
+            self._failing_since, self._failures, self._errors = None, 0, 0
+            late = time.monotonic() > turn_ends
+            if self._stopped:
+                if late and not reply.records:
+                    self._stop_failure = self._stop_failure or HostError("it was told to stop, but has not")
+                if self._stop_failure and not reply.records:
                     return False
-            elif time.monotonic() > self._stopping_since + _STOPPING_SECONDS:
-                raise Unreachable("it was told to stop, but has not")
+            elif (late and self._state.slots.wanted) or (self._out_of_time() and not reply.records):
+                return False
 
-    def _tell_to_stop(self, agent: Agent) -> None:
-        if reason := self._reason_to_stop():
+    def _stop_if_due(self, agent: Agent) -> None:
+        if not self._stopped and (reason := self._reason_to_stop()):
+            self._stop(agent, Stopped(Status.CANCELLED, reason))
+
+    def _stop(self, agent: Agent, why: Stopped) -> None:
+        """Stops the work. If it cannot be shown to have stopped, what it finished is still collected."""
+        if self._name in self._state.errand.stops:
+            self._stop_failure = self._state.errand.stops[self._name]
+        elif self._job:
             self._say("stopping")
-            agent.cancel(self._folder, reason)
-            self._stopping_since = self._stopping_since or time.monotonic()
+            self._stop_failure = Unreachable("it could not be told to stop")
+            try:
+                stop_job(agent, self._host, self._folder, why.reason, self._say)
+                self._stop_failure = None
+            except HostError as error:
+                self._stop_failure = error
+            try:
+                self._followers.stop(self._job, why.reason)
+            except OrchError as error:
+                self._stop_failure = self._stop_failure or error
+        self._stopped = why
 
     def _reason_to_stop(self) -> str | None:
-        return "cancelled by hand" if self._state.stop.is_set() else self._must_stop()
+        # The run itself is asked, so that a controller which resumes from Ctrl-Z starts nothing more.
+        return BY_HAND if self._state.stop.is_set() or self._ongoing.cancelled else self._must_stop()
 
-    def _wait_to_try_again(self, error: Unreachable) -> bool:
+    def _out_of_time(self) -> bool:
+        until = self._state.errand.collect_until
+        return until is not None and time.monotonic() > until
+
+    def _wait_to_try_again(self, error: OrchError) -> bool:
         now = time.monotonic()
         self._failures += 1
         self._failing_since = self._failing_since or now
-        timeout = self._host.connect_timeout
-        if not self._seen:
+        timeout, lost = self._host.connect_timeout, isinstance(error, Unreachable)
+        if not lost:
+            self._errors, self._last_error = self._errors + 1, error
+            hopeless = not self._job or self._errors >= _ERROR_TRIES
+        elif not self._seen:
             # A quick refusal is worth another try; a host that let the timeout pass has had its time.
             hopeless = self._failures >= _FIRST_CONTACT_TRIES or now - self._dialled >= timeout
+        elif self._state.errand.collect_until:
+            hopeless = self._failures >= _FIRST_CONTACT_TRIES or self._out_of_time()
         elif self._reason_to_stop() or not self._ongoing.has_open_cells(self._name):
             hopeless = now - self._failing_since > min(timeout, 10)
         else:
             hopeless = now - self._failing_since > timeout * _RECONNECT_TIMEOUTS
-        if hopeless or not error.transient or (not self._job and self._failures >= _PREPARE_TRIES):
+        lasting = isinstance(error, Unreachable) and not error.transient
+        if hopeless or lasting or (not self._job and self._failures >= _PREPARE_TRIES):
             return False
         if self._seen:
             self._say(f"reconnecting: {error}")
@@ -190,19 +237,6 @@ class HostRun:
             time.sleep(min(pause, 1))
         self._sleep(pause)
         return True
-
-    def _give_up(self, error: Unreachable) -> None:
-        if not self._job or not self._ongoing.has_open_cells(self._name):
-            self._ongoing.close_host(self._name, Status.UNREACHABLE, str(error))
-            return
-        lost = f"lost for {duration(time.monotonic() - (self._failing_since or 0))} during the run: {error}"
-        if self._state.plan.members_of(self._name)[0].rented_per_run:  # the box is about to be destroyed
-            self._ongoing.close_host(self._name, Status.UNREACHABLE, lost)
-            return
-        run = self._ongoing.run.name
-        way_on = f"`orch cancel {run}` stops" if self._reason_to_stop() else f"`orch attach {run}` collects"
-        reason = f"{lost.rstrip('.')}. Its work may be going on; {way_on} it once the host is back"
-        self._ongoing.mark_open_cells(self._name, Status.UNREACHABLE, reason)
 
     def _sleep(self, seconds: float) -> None:
         """Sleeps, but no longer than until the work has to stop."""

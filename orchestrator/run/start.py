@@ -15,6 +15,7 @@ from ..store.ongoing import Ongoing
 from . import cells, cluster
 from .consent import approved_quote, quote_for
 from .fanout import Ending, drive
+from .state import Errand
 
 if TYPE_CHECKING:
     from ..rentals.quoting import Quote
@@ -49,44 +50,58 @@ def begin(
     try:
         ongoing.create(plan.without_secrets(), cells.placeholders(plan, run))
         announce(run, len(plan.targets))
-        return run, drive(ongoing, plan, ssh_config, quote, detach)
+        return run, drive(ongoing, plan, ssh_config, quote, Errand(detach=detach))
     finally:
         ongoing.give_up_control()
 
 
-def resume(
-    store: Store,
-    run: Run,
-    inventory: Callable[[], Inventory],
-    ssh_config: Path | None,
-    waiting: Callable[[], None],
-) -> Ending:
-    """Collect a run's started hosts and start the rest. Waits while another orch is doing so."""
-    ongoing = Ongoing(store, run)
-    while not ongoing.take_control():
-        waiting()
-        time.sleep(0.2)
+def resume(ongoing: Ongoing, plan: Plan, ssh_config: Path | None, errand: Errand) -> Ending:
+    """Collects a run's started hosts and starts the rest. Gives up the control that the caller took."""
     try:
-        if not (names := ongoing.unfinished()):
+        names = [name for name in ongoing.unfinished() if errand.hosts is None or name in errand.hosts]
+        if not names:
             ongoing.finish(None)
             return Ending()
-        plan = stored_plan(store, run)
-        hosts = [host for name in names for host in plan.members_of(name)]
-        if withheld := {plan.entries.get(host.name, host.name) for host in hosts if host.env or host.wheels}:
-            try:
-                if gone := sorted(withheld - set(inventory().hosts)):
-                    raise BadInput(f"{', '.join(gone)} is no longer in {inventory().path}.")
-            except BadInput as error:
-                raise BadInput(
-                    f"{error}\nThe work on the hosts may be going on. The store keeps no `env:`, so reaching "
-                    "them needs their inventory: mend it, or name it with --inventory."
-                ) from None
-            plan = with_secrets(plan, inventory())
         # Boxes of the user's own are looked up again; nothing is rented.
+        hosts = [host for name in names for host in plan.members_of(name)]
         borrowed = {host.name: host for host in hosts if host.rent and not host.rented_per_run}
-        return drive(ongoing, plan, ssh_config, quote_for(plan.model_copy(update={"hosts": borrowed})))
+        quote = quote_for(plan.model_copy(update={"hosts": borrowed}))
+        return drive(ongoing, plan, ssh_config, quote, errand)
     finally:
         ongoing.give_up_control()
+
+
+def plan_to_resume(ongoing: Ongoing, inventory: Callable[[], Inventory]) -> tuple[Plan, dict[str, BadInput]]:
+    """The stored plan with the inventory's secrets, and why they are lacking for any unfinished host."""
+    plan = stored_plan(ongoing.store, ongoing.run)
+    lacking, current = {}, None
+    for name in ongoing.unfinished():
+        members = plan.members_of(name)
+        if withheld := {
+            plan.entries.get(host.name, host.name) for host in members if host.env or host.wheels
+        }:
+            try:
+                current = inventory()
+                if gone := sorted(withheld - set(current.hosts)):
+                    raise BadInput(f"{', '.join(gone)} is no longer in {current.path}.")
+            except BadInput as error:
+                lacking[name] = BadInput(
+                    f"{error}\nThe work on the hosts may be going on. The store keeps no `env:`, so reaching "
+                    "them needs their inventory: mend it, or name it with --inventory."
+                )
+    return with_secrets(plan, current), lacking
+
+
+def attach(ongoing: Ongoing, inventory: Callable[[], Inventory], ssh_config: Path | None) -> Ending:
+    """Sees a run to its end. The caller must have taken control of it."""
+    if not ongoing.unfinished():
+        ongoing.finish(None)
+        ongoing.give_up_control()
+        return Ending()
+    plan, lacking = plan_to_resume(ongoing, inventory)
+    for error in lacking.values():
+        raise error
+    return resume(ongoing, plan, ssh_config, Errand())
 
 
 def run_unattended(store: Store, plan: Plan, ssh_config: Path | None) -> Run:

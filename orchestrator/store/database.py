@@ -22,6 +22,9 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.path = folder / FILE_NAME
+        self.patience: float = (
+            _LOCK_TIMEOUT_SECONDS  # for another writer; a change applies to waits under way
+        )
         self._lock = threading.RLock()
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -64,23 +67,47 @@ class Database:
 
     @contextmanager
     def _begin(self, mode: str) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            if self._db.in_transaction:
-                yield self._db
-                return
-            try:
-                self._db.execute(f"BEGIN {mode}")
-                yield self._db
-                self._db.execute("COMMIT")
-            except sqlite3.DatabaseError as error:
-                if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
-                    raise
+        since = time.monotonic()
+        while True:
+            with self._lock:
+                if self._db.in_transaction:
+                    yield self._db
+                    return
+                try:
+                    if self._try_to_begin(mode):
+                        yield self._db
+                        self._db.execute("COMMIT")
+                        return
+                except sqlite3.DatabaseError as error:
+                    if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
+                        raise
+                    raise StoreError(
+                        f"Cannot use the store {self.path}: {error}. Check its disk for free space; "
+                        "`orch attach` then collects what the hosts have measured."
+                    ) from error
+                finally:
+                    self._db.rollback()
+            if time.monotonic() > since + self.patience:
                 raise StoreError(
-                    f"Cannot use the store {self.path}: {error}. Check its disk for free space; "
+                    f"Another process keeps the store {self.path} locked. Resume or end any suspended orch; "
                     "`orch attach` then collects what the hosts have measured."
-                ) from error
-            finally:
-                self._db.rollback()
+                )
+            time.sleep(0.02)
+
+    def _try_to_begin(self, mode: str) -> bool:
+        """False if another process is writing. Waiting for it inside SQLite would hold up our readers too."""
+        if mode == "DEFERRED":
+            self._db.execute("BEGIN DEFERRED")
+            return True
+        self._db.execute("PRAGMA busy_timeout = 0")
+        try:
+            self._db.execute(f"BEGIN {mode}")
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+        finally:
+            self._db.execute(f"PRAGMA busy_timeout = {_LOCK_TIMEOUT_SECONDS * 1000}")
+        return self._db.in_transaction
 
     def close(self) -> None:
         with self._lock:

@@ -1,5 +1,6 @@
 """A run while it is going. Every change is one transaction, so the controller may die at any moment."""
 
+import contextlib
 import fcntl
 import sqlite3
 import time
@@ -21,6 +22,8 @@ class Ongoing:
     def __init__(self, store: Store, run: Run) -> None:
         self.store, self.run = store, run
         self._lock: IO[str] | None = None
+        self._lock_path = store.folder / "locks" / run.uid
+        self._request = self._lock_path.with_suffix(".cancel")
 
     def create(self, plan: str, cells: Iterable[Cell]) -> None:
         """Stores a new run. `cells` are placeholders for each host's real ones, until it has been probed."""
@@ -31,9 +34,8 @@ class Ongoing:
 
     def take_control(self) -> bool:
         """Takes the lock that lets one process at a time drive a run. It dies with its holder."""
-        folder = self.store.folder / "locks"
-        folder.mkdir(exist_ok=True)
-        lock = (folder / self.run.uid).open("a")
+        self._lock_path.parent.mkdir(exist_ok=True)
+        lock = self._lock_path.open("a")
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -51,7 +53,8 @@ class Ongoing:
     def give_up_control(self) -> None:
         if self._lock:
             if not self.unfinished():
-                (self.store.folder / "locks" / self.run.uid).unlink(missing_ok=True)
+                self._lock_path.unlink(missing_ok=True)
+                self._request.unlink(missing_ok=True)
             self._lock.close()
             self._lock = None
 
@@ -71,7 +74,21 @@ class Ongoing:
 
     @property
     def cancelled(self) -> bool:
-        return bool(self._read("SELECT cancelled FROM runs WHERE id = :run")[0][0])
+        return self._request.exists() or bool(self._read("SELECT cancelled FROM runs WHERE id = :run")[0][0])
+
+    def request_cancel(self) -> None:
+        """Makes the run `cancelled` by a file, as a suspended controller may be keeping the store locked.
+
+        A controller repeats this while it is stopping the run, which shows that it is at work.
+        """
+        with contextlib.suppress(OSError):
+            self._request.parent.mkdir(exist_ok=True)
+            self._request.touch()
+
+    def last_cancel_request(self) -> float | None:
+        with contextlib.suppress(OSError):
+            return self._request.stat().st_mtime
+        return None
 
     def cancel(self) -> None:
         """Marks the run as cancelled, after which no host can be launched."""
@@ -115,15 +132,20 @@ class Ongoing:
             rows.save_machine(db, self.run, machine, LAUNCHED)
 
     def mark_open_cells(self, name: str, status: Status, reason: str | None) -> None:
+        """Changes the cells that have not ended, unless the host is done."""
         query = f"UPDATE cells SET status = :status, reason = :why WHERE machine = {_MACHINE} AND {_IS_OPEN}"
-        self._write(query, name=name, status=status, why=reason)
+        with self.store.transaction():
+            if not self.is_done(name):
+                self._write(query, name=name, status=status, why=reason)
 
     def close_host(self, name: str, status: Status, reason: str) -> None:
         """Marks the host as done. Its cells that have not ended get this status."""
         with self.store.transaction():
-            if self._machine(name)["stage"] != DONE:
-                self.mark_open_cells(name, status, reason)
-                self._set_machine(name, stage=DONE, job=None)
+            self.mark_open_cells(name, status, reason)
+            self._set_machine(name, stage=DONE, job=None)
+
+    def is_done(self, name: str) -> bool:
+        return bool(self._read(f"SELECT stage FROM machines WHERE id = {_MACHINE}", name=name)[0][0] == DONE)
 
     def has_open_cells(self, name: str) -> bool:
         return bool(self._read(f"SELECT 1 FROM cells WHERE machine = {_MACHINE} AND {_IS_OPEN}", name=name))
@@ -146,8 +168,11 @@ class Ongoing:
         """Stores the bill, and the run's end once every host is done."""
         self.run.finished = self.run.finished or (None if self.unfinished() else time.time())
         self.run.bill_usd = self.run.bill_usd if bill_usd is None else bill_usd
-        query = "UPDATE runs SET finished = :finished, bill_usd = :bill WHERE id = :run"
-        self._write(query, finished=self.run.finished, bill=self.run.bill_usd)
+        changes = "finished = coalesce(finished, :finished), bill_usd = coalesce(:bill, bill_usd)"
+        values = {"finished": self.run.finished, "bill": bill_usd, "cancelled": self.cancelled}
+        self._write(
+            f"UPDATE runs SET {changes}, cancelled = max(cancelled, :cancelled) WHERE id = :run", **values
+        )
 
     def _machine(self, name: str) -> sqlite3.Row:
         return self._read(f"SELECT * FROM machines WHERE id = {_MACHINE}", name=name)[0]

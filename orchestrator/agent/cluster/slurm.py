@@ -13,7 +13,7 @@ from .. import home
 from ..errors import AgentError
 from ..files import remove_tree
 from ..job import control, journal
-from ..job.folder import JobFolder, write_record
+from ..job.folder import JobFolder, is_missing, write_record
 from ..protocol.job import Job, SlurmSettings
 from ..protocol.journal import EarlyStatus, FollowReply
 from ..protocol.probe import Probe
@@ -104,7 +104,7 @@ def await_probe(name: str, host: str, settings: SlurmSettings, wait: float) -> P
 def start(name: str, job: Job) -> None:
     assert job.slurm
     folder = control.existing(name)
-    if not os.path.exists(folder.job):
+    if is_missing(folder.job):
         write_record(folder.job, job)
     if not folder.cancel_reason():
         try:
@@ -114,13 +114,21 @@ def start(name: str, job: Job) -> None:
             raise
 
 
+def may_have_started(name: str) -> bool:
+    return not is_missing(control.existing(name).at("submitting"))
+
+
 def follow(name: str, offset: int, wait: float) -> FollowReply:
     folder = control.existing(name)
     deadline = time.monotonic() + wait
     while True:
         # Asked first: a job that is over now has written all it ever will.
-        submitted = os.path.exists(folder.at("submitting"))
-        state = slurm_queue.state_of(folder) if submitted else State("CANCELLED")
+        try:
+            state = slurm_queue.state_of(folder) if may_have_started(name) else State("CANCELLED")
+        except AgentError as error:  # what the journal holds can be had without Slurm
+            if not journal.read(folder.journal, offset)[0]:
+                raise
+            state = State("UNSEEN", str(error))
         records, after = journal.read(folder.journal, offset)
         if records:
             return FollowReply(records, after, over=journal.is_end(records[-1]))
@@ -135,24 +143,42 @@ def follow(name: str, offset: int, wait: float) -> FollowReply:
         time.sleep(_PAUSE_SECONDS)
 
 
-def cancel(name: str, reason: str) -> None:
+def cancel(name: str, reason: str, force: bool) -> str | None:
+    """Tells the job to stop, and says where it stands; None once it has ended. Slurm brings its own force."""
     folder = JobFolder(name)
-    control.cancel(name, reason)
+    if not is_missing(folder.path) and is_missing(folder.at("submitting")):
+        folder.ask_to_stop(reason)
+        if is_missing(folder.at("submitting")):  # and now it will not be submitted
+            return None
+    refusal = _ask_to_stop(folder, reason)
+    if is_missing(folder.path):
+        state = slurm_queue.state_by_name(folder)
+    elif journal.has_ended(folder.journal):
+        return None
+    else:
+        state = slurm_queue.state_of(folder)
+    return None if state.final else "; ".join(filter(None, [f"it is {_describe(state)}", refusal]))
+
+
+def _ask_to_stop(folder: JobFolder, reason: str) -> str | None:
+    """Asks both the job and Slurm, as either may not hear. Says why Slurm did not."""
+    folder.ask_to_stop(reason)
     try:
         slurm_queue.cancel(folder)
     except ToolFailed as error:
-        if not os.path.exists(folder.job):  # else `follow` tries again
-            raise AgentError(f"cannot cancel the Slurm job: {error}") from None
+        return f"scancel failed: {error}"
+    return None
 
 
 def _leave_queue_if_due(folder: JobFolder, state: State) -> None:
     wait, since = folder.read_job().wait, os.path.getmtime(folder.job)
     if reason := folder.cancel_reason():
         if state.name == "PENDING":  # scancel failed, or came before a slow submission had arrived
-            cancel(folder.name, reason)
+            _ask_to_stop(folder, reason)
     elif _is_held_back(state) and wait is not None and time.time() > since + wait:
-        open(folder.at("too-long"), "wb").close()
-        cancel(folder.name, f"still {_describe(state)} after {wait:g} s. Allow more with --wait")
+        with contextlib.suppress(OSError):
+            open(folder.at("too-long"), "wb").close()
+        _ask_to_stop(folder, f"still {_describe(state)} after {wait:g} s. Allow more with --wait")
 
 
 def _is_held_back(state: State) -> bool:

@@ -10,6 +10,7 @@ import re
 import shlex
 import shutil
 import sys
+import time
 from typing import NamedTuple
 
 from .. import home
@@ -135,7 +136,11 @@ def state_of(folder: JobFolder) -> State:
     # Listing the folder also makes NFS notice the files that a compute node has added.
     confirmed = "submitted" in os.listdir(folder.path)
     since = os.path.getmtime(folder.at("submitted" if confirmed else "submitting"))
-    listing = _listing(os.path.getmtime(folder.cancel) if os.path.exists(folder.cancel) else since)
+    try:
+        listing = _listing(os.path.getmtime(folder.cancel) if os.path.exists(folder.cancel) else since)
+    except OSError:  # the cache cannot be written
+        time.sleep(_EAGER_SECONDS)
+        listing = _ask_queue(Listing(at=time.time(), failing_since=time.time()))
     if listing.error:  # "cannot tell" is not "gone"
         if listing.at > listing.failing_since + _SILENCE_SECONDS:
             raise AgentError(f"Slurm has not answered for half an hour: {listing.error}")
@@ -150,6 +155,14 @@ def state_of(folder: JobFolder) -> State:
         if state.final:
             return state
     return State("UNKNOWN")
+
+
+def state_by_name(folder: JobFolder) -> State:
+    """The state of a job whose folder is gone."""
+    listing = _ask_queue(Listing(at=0, failing_since=0))
+    if listing.error:
+        return State("UNSEEN", f"squeue failed: {listing.error}")
+    return State(*listing.jobs.get(job_name(folder), ["UNKNOWN"]))
 
 
 def cache_path(kind: str, key: str) -> str:
@@ -175,12 +188,16 @@ def _listing(last_request: float) -> Listing:
                 return before
             if before.error and age < 10 * POLL_SECONDS:
                 listing.failing_since = before.failing_since
-        try:
-            asked = ["--all", "--states=all", f"--user={os.getuid()}"]  # --all: hidden partitions too
-            rows = ask("squeue", "--noheader", *asked, "--format=%j|%T|%r|%i").splitlines()
-            fields = (row.split("|") for row in rows if row.startswith("orch-"))
-            listing.jobs = {row[0]: row[1:] for row in fields if len(row) == 4}
-        except ToolFailed as error:
-            listing.error = str(error)
-        write_record(path, listing)
+        write_record(path, _ask_queue(listing))
+    return listing
+
+
+def _ask_queue(listing: Listing) -> Listing:
+    try:
+        asked = ["--all", "--states=all", f"--user={os.getuid()}"]  # --all: hidden partitions too
+        rows = ask("squeue", "--noheader", *asked, "--format=%j|%T|%r|%i").splitlines()
+        fields = (row.split("|") for row in rows if row.startswith("orch-"))
+        listing.jobs = {row[0]: row[1:] for row in fields if len(row) == 4}
+    except ToolFailed as error:
+        listing.error = str(error)
     return listing

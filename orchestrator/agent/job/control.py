@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import signal
@@ -13,13 +12,13 @@ from typing import IO
 
 from .. import home
 from ..errors import AgentError
-from ..files import remove_tree, write_atomically
+from ..files import remove_tree
 from ..lock import boot_id
 from ..protocol.job import Job, Meeting
 from ..protocol.journal import FollowReply
 from . import journal
-from .folder import HEARTBEAT_SECONDS, JobFolder, runs_folder, write_record
-from .processes import has_argument
+from .folder import CANCEL_SIGNAL, HEARTBEAT_SECONDS, JobFolder, is_missing, runs_folder, write_record
+from .processes import agents_of, has_argument
 
 
 def stage(name: str) -> None:
@@ -41,18 +40,32 @@ def stage_files(body: IO[bytes], name: str, files: str) -> None:
 def start(name: str, job: Job) -> None:
     """Starts the job detached, unless it was ever started before."""
     folder = existing(name)
-    while not os.path.exists(folder.job):
-        if (alive := folder.lock(fcntl.LOCK_EX)) is None:
+    while is_missing(folder.job):
+        if (alive := folder.lock()) is None:
             time.sleep(0.02)  # somebody else is starting it, or looking
             continue
         try:
-            if not os.path.exists(folder.job):
-                write_record(folder.job, job)
-                argv = home.command_for("cluster.follower" if job.rank else "job.runner", name, str(alive))
-                with open(folder.log, "ab") as log:
-                    subprocess.Popen(argv, stdout=log, stderr=log, pass_fds=[alive], start_new_session=True)
+            if is_missing(folder.job):
+                _spawn(folder, job, alive)
         finally:
             os.close(alive)
+
+
+def _spawn(folder: JobFolder, job: Job, alive: int) -> None:
+    argv = home.command_for("cluster.follower" if job.rank else "job.runner", folder.name, str(alive))
+    with open(folder.log, "ab") as log:
+        write_record(folder.job, job)
+        try:
+            subprocess.Popen(argv, stdout=log, stderr=log, pass_fds=[alive], start_new_session=True)
+        except OSError:
+            os.unlink(folder.job)
+            raise
+
+
+def may_have_started(name: str) -> bool:
+    """False only if the job's folder shows that it was never started."""
+    folder = existing(name)
+    return not (is_missing(folder.job) and is_missing(folder.journal)) or folder.is_alive()
 
 
 def meeting(name: str) -> Meeting | None:
@@ -85,20 +98,27 @@ def follow(name: str, offset: int, wait: float) -> FollowReply:
         pause = min(0.25, pause * 1.5)
 
 
-def cancel(name: str, reason: str) -> None:
+def cancel(name: str, reason: str, force: bool) -> str | None:
+    """Tells the job to stop, which needs no write. Says what of it is still alive; None once nothing is.
+
+    With `force` its agent is killed, which leaves the trial to be ended by its supervisor.
+    """
     folder = JobFolder(name)
-    if os.path.isdir(folder.path):
-        try:
-            write_atomically(folder.cancel, reason.encode())
-        except OSError:  # on a full disk an empty file may still fit
-            open(folder.cancel, "wb").close()
+    asked, agents = folder.ask_to_stop(reason), agents_of(name)
+    for pid, command in agents.items():
+        if force or not (asked or "follower" in command):  # a follower stops when its leader says so
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL if force else CANCEL_SIGNAL)
+    if agents or folder.is_alive():
+        return "its processes have not ended"
+    _remove_leftovers(folder)
+    return None
 
 
 def discard(name: str) -> None:
     """Removes the job's folder, once the controller has stored all of it."""
     folder = JobFolder(name)
-    if os.path.isdir(folder.at("trials")) and os.listdir(folder.at("trials")):
-        _remove_leftovers(folder)
+    _remove_leftovers(folder)
     remove_tree(folder.path)
 
 
@@ -111,8 +131,12 @@ def never_started() -> list[str]:
 
 def existing(name: str) -> JobFolder:
     folder = JobFolder(name)
-    if not os.path.isdir(folder.path):
-        raise AgentError(f"the run's folder {folder.path} is gone. Keep `workdir:` on a disk that lasts")
+    try:
+        os.listdir(folder.path)  # what cannot be read must not pass for empty
+    except FileNotFoundError:
+        raise AgentError(
+            f"the run's folder {folder.path} is gone. Mount its disk, and keep `workdir:` on one that lasts"
+        ) from None
     return folder
 
 
@@ -125,7 +149,7 @@ def _kill_if_hung(folder: JobFolder) -> None:
     time.sleep(2 * HEARTBEAT_SECONDS)  # the host may just have woken from sleep, or set its clock
     agent, silent = journal.start_of(folder.journal), os.path.getmtime(folder.alive) == heartbeat
     if silent and agent and has_argument(agent.pid, folder.name):
-        with open(folder.log, "a") as log:
+        with contextlib.suppress(OSError), open(folder.log, "a") as log:
             log.write("it stopped responding, and was killed\n")
         os.kill(agent.pid, signal.SIGKILL)
 
@@ -146,6 +170,8 @@ def _post_mortem(folder: JobFolder) -> str | None:
 
 
 def _remove_leftovers(folder: JobFolder) -> None:
+    if is_missing(folder.at("trials")) or not os.listdir(folder.at("trials")):
+        return
     from .execution import remove_leftovers
 
     job = folder.read_job()

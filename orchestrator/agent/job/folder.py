@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import json
 import os
+import signal
 import time
 
 from ..files import write_atomically
@@ -14,10 +15,20 @@ from ..protocol.job import Job
 from ..protocol.record import Record
 
 HEARTBEAT_SECONDS = 2
+CANCEL_SIGNAL = signal.SIGUSR1  # stands in for the `cancel` file on a disk that takes none
 
 
 def runs_folder() -> str:
     return os.path.join(workdir(), "runs")
+
+
+def is_missing(path: str) -> bool:
+    """Whether a path is known not to exist. One that cannot be looked at is not."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
 def write_record(path: str, record: Record) -> None:
@@ -52,9 +63,19 @@ class JobFolder:
             return Job.load(file.read())
 
     def cancel_reason(self) -> str | None:
-        with contextlib.suppress(FileNotFoundError), open(self.cancel) as file:
+        with contextlib.suppress(OSError), open(self.cancel) as file:
             return file.read() or "cancelled"
         return None
+
+    def ask_to_stop(self, reason: str) -> bool:
+        """Leaves the `cancel` file. False if the disk does not take it."""
+        if not self.cancel_reason():
+            with contextlib.suppress(OSError):
+                try:
+                    write_atomically(self.cancel, reason.encode())
+                except OSError:  # on a full disk an empty file may still fit
+                    open(self.cancel, "wb").close()
+        return bool(self.cancel_reason())
 
     def read_log(self, last_bytes: int) -> str | None:
         """The end of what the agent and Slurm printed. None if there is no log."""
@@ -67,11 +88,11 @@ class JobFolder:
         """The log's last lines as one. The agent prints nothing unless it crashes."""
         return " / ".join((self.read_log(1000) or "").strip().splitlines()[-3:])
 
-    def lock(self, mode: int) -> int | None:
+    def lock(self) -> int | None:
         """A descriptor that holds the `alive` lock, or None if another holds it."""
         descriptor = os.open(self.alive, os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(descriptor)
             return None
@@ -85,7 +106,12 @@ class JobFolder:
             time.sleep(HEARTBEAT_SECONDS)
 
     def is_alive(self) -> bool:
-        descriptor = self.lock(fcntl.LOCK_SH)
-        if descriptor is not None:
-            os.close(descriptor)
-        return descriptor is None
+        """Whether a process of the job holds the `alive` lock. Asking needs no write."""
+        try:
+            with open(self.alive, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False

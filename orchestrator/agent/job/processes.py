@@ -92,6 +92,12 @@ def has_argument(pid: int, word: str) -> bool:
     return False
 
 
+def agents_of(folder_name: str) -> dict[int, str]:
+    """The command line of each runner or follower of a job. Finding them needs none of the job's files."""
+    ours = {b"-IS", os.fsencode(folder_name)}
+    return {pid: os.fsdecode(line) for pid, line in _each("cmdline") if ours <= set(line.split(b"\0"))}
+
+
 def signal_group(leader: int, number: int) -> None:
     with contextlib.suppress(OSError):
         os.killpg(leader, number)

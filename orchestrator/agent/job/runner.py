@@ -16,7 +16,7 @@ from ..home import user_name
 from ..lock import Holder, boot_id
 from ..protocol.job import Job, JobCell
 from ..protocol.journal import CellEnd, FinalStatus, JobEnd, JobStart, Progress, TrialRecord, TrialStart
-from .folder import JobFolder
+from .folder import CANCEL_SIGNAL, JobFolder, is_missing
 from .journal import Journal
 from .launching import Assignment
 from .node import Node
@@ -51,7 +51,7 @@ class Runner:
         self._signal: int | None = None
 
     def run(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, CANCEL_SIGNAL):
             signal.signal(number, lambda number, _: setattr(self, "_signal", number))
         threading.Thread(target=self._folder.beat, daemon=True).start()
         self._journal.append(JobStart(os.getpid(), boot_id()))
@@ -186,7 +186,9 @@ class Runner:
     def _why_stop(self) -> Stop | None:
         if reason := self._folder.cancel_reason():
             return Stop("cancelled", reason)
-        if not os.path.exists(self._folder.job):  # nobody could collect from us, or stop us
+        if self._signal == CANCEL_SIGNAL:
+            return Stop("cancelled", "the run was cancelled")
+        if is_missing(self._folder.job):  # nobody could collect from us, or stop us
             return Stop("failed", "the run's folder was removed")
         if self._signal:
             return self._stop_for_signal(signal.Signals(self._signal).name)

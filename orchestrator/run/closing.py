@@ -1,0 +1,31 @@
+"""What an error does to a host: it is closed only if no work or result of the run can be left on it."""
+
+from ..errors import OrchError, Unreachable
+from ..records import Status
+from ..store.ongoing import Ongoing
+from .cluster import NotStarted
+from .state import RunState
+
+
+def give_up(state: RunState, name: str, error: OrchError, unstopped: bool = False) -> None:
+    """Ends this controller's dealings with a host. `unstopped` if its work was to stop, and may not have."""
+    ongoing = state.ongoing
+    launched = ongoing.job(name)[0] is not None
+    short_lived = state.plan.members_of(name)[0].rented_per_run  # the box is about to be destroyed
+    if launched and not short_lived and (unstopped or ongoing.has_open_cells(name)):
+        state.left_open[name] = error
+        leave_open(ongoing, name, error)
+        return
+    status = Status.UNREACHABLE if isinstance(error, Unreachable) else Status.FAILED
+    status = Status.BUSY if isinstance(error, NotStarted) else status
+    ongoing.close_host(name, status, f"lost during the run: {error}" if launched else str(error))
+
+
+def leave_open(ongoing: Ongoing, name: str, error: OrchError) -> None:
+    """Puts the error and the next step on a launched host's open cells."""
+    run = ongoing.run.name
+    way_on = f"`orch cancel {run}` stops" if ongoing.cancelled else f"`orch attach {run}` collects"
+    when = "the host is back" if isinstance(error, Unreachable) else "that is mended"
+    cause = f"lost during the run: {str(error).rstrip('.')}"
+    reason = f"{cause}. Its work may be going on; {way_on} it once {when}"
+    ongoing.mark_open_cells(name, Status.UNREACHABLE, reason)
