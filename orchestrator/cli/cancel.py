@@ -51,7 +51,7 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
     if ongoing.unfinished():
         err.print(
             f"Run {run.name} has stopped, and what was finished is kept on the hosts. "
-            f"`orch attach {run.name}` collects it; `orch cancel {run.name} --forget` gives up what it cannot."
+            f"`orch attach {run.name}` collects it; `orch cancel {run.name} --forget` gives it up."
         )
     else:
         err.print(f"Run {run.name} is cancelled. What was finished is kept.")

@@ -60,10 +60,14 @@ class Followers:
             with self._link(host) as agent:
                 stop_job(agent, host, self._folder(host), reason, self._say)
 
-    def discard(self) -> None:
+    def discard(self) -> str | None:
+        """Removes the followers' folders, which hold no results. Says what is known to be running still."""
+        running = None
         for host in self._hosts:
             with contextlib.suppress(OrchError), self._link(host) as agent:
-                agent.discard(self._folder(host))
+                if left := agent.discard(self._folder(host)):
+                    running = f"{host.name}: {left}"
+        return running
 
     def _folder(self, host: Host) -> str:
         return cells.follower_folder_name(self._state.ongoing.run, self._name, host.name)

@@ -96,11 +96,13 @@ class HostRun:
                     if self._stop_failure:
                         raise self._stop_failure
                     return self._out_of_time()
+            # The host is done only after this, so that a killed controller leaves no folder for good.
+            if not self._stop_failure and (
+                running := agent.discard(self._folder) or self._followers.discard()
+            ):
+                self._stop_failure = HostError(running[:1000])
             if self._stop_failure:
                 raise self._stop_failure
-            # The host is done only after this, so that a killed controller leaves no folder for good.
-            agent.discard(self._folder)
-            self._followers.discard()
             self._ongoing.close_host(self._name, Status.FAILED, "it was not run")
         return True
 

@@ -111,15 +111,15 @@ def cancel(name: str, reason: str, force: bool) -> str | None:
                 os.kill(pid, signal.SIGKILL if force else CANCEL_SIGNAL)
     if agents or folder.is_alive():
         return "its processes have not ended"
-    _remove_leftovers(folder)
-    return None
+    return _remove_leftovers(folder)
 
 
-def discard(name: str) -> None:
-    """Removes the job's folder, once the controller has stored all of it."""
+def discard(name: str) -> str | None:
+    """Removes what it can of a job's folder, which the controller has stored. Or says what may still run."""
     folder = JobFolder(name)
-    _remove_leftovers(folder)
-    remove_tree(folder.path)
+    if not (running := _remove_leftovers(folder)):
+        remove_tree(folder.path)
+    return running
 
 
 def never_started() -> list[str]:
@@ -158,7 +158,7 @@ def _post_mortem(folder: JobFolder) -> str | None:
     """Why a job died, after removing what it left running. None if it came to its end."""
     if journal.has_ended(folder.journal):
         return None
-    _remove_leftovers(folder)
+    _remove_leftovers(folder)  # `discard` tells of what survives this
     if (agent := journal.start_of(folder.journal)) and agent.boot != boot_id():
         return "the host restarted during the run"
     if words := folder.log_tail():
@@ -169,12 +169,16 @@ def _post_mortem(folder: JobFolder) -> str | None:
     )
 
 
-def _remove_leftovers(folder: JobFolder) -> None:
-    if is_missing(folder.at("trials")) or not os.listdir(folder.at("trials")):
-        return
+def _remove_leftovers(folder: JobFolder) -> str | None:
+    """Ends the trials that have no supervisor any more. Says what of them may still run."""
+    if is_missing(folder.at("trials")) or is_missing(folder.job) or not os.listdir(folder.at("trials")):
+        return None
     from .execution import remove_leftovers
 
-    job = folder.read_job()
+    job, running = folder.read_job(), None
     for cell in job.cells:
         if os.path.isdir(scratch := folder.scratch(cell.id, job.rank)):
-            remove_leftovers(cell.environment.runtime, folder.container(cell.id), scratch + os.sep)
+            running = (
+                remove_leftovers(cell.environment.runtime, folder.container(cell.id), scratch) or running
+            )
+    return running
