@@ -74,7 +74,7 @@ def install(
 @app.command("list")
 def list_(ctx: typer.Context) -> None:
     """Show each schedule: whether it is installed, when it is next due, and when it last ran."""
-    from ..schedule import alerts, channels, service
+    from ..schedule import alerts, channels, earlier, service
 
     workspace: Workspace = ctx.obj
     inventory, store = workspace.inventory(), workspace.store()
@@ -87,6 +87,11 @@ def list_(ctx: typer.Context) -> None:
         if state.scheduler and state.due:
             installed = f"installed with {state.scheduler.name}; next {moment(state.due)}; log: {state.log}"
         out.print(clean(f"{name}  [{shown}]  {ran}; {installed}"))
+        for ongoing in earlier.unattended(store, state.suite):
+            err.print(
+                f"warning: run {ongoing.run.name} of {name} has not been collected. The next pass tries, "
+                f"and so does `orch attach {ongoing.run.name}`."
+            )
         if not wanted:
             err.print(
                 f"warning: the inventory no longer schedules {name}. Run `orch schedule remove {name}`."

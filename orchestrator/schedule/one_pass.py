@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from ..run.prepare import snapshots_of
 from ..run.start import run_unattended, stored_plan
 from ..store import Store
 from ..text import dollars
-from . import alerts, channels, confirm, retention
+from . import alerts, channels, confirm, earlier, retention
 from .locks import locked
 from .scheduler import log_path, slug
 
@@ -38,6 +38,7 @@ class Outcome:
     cells: list[Cell] = field(default_factory=list)  # the latest attempt at each
     findings: list[Finding] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    uncollected: bool = False  # an earlier pass has hosts that are still not collected
 
     @contextmanager
     def noting_failure(self, consequence: str) -> Iterator[None]:
@@ -48,7 +49,8 @@ class Outcome:
 
     @property
     def exit_code(self) -> Exit:
-        return exit_code(self.cells, failed=bool(self.findings or self.problems))
+        code = exit_code(self.cells, failed=bool(self.findings or self.problems))
+        return Exit.INCOMPLETE if code is Exit.OK and self.uncollected else code
 
     @property
     def passed_over(self) -> list[str]:
@@ -100,20 +102,25 @@ def run_pass(
                 f"A pass of {suite} is still running, so this one did not start. See `orch runs`."
             )
         _rotate(log_path(store.folder, suite))
-        outcome = Outcome()
+        outcome, late = Outcome(), []
         try:
             with channels.secrets_hidden(inventory.alerts):
+                for past in earlier.collect(inventory, store, suite, ssh_config):
+                    late += [alerts.pass_failure(suite, past.alert)] if past.alert else []
+                    outcome.uncollected |= not past.whole
+                    with suppress(OSError):
+                        log(alerts.Message(past.news, []))
                 checked = _measure(inventory, store, suite, ssh_config, list(recipients), outcome)
         except Exception as error:
             failure = alerts.pass_failure(suite, str(error) if isinstance(error, OrchError) else repr(error))
-            tell_without_checking([failure, *_boxes_left_behind(store)])
+            tell_without_checking([failure, *late, *_boxes_left_behind(store)])
             raise
         # Alerts go out whatever becomes of the report.
         try:
             with outcome.noting_failure("The report was not refreshed"):
                 report.write(store, report_path, inventory=inventory)
         finally:
-            outcome.problems += alerts.tell(store, suite, recipients, checked.seen, checked.open)
+            outcome.problems += alerts.tell(store, suite, recipients, [*checked.seen, *late], checked.open)
         keep = inventory.retention
         with outcome.noting_failure("Nothing was thinned"):
             retention.thin(store, keep.samples_days, keep.logs_days, time.time())

@@ -1,0 +1,83 @@
+"""Collects what earlier passes of a suite left on the hosts, without starting any of their work."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import OrchError, Unreachable
+from ..inventory import Inventory
+from ..records import Status
+from ..run.cluster import withdraw_probes
+from ..run.start import plan_to_resume, resume, stored_plan
+from ..run.state import Errand
+from ..store import Store
+from ..store.ongoing import PLANNED, Ongoing
+from ..text import listing
+
+_LONGEST_WAIT_SECONDS = 60  # for hosts that are still at work; less if their `connect_timeout` is
+
+
+class Collected(NamedTuple):
+    news: str  # for the log
+    alert: str | None  # the same at each pass for as long as it holds, so that it is told once
+    whole: bool
+
+
+def unattended(store: Store, suite: str) -> list[Ongoing]:
+    """The runs of the suite's passes that have not ended, and that no orch follows."""
+    runs = [run for run in store.runs() if run.suite == suite and not (run.finished or run.source)]
+    open_runs = [Ongoing(store, run) for run in runs if Ongoing(store, run).plan()]
+    # Only a pass skips busy machines. A run of the suite that someone detached is theirs to attach.
+    passes = [each for each in open_runs if stored_plan(store, each.run).request.skip_busy]
+    return [each for each in passes if not each.is_controlled()]
+
+
+def collect(inventory: Inventory, store: Store, suite: str, ssh_config: Path | None) -> Iterator[Collected]:
+    down: set[str] = set()  # a host is waited for once, however many runs it has
+    for ongoing in unattended(store, suite):
+        if not ongoing.take_control():
+            continue
+        run, stages = ongoing.run.name, ongoing.unfinished()
+        killed = any(cell.status is Status.PENDING for cell in store.cells(ongoing.run))
+        try:
+            errors = _collect(ongoing, inventory, ssh_config, down)
+        except OrchError as error:  # it must not cost this pass its own measurements
+            errors = dict.fromkeys(stages, error)
+        finally:
+            ongoing.give_up_control()
+        left = list(ongoing.unfinished())
+        got = [name for name, stage in stages.items() if stage != PLANNED and name not in left]
+        news = [f"The pass of run {run} {'was cut off' if killed else 'had lost hosts'}."]
+        news += [f"Collected now: {listing(got, 20)}."] if got else []
+        if unstarted := [name for name, stage in stages.items() if stage == PLANNED]:
+            news.append(f"Never started: {listing(unstarted, 20)}.")
+        alert = " ".join(news) if killed else None
+        if left:
+            alert = (
+                f"Run {run} is not collected from {listing(left, 20)}. Each pass tries again; "
+                f"`orch cancel {run} --forget` gives up."
+            )
+            news += [alert, *(f"\n{name}: {errors.get(name, 'still at work')}" for name in left[:20])]
+        yield Collected(" ".join(news), alert, not left)
+
+
+def _collect(
+    ongoing: Ongoing, inventory: Inventory, ssh_config: Path | None, down: set[str]
+) -> dict[str, OrchError]:
+    """Gives the error of each host that stays open because of one."""
+    plan, lacking = plan_to_resume(ongoing, lambda: inventory)
+    unstarted = [name for name, stage in ongoing.unfinished().items() if stage == PLANNED]
+    queued = [plan.members_of(name)[0] for name in unstarted if name not in lacking]
+    withdraw_probes(ongoing.run, queued, ssh_config)
+    for name in unstarted:
+        ongoing.close_host(name, Status.CANCELLED, "its controller ended before it started")
+    errors: dict[str, OrchError] = {**dict.fromkeys(down, Unreachable("it does not answer")), **lacking}
+    hosts = [name for name in ongoing.unfinished() if name not in errors]
+    wait = max((plan.members_of(name)[0].connect_timeout for name in hosts), default=0)
+    errand = Errand(hosts, collect_until=time.monotonic() + min(wait, _LONGEST_WAIT_SECONDS))
+    ending = resume(ongoing, plan, ssh_config, errand)
+    if ending.interrupted:
+        raise KeyboardInterrupt
+    down.update(name for name, error in ending.left_open.items() if isinstance(error, Unreachable))
+    return errors | ending.left_open
