@@ -30,25 +30,39 @@ _STAGED = {"files", "alive", "cancel"}  # all that a run's folder holds before i
 _LONGEST_QUEUE_S = 7 * 86400
 
 
-def survey() -> Leftovers:
-    runs, never_started = list(filter(_is_run, _children(Path(runs_folder())))), control.never_started()
-    abandoned = [path for path in runs if str(path) in never_started and not path.is_symlink()]
-    others = [JobFolder(path.name) for path in runs if str(path) not in never_started]
-    active = [folder.name for folder in others if _may_be_running(folder)]
-    kept = [
-        f"run {folder.name} has not ended, so all that it may need stays. Wait for it, or use `orch cancel`"
-        if folder.name in active
-        else f"run {folder.name} holds results that were not collected. Use `orch attach`"
-        for folder in others
-    ]
+def survey(runs: dict[str, str | None] | None = None) -> Leftovers:
+    """`runs` has the uid of each run in the controller's store: with its number, or None if it has ended."""
+    known, never_started = runs or {}, control.never_started()
+    abandoned, kept, active = [], [], False
+    for path in _children(Path(runs_folder())):
+        folder, uid = JobFolder(path.name), path.name.partition("-")[0]
+        ended = uid in known and not known[uid]
+        if not (ended or _is_run(path)):
+            continue
+        running = folder.is_alive() if ended else str(path) not in never_started and _may_be_running(folder)
+        if not running and (ended or str(path) in never_started):
+            abandoned += [] if path.is_symlink() else [path]
+        else:
+            active |= running
+            kept.append(_why_kept(folder, known.get(uid), ended, running))
     found = [] if active else _containers() + images.ours()
     paths = abandoned if active else abandoned + _files()
     return Leftovers(found + [Removable("files", str(path), size=_size(path)) for path in paths], kept)
 
 
-def remove(names: list[str]) -> Cleaned:
+def _why_kept(folder: JobFolder, number: str | None, ended: bool, running: bool) -> str:
+    run = f"run {number or folder.name}"
+    if ended:
+        return f"{run} was given up, but is still at work. Wait for it, or remove {folder.path} to stop it"
+    which = f" {number}`" if number else "` with the store that started it"
+    if running:
+        return f"{run} has not ended, so all that it may need stays. Wait for it, or use `orch cancel{which}"
+    return f"{run} holds results that were not collected. Use `orch attach{which}"
+
+
+def remove(names: list[str], runs: dict[str, str | None] | None = None) -> Cleaned:
     """Removes what the user was shown, as far as it is still removable."""
-    now, done = survey(), Cleaned(0, [])
+    now, done = survey(runs), Cleaned(0, [])
     for item in (item for item in now.removable if item.name in names):
         try:
             _remove(item)

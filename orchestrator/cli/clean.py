@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..errors import BadInput
+from ..store.database import FILE_NAME
 from .context import Workspace, err, out
 from .image import print_by_host
 
@@ -23,7 +24,8 @@ def clean(
     from ..environments.cleaning import Cleaning
 
     workspace: Workspace = ctx.obj
-    cleaning = Cleaning(workspace.inventory(), hosts, workspace.ssh_config)
+    runs = workspace.store().runs() if (workspace.store_dir / FILE_NAME).exists() else []
+    cleaning = Cleaning(workspace.inventory(), hosts, workspace.ssh_config, runs)
     codes = print_by_host(cleaning.found, out)
     if cleaning.removable and not dry_run:
         if not yes and not sys.stdin.isatty():
