@@ -23,7 +23,7 @@ if sys.version_info < (3, 8): sys.exit({_TOO_OLD})
 import gc
 gc.set_threshold(100000)  # starting up makes many objects and no garbage
 import json, os
-marker, digest = sys.argv[1:]
+marker, digest, launched = sys.argv[1:]
 say = lambda reply: print(marker + json.dumps(reply), flush=True)
 os.umask(0o77)
 workdir = os.path.abspath(os.path.expanduser(os.environ["{WORKDIR_VARIABLE}"]))
@@ -32,18 +32,26 @@ bundle = os.path.join(workdir, "agent", digest)
 if not os.path.isdir(bundle):
     import shutil, zlib
     partial = bundle + "." + marker + ".part"
+    def receive():
+        say({{"result": "send"}})
+        return json.loads(zlib.decompress(sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))))
+    folders = None
     try:
         os.makedirs(partial)
-        say({{"result": "send"}})
-        size = int(sys.stdin.buffer.readline())
-        for folder, files in json.loads(zlib.decompress(sys.stdin.buffer.read(size))).items():
+        folders = receive()
+        for folder, files in folders.items():
             os.makedirs(os.path.join(partial, folder), exist_ok=True)
             for name, text in files.items():
                 with open(os.path.join(partial, folder, name), "wb") as file:
                     file.write(text.encode())
         os.rename(partial, bundle)
     except OSError as error:
-        if not os.path.isdir(bundle):
+        if launched == "1":  # a job that is there must be stopped and collected whatever the disk does
+            folders = folders or receive()
+            scope = {{}}
+            exec(folders["orch_agent/."]["in_memory.py"], scope)
+            sys.meta_path.insert(0, scope["Importer"](folders, bundle))
+        elif not os.path.isdir(bundle):
             sys.exit(say({{"error": "cannot write to %s: %s. Free some space, or choose another `workdir:`"
                 % (workdir, error.strerror)}}))
     finally:
@@ -74,7 +82,7 @@ def bundle() -> tuple[str, bytes]:
     return hashlib.sha256(text).hexdigest()[:16], zlib.compress(text, 1)
 
 
-def script(host: Host, marker: str) -> bytes:
+def script(host: Host, marker: str, launched: bool = False) -> bytes:
     """Starts the agent. It is one compound command, so the shell has read it all before Python reads on."""
     variables = {**host.env, WORKDIR_VARIABLE: host.workdir}
     pythons = [sys.executable] if host.local else []
@@ -85,7 +93,7 @@ def script(host: Host, marker: str) -> bytes:
         *(f"export {name}={_quote_value(name, value)}" for name, value in variables.items()),
         f"for orch_python in {' '.join(map(_quote_path, pythons))}; do",
         '  command -v "$orch_python" >/dev/null || continue',
-        f'  "$orch_python" -IS -Xutf8 -c {shlex.quote(_LOADER)} {marker} {bundle()[0]}',
+        f'  "$orch_python" -IS -Xutf8 -c {shlex.quote(_LOADER)} {marker} {bundle()[0]} {launched:d}',
         f"  case $? in {_TOO_OLD}|2|126|127) ;; *) exit ;; esac",  # also too old, or an empty shim
         "done",
         f"echo {shlex.quote(marker + _NO_PYTHON)}; exit",

@@ -112,10 +112,13 @@ class SlurmAgent(Agent):
 
 
 @contextlib.contextmanager
-def connect(connector: Connector, host: Host, ssh_options: dict[str, str] | None = None) -> Iterator[Agent]:
+def connect(
+    connector: Connector, host: Host, ssh_options: dict[str, str] | None = None, launched: bool = False
+) -> Iterator[Agent]:
+    """To reach a job that was `launched`, the agent runs from memory if it cannot be written to the host."""
     with (
         connector.connect(host, ssh_options) as transport,
         contextlib.closing(Link(transport, host.connect_timeout)) as link,
     ):
-        link.start_agent(host)
+        link.start_agent(host, launched)
         yield SlurmAgent(link) if host.slurm else Agent(link)

@@ -41,9 +41,9 @@ class Link:
         finally:
             self._check = lambda: None
 
-    def start_agent(self, host: Host) -> None:
+    def start_agent(self, host: Host, launched: bool = False) -> None:
         timeout = self._connect_timeout
-        self._write(bootstrap.script(host, self._marker), timeout)
+        self._write(bootstrap.script(host, self._marker, launched), timeout)
         hello = self._reply(timeout, timeout)
         if hello == "send":
             archive = bootstrap.bundle()[1]

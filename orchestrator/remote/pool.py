@@ -50,6 +50,7 @@ def visit(
     ssh_config: Path | None,
     work: Callable[[Agent, Host], T],
     locate: Locate = lambda host, connector: (host, None),
+    launched: bool = False,
 ) -> dict[str, T | OrchError]:
     """Connect to every host at once and call `work`. Gives each host's result, or its error."""
     hosts, slots = list(hosts), Slots()
@@ -59,7 +60,7 @@ def visit(
         try:
             with slots.taken():
                 reached, options = locate(host, connector)
-                with connect(connector, reached, options) as agent:
+                with connect(connector, reached, options, launched) as agent:
                     answer: T | Exception = work(agent, reached)
         except Exception as error:
             answer = error

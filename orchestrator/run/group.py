@@ -57,7 +57,7 @@ class Followers:
 
     def stop(self, job: Job, reason: str) -> None:
         for host in self._hosts[: len(job.followers)]:
-            with self._link(host) as agent:
+            with self._link(host, launched=True) as agent:
                 stop_job(agent, host, self._folder(host), reason, self._say)
 
     def discard(self) -> str | None:
@@ -73,9 +73,9 @@ class Followers:
         return cells.follower_folder_name(self._state.ongoing.run, self._name, host.name)
 
     @contextlib.contextmanager
-    def _link(self, host: Host) -> Iterator[Agent]:
+    def _link(self, host: Host, launched: bool = False) -> Iterator[Agent]:
         try:
-            with connect(self._state.connector, host) as agent:
+            with connect(self._state.connector, host, launched=launched) as agent:
                 self._seen.add(host.name)
                 yield agent
         except Unreachable as error:

@@ -83,7 +83,7 @@ class HostRun:
         if not self._failures:
             self._say("connecting")
         self._dialled = time.monotonic()
-        with connect(self._state.connector, self._host, self._ssh_options) as agent:
+        with connect(self._state.connector, self._host, self._ssh_options, bool(self._job)) as agent:
             self._seen = True
             if not self._job:
                 self._failing_since = None

@@ -67,7 +67,7 @@ def stop_hosts(
     answers: dict[str, OrchError | None] = {}
     left, began = [plan.hosts[machine] for machine in folders], time.monotonic()
     for _ in range(_TRIES):
-        answers |= visit(left, ssh_config, stop, locate)
+        answers |= visit(left, ssh_config, stop, locate, launched=True)
         waited = time.monotonic() - began
         left = [host for host in left if _may_pass(answers[host.name]) and waited < host.connect_timeout]
         if not left:
