@@ -2,15 +2,20 @@
 
 import sys
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..errors import BadInput, Exit, OrchError
 from ..rentals import ledger
 from ..rentals.ledger import LedgerEntry
-from ..text import dollars
+from ..store import Store
+from ..text import clean, dollars
 from .context import Workspace, err, out
+
+if TYPE_CHECKING:
+    from ..rentals.accounts import Accounts
+    from ..rentals.survey import Survey
 
 app = typer.Typer()
 
@@ -31,9 +36,9 @@ def rentals(ctx: typer.Context) -> None:
 
     if _has_no_store(ctx.obj):
         return
-    statuses = survey(ctx.obj.store(), Accounts())
+    found = survey(ctx.obj.store(), Accounts())
     rows: list[list[str | None]] = []
-    for status in statuses:
+    for status in found.statuses:
         entry = status.entry
         if entry.ended:
             err.print(f"{entry.title} is gone. It cost about {dollars(entry.cost_usd)}.")
@@ -43,13 +48,16 @@ def rentals(ctx: typer.Context) -> None:
         run = f"{entry.run:04d}" + (" (running)" if entry.in_use else "")
         age = f"{(time.time() - entry.created) / 60:.0f} min"
         money = [dollars(entry.usd_per_hour), dollars(entry.cost_usd)]
-        rows.append([entry.name, entry.provider, entry.host, run, status.state, age, *money])
+        rows.append([status.name, entry.provider, entry.host, run, status.state, age, *money])
     if rows:
         _print_table(["instance", "provider", "host", "run", "state", "age", "an hour", "so far"], rows)
-    else:
+    elif not found.unlisted:
         out.print("No rented box is alive.")
-    if any(status.entry.left_behind for status in statuses):
+    _tell_unlisted(found)
+    if any(status.entry.left_behind for status in found.statuses):
         err.print("End the billing with `orch rentals destroy ID`, or `orch rentals destroy --all`.")
+        raise typer.Exit(Exit.FAILED)
+    if found.unsure:
         raise typer.Exit(Exit.FAILED)
 
 
@@ -107,34 +115,49 @@ def destroy(
     yes: Yes = False,
 ) -> None:
     """Destroy boxes that orch rented, and check that they are gone. Never touches any other box."""
-    from ..rentals import teardown
     from ..rentals.accounts import Accounts
-    from ..rentals.survey import to_destroy
+    from ..rentals.survey import survey
 
     if every == bool(ids):
         raise BadInput("name the instances to destroy, or give --all. `orch rentals` lists them")
     if every and _has_no_store(ctx.obj):
         return
     store, accounts = ctx.obj.store(), Accounts()
-    chosen = to_destroy(store, accounts, ids)
-    if not chosen:
+    found = survey(store, accounts)  # learns the ids of boxes whose controller died before it did
+    named = ledger.named(store, ids) if ids else ledger.entries(store)
+    # Those that surely bill come first.
+    chosen = sorted((entry for entry in named if not entry.ended), key=lambda entry: entry.instance is None)
+    if chosen:
+        _confirm("Destroy", chosen, yes)
+    elif not found.unlisted:
         out.print("Nothing is left to destroy.")
-        return
-    _confirm("Destroy", chosen, yes)
-    leaked = False
-    for entry in chosen:
-        if entry.instance is None:
-            err.print(f"{entry.title} is not listed yet. Waiting to see whether it appears.")
-        try:
-            teardown.destroy(accounts[entry.provider], store, entry)
-        except OrchError as error:
-            known = isinstance(error, teardown.Leak)
-            err.print(str(error) if known else f"NOT DESTROYED: {entry.title}: {error}")
-            leaked = True
-        else:
-            out.print(f"{entry.title} is gone. It cost about {dollars(entry.cost_usd)}.")
-    if leaked:
+    try:
+        gone = [_destroy(store, accounts, entry) for entry in chosen]
+    except KeyboardInterrupt:
+        err.print(clean(ledger.alive_warning(store) or "Interrupted."), style="bold red")
+        raise typer.Exit(Exit.INTERRUPTED) from None
+    _tell_unlisted(found)
+    if not all(gone) or found.unsure:
         raise typer.Exit(Exit.FAILED)
+
+
+def _destroy(store: Store, accounts: "Accounts", entry: LedgerEntry) -> bool:
+    from ..rentals import teardown
+
+    try:
+        teardown.destroy(accounts[entry.provider], store, entry, say=err.print)
+    except OrchError as error:
+        err.print(
+            str(error) if isinstance(error, teardown.Leak) else f"NOT DESTROYED: {entry.title}: {error}"
+        )
+        return False
+    out.print(f"{entry.title} is gone. It cost about {dollars(entry.cost_usd)}.")
+    return True
+
+
+def _tell_unlisted(found: "Survey") -> None:
+    for provider, problem in found.unlisted.items():
+        err.print(f"NOT CHECKED: the list of {provider} could not be read, so it may hold a box: {problem}.")
 
 
 @app.command()

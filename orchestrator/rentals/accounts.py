@@ -1,9 +1,12 @@
 """The user's accounts, by the providers' names in the inventory."""
 
 import importlib
+import threading
+import time
 
 from ..inventory import Rent
 from .provider import Offer, Provider
+from .sighting import Listing, list_boxes
 
 
 def provider_class(name: str) -> type[Provider]:
@@ -26,3 +29,20 @@ class Accounts(dict[str, Provider]):
         if key not in self._searches:
             self._searches[key] = self[rent.provider].offers(rent)
         return self._searches[key]
+
+
+class SharedAccount:
+    """A provider as the hosts of one run share it, within its rate limits."""
+
+    def __init__(self, provider: Provider) -> None:
+        self.provider = provider
+        self.creating = threading.Lock()
+        self._lock = threading.Lock()
+        self._listed, self._listing = 0.0, Listing()
+
+    def listing_since(self, moment: float) -> Listing:
+        """The account's list, as read after that monotonic time. One call serves every waiting host."""
+        with self._lock:
+            if self._listed <= moment:
+                self._listed, self._listing = time.monotonic(), list_boxes(self.provider)
+            return self._listing

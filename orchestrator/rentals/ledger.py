@@ -5,7 +5,7 @@ Every command reads it, so this module imports nothing slow and uses no network.
 
 import fcntl
 import time
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from ..errors import BadInput
@@ -28,10 +28,31 @@ class LedgerEntry:
     traffic_usd: float
     created: float
     deadline: float  # when its share of the cap is spent
-    appears_by: float  # a box with no id that is not listed by then was never made
+    appears_by: float  # a box that is not listed by then is no longer waited for
     folder: str  # holds its login key, its host key, and the lock of its controller
-    instance: str | None = None
-    ended: float | None = None  # set only once the provider has shown that there is no such box
+    instance: str | None = None  # the id of a box that was shown with the label
+    ended: float | None = None  # set only while the provider shows no box with the label
+    named_in_reply: str | None = None  # the id that the create gave: a place to look, never a proof
+    asks: int = 1  # the create calls that may each have made a box
+    twins: dict[str, float] = field(default_factory=dict)  # further ids with the label: when last alive
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.instance, *self.twins] if self.instance else []
+
+    @property
+    def all_appeared(self) -> bool:
+        return len(self.ids) >= self.asks
+
+    def note_alive(self, ids: list[str]) -> None:
+        """Boxes were shown with the label. That opens a closed entry again."""
+        if self.instance not in ids:
+            if self.instance:
+                self.twins[self.instance] = self.ended or time.time()
+            self.instance = ids[0]
+            self.twins.pop(self.instance, None)
+        self.twins |= {instance: time.time() for instance in ids if instance != self.instance}
+        self.ended = None
 
     @property
     def name(self) -> str:
@@ -52,8 +73,8 @@ class LedgerEntry:
         """An estimate that errs high: every second since the create call, at the full price."""
         if self.ended and not self.instance:
             return 0.0
-        hours = max((self.ended or time.time()) - self.created, 0) / 3600
-        return self.traffic_usd + self.usd_per_hour * hours
+        ends = [self.ended or time.time(), *self.twins.values()]
+        return sum(self.traffic_usd + self.usd_per_hour * max(end - self.created, 0) / 3600 for end in ends)
 
     @property
     def in_use(self) -> bool:
@@ -75,22 +96,30 @@ def erase(store: Store, entry: LedgerEntry) -> None:
 
 
 def entries(store: Store) -> list[LedgerEntry]:
-    known = {field.name for field in fields(LedgerEntry)}  # a later version may have added more
+    known = {each.name for each in fields(LedgerEntry)}  # a later version may have added more
     notes = store.notes(TOPIC).values()
     found = [LedgerEntry(**{key: value for key, value in note.items() if key in known}) for note in notes]
     return sorted(found, key=lambda entry: entry.created)
+
+
+def of_run(store: Store, run: int) -> list[LedgerEntry]:
+    return [entry for entry in entries(store) if entry.run == run]
+
+
+def bill_usd(store: Store, run: int) -> float:
+    return sum(entry.cost_usd for entry in of_run(store, run))
 
 
 def named(store: Store, ids: list[str]) -> list[LedgerEntry]:
     """The entries with these instance ids or labels. Any other box is refused."""
     known = entries(store)
     for name in ids:
-        if not any(name in (entry.instance, entry.label) for entry in known):
+        if not any(name in (entry.label, *entry.ids) for entry in known):
             raise BadInput(
                 f"orch did not rent instance {name} through this store, and touches no other box. "
                 "See `orch rentals`, or use the provider's console"
             )
-    return [entry for entry in known if entry.instance in ids or entry.label in ids]
+    return [entry for entry in known if {entry.label, *entry.ids} & set(ids)]
 
 
 def alive_warning(store: Store) -> str | None:

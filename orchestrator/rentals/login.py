@@ -11,21 +11,24 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from ..errors import Unreachable
 from ..inventory import Host
 from ..remote.transport import Connector
+from ..text import clean
 from .provider import Box
 
 # An SSH login does not get the image's PATH. These are the places of vast.ai's images and PyTorch's.
 INTERPRETERS = ["/venv/main/bin/python", "/opt/conda/bin/python", "/usr/bin/python3", "python3"]
 HAS_TORCH = "import importlib.util as u, sys; u.find_spec('torch') or sys.exit(1)"
-MARKER = "orch-python="
+MARKER = "orch-answer="
 ANSWER_SECONDS = 30
+# From version 9.8, sshd holds each refused login against its address for this long, and bans the address
+# once that adds up to 15 s.
+PENALTY_SECONDS = 5
 
 
-def make_key(path: Path) -> str:
-    """Write a new private key, and give its public half."""
+def make_key() -> tuple[bytes, str]:
+    """A new private key, and its public half."""
     key = Ed25519PrivateKey.generate()
-    path.touch(mode=0o600)
-    path.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()))
-    return key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    return key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()), public
 
 
 def ssh_options(provider: str, instance: str, known_hosts: Path) -> dict[str, str]:
@@ -44,7 +47,7 @@ def ssh_options(provider: str, instance: str, known_hosts: Path) -> dict[str, st
 
 def log_in(connector: Connector, host: Host, box: Box, options: dict[str, str]) -> Host:
     """The host as it is reached, by the first of the box's routes that works."""
-    problem = Unreachable(f"it is {box.state}, and has no address")
+    problems = [Unreachable(f"it is {box.state}, and has no address", transient=True)]
     for address, port in box.routes:
         reached = host.model_copy(
             update={"address": address, "port": port, "user": box.user, "runtime": "native", "rent": None}
@@ -52,27 +55,30 @@ def log_in(connector: Connector, host: Host, box: Box, options: dict[str, str]) 
         try:
             return reached.model_copy(update={"python": _find_python(connector, reached, options)})
         except Unreachable as error:
-            problem = error
-    raise problem
+            problems.insert(0, error)
+    raise min(problems, key=lambda problem: problem.transient)  # a refusal says more than a dead route
 
 
 def _find_python(connector: Connector, host: Host, options: dict[str, str]) -> str | None:
     """The first that has torch. The host's own `python` may come from `defaults`, and not be on the box."""
     own = [host.python.removeprefix("~/")] if host.python else []  # a login starts at home
     tests = [(python, HAS_TORCH) for python in own + INTERPRETERS] + [(python, "pass") for python in own]
-    report = f"; import sys; print('{MARKER}' + sys.executable)"
+    report = "; import sys; print(sys.executable)"
     tries = [f"{shlex.quote(python)} -c {shlex.quote(test + report)} 2>/dev/null" for python, test in tests]
+    return ask(connector, host, options, " || ".join(tries))
+
+
+def ask(connector: Connector, host: Host, options: dict[str, str], command: str) -> str | None:
+    """The last line that a command prints on the box, apart from whatever a login prints."""
+    script = f"echo; {{ echo; {command}; }} | sed 's/^/{MARKER}/'"
     output, deadline = b"", time.monotonic() + ANSWER_SECONDS
-    with (
-        closing(connector.connect(host, options)) as transport,
-        closing(transport.start("echo; " + " || ".join([*tries, f"echo {MARKER}"]))) as process,
-    ):
+    with closing(connector.connect(host, options)) as transport, closing(transport.start(script)) as process:
         try:
             while time.monotonic() < deadline and (chunk := process.read(ANSWER_SECONDS)):
                 output = (output + chunk)[-4096:]
         except TimeoutError:
-            raise Unreachable("it let us in, but does not answer") from None
-    for line in output.decode(errors="replace").splitlines():
+            raise Unreachable("it let us in, but does not answer", transient=True) from None
+    for line in reversed(output.decode(errors="replace").splitlines()):
         if line.startswith(MARKER):
-            return line.removeprefix(MARKER) or None
-    raise Unreachable("it let us in, but runs no commands")
+            return clean(line.removeprefix(MARKER)) or None
+    raise Unreachable("it let us in, but runs no commands", transient=True)

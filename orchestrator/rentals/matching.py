@@ -9,6 +9,8 @@ from .provider import Offer
 # Offers count in MB or MiB, and the kernel, the driver and ECC each keep some memory back.
 MEMORY_SLACK = 0.85
 VARIANTS = {"ti", "s", "d", "laptop", "ada", "xt", "xtx"}
+# Drivers' names for cards that providers sell under another: a board's code, and a faster revision.
+SOLD_AS = {r"pg509-2\d\d": "a100 sxm4", r"v100s\b": "v100"}
 
 
 def shortlist(offers: list[Offer], rent: Rent) -> list[Offer]:
@@ -54,8 +56,9 @@ def same_card(offered: str | None, seen: str | None) -> bool:
     """Providers shorten the driver's names: "RTX 4070S" is an "NVIDIA GeForce RTX 4070 SUPER"."""
     if "sxm" in (offered or "").lower() and "pcie" in (seen or "").lower():
         return False
+    names = [seen or "", *(re.sub(name, sold, (seen or "").lower()) for name, sold in SOLD_AS.items())]
     model = _model(offered or "")
-    return model == _model(seen or "") if model else _mentions(seen, offered)
+    return model in map(_model, names) if model else _mentions(seen, offered)
 
 
 def _model(name: str) -> tuple[str, frozenset[str]] | None:

@@ -1,6 +1,7 @@
 """What a provider of rented boxes must do, and the types of its answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..errors import OrchError
@@ -12,11 +13,15 @@ class ProviderError(OrchError):
 
 
 class Refused(ProviderError):
-    """The call certainly had no effect."""
+    """The provider says that the call had no effect."""
 
 
-class TooFast(Refused):
-    """The same call may work after `seconds`."""
+class NotSent(Refused):
+    """The call never reached the provider."""
+
+
+class TryAgain(ProviderError):
+    """The same call may work after `seconds`. This one may have taken effect all the same."""
 
     def __init__(self, reason: str, seconds: float) -> None:
         super().__init__(reason)
@@ -28,7 +33,7 @@ class AccountError(Refused):
 
 
 class CreateLeftBox(ProviderError):
-    """A create failed, but left an instance behind."""
+    """A create failed, but its reply names an instance."""
 
     def __init__(self, reason: str, instance: str) -> None:
         super().__init__(reason)
@@ -61,7 +66,7 @@ class Offer:
 @dataclass(frozen=True)
 class BoxRequest:
     offer: Offer
-    label: str  # unique, so that the box can be found when the reply is lost
+    label: str  # unique, and all that makes a box ours
     public_key: str
     deadline: float  # when the box should destroy itself, if it can
 
@@ -76,6 +81,7 @@ class Box:
     user: str = "root"
     usd_per_hour: float | None = None
     machine_id: str | None = None
+    image_missing: bool = False  # the failure is that no registry has its image
 
 
 class Provider(ABC):
@@ -86,6 +92,7 @@ class Provider(ABC):
     account: str  # tells one login from another, and reveals neither
     create_timeout: float  # the longest that `create` waits for its reply
     self_destructs = False  # its boxes obey BoxRequest.deadline
+    self_destruct_check: str | None = None  # a command for the box, which prints why it will not
     boxes_are_containers = False  # and so cannot start one
 
     @abstractmethod
@@ -94,24 +101,27 @@ class Provider(ABC):
 
     @abstractmethod
     def create(self, wanted: BoxRequest) -> str | None:
-        """Rent once, with no retry. Gives the instance id, if the provider tells it."""
+        """Rent once, with no retry. Gives the instance id that the reply names, if any."""
 
-    def add_key(self, instance: str, wanted: BoxRequest) -> None:
+    def add_key(self, box: Box, wanted: BoxRequest) -> None:
         """Let the request's key log in, unless `create` has seen to that."""
         return None
 
     @abstractmethod
+    def pages(self) -> Iterator[list[Box]]:
+        """Every box of the account, ours or not, in a finite number of pages."""
+
     def boxes(self) -> list[Box]:
-        """Every box of the account, ours or not."""
+        return [box for page in self.pages() for box in page]
 
     def box(self, instance: str) -> Box | None:
         """The box with this id. None only if the provider says that there is no such box."""
         return next((box for box in self.boxes() if box.id == instance), None)
 
     @abstractmethod
-    def destroy(self, instance: str) -> None:
-        """Ask the provider to destroy a box. Only `box` shows that it did."""
+    def destroy(self, box: Box) -> None:
+        """Ask the provider to destroy a box. Only a later look shows that it did."""
 
-    def clean_up(self, label: str) -> None:
-        """Remove whatever else `create` left in the account."""
+    def clean_up(self, labels: set[str]) -> None:
+        """Remove whatever else `create` left in the account under these labels."""
         return None

@@ -11,7 +11,7 @@ from ..plan import Plan
 from ..text import dollars
 from .accounts import Accounts, provider_class
 from .budget import WIND_DOWN_SECONDS, cost_of, seconds_paid
-from .provider import AccountError, Offer, ProviderError
+from .provider import AccountError, Offer, Provider, ProviderError
 
 SPARE_OFFERS = 7  # offers are taken by others all the time
 DEFAULT_WORK_SECONDS = 3600
@@ -40,6 +40,7 @@ class Quote:
 def quote(hosts: list[Host], max_cost: float | None, max_time: float | None) -> Quote:
     result = Quote(Accounts(), _boot_seconds())
     lines = []
+    checked: set[str] = set()
     for host in hosts:
         if host.rent is None:
             continue
@@ -48,6 +49,9 @@ def quote(hosts: list[Host], max_cost: float | None, max_time: float | None) -> 
             lines.append(f"{host.name}: your {provider.name} instance {host.rent.instance}, left running")
             continue
         try:
+            if provider.name not in checked:
+                checked.add(provider.name)
+                _check_access(provider)
             offers = _untaken(result.accounts.offers(host.rent), result)[: 1 + SPARE_OFFERS]
             problem = no_offer(host.rent)
         except AccountError as error:
@@ -88,6 +92,16 @@ def no_offer(rent: Rent) -> str:
     wishes = rent.model_dump(exclude_defaults=True, exclude={"provider"})
     asked = ", ".join(f"{key}: {value}" for key, value in wishes.items())
     return f"no offer on {rent.provider} fits {{{asked}}}. Check the model's spelling, or ask for less"
+
+
+def _check_access(provider: Provider) -> None:
+    """A key may be good for a search, and not for the list that every rental depends on."""
+    try:
+        next(provider.pages())
+    except AccountError:
+        raise
+    except ProviderError:
+        pass  # it may work by the time that it matters
 
 
 def _untaken(offers: list[Offer], so_far: Quote) -> list[Offer]:

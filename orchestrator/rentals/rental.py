@@ -1,11 +1,14 @@
 """The life of one box that we rent: record, create, wait, check, destroy."""
 
 import fcntl
+import itertools
+import secrets
 import shutil
 import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +20,8 @@ from ..remote.client import connect
 from ..remote.transport import Connector
 from ..store import Store
 from ..text import dollars
-from . import ledger, login, teardown
+from . import ledger, login, patience, teardown
+from .accounts import SharedAccount
 from .budget import PRICE_SLACK, WIND_DOWN_SECONDS, Budget, CapReached
 from .matching import shortfall
 from .provider import (
@@ -25,39 +29,25 @@ from .provider import (
     Box,
     BoxRequest,
     CreateLeftBox,
+    NotSent,
     Offer,
-    Provider,
     ProviderError,
     Refused,
-    TooFast,
+    TryAgain,
 )
+from .sighting import Sighting, look
 
 LATE_SECONDS = 20  # how long after a create call has ended its box may still appear
 LOGIN_SECONDS = 180  # how long sshd and the key may lag behind a running box
-TOO_FAST_TRIES = 10
+CREATE_TRIES = 10
 
 
 class BadBox(OrchError):
     """This box is of no use; another may be."""
 
 
-class SharedAccount:
-    """A provider as the hosts of one run share it, within its rate limits."""
-
-    def __init__(self, provider: Provider) -> None:
-        self.provider = provider
-        self.creating = threading.Lock()
-        self._listing = threading.Lock()
-        self._listed = 0.0
-        self._boxes: list[Box] = []
-
-    def boxes_since(self, moment: float) -> list[Box]:
-        """The account's boxes, as listed after that monotonic time. One call serves every waiting host."""
-        with self._listing:
-            if self._listed <= moment:
-                asked = time.monotonic()
-                self._boxes, self._listed = self.provider.boxes(), asked
-            return self._boxes
+class BadImage(OrchError):
+    """The user's image is not to be had, on this box or another."""
 
 
 @dataclass
@@ -70,6 +60,8 @@ class RunResources:
     stop: threading.Event
     budget: Budget
     boot_seconds: float
+    note: Callable[[str], None]  # a line of its own for the user
+    hurried: Callable[[], bool]  # the user no longer waits for a box to be shown gone
 
 
 class Rental:
@@ -83,14 +75,14 @@ class Rental:
         deadline: float,
     ) -> None:
         self._context, self._account, self._provider = context, account, account.provider
-        self._folder = Path(tempfile.mkdtemp(prefix=ledger.FOLDER_PREFIX))
-        self._lock_file = (self._folder / ledger.LOCK_FILE).open("w")
-        fcntl.flock(self._lock_file, fcntl.LOCK_EX)
+        self._folder = Path(tempfile.gettempdir(), ledger.FOLDER_PREFIX + secrets.token_hex(8))
         self._host = host.model_copy(update={"identity_file": str(self._folder / "key")})
-        self._request = BoxRequest(offer, label, login.make_key(self._folder / "key"), deadline)
-        self._ending = threading.Lock()
-        self._asked = False
-        self.leak: str | None = None
+        self._private_key, public_key = login.make_key()
+        self._request = BoxRequest(offer, label, public_key, deadline)
+        self._ending, self._ended, self._held = threading.Lock(), False, ExitStack()
+        self._seen: dict[str, Box] = {}  # every box that was shown with our label
+        self.asked = False  # a create call may have reached the provider
+        self.leaked = False
         self.entry = ledger.LedgerEntry(
             label=label,
             provider=self._provider.name,
@@ -103,6 +95,7 @@ class Rental:
             deadline=deadline,
             appears_by=0,
             folder=str(self._folder),
+            asks=0,
         )
 
     @property
@@ -119,92 +112,119 @@ class Rental:
         )
 
     def create(self) -> str | None:
-        """Make the create call. Raises Refused if it surely made nothing; gives its error if unsure."""
-        entry, store = self.entry, self._context.store
-        tries = 0
-        while True:
-            self._check_wanted()
-            entry.created = time.time()
-            entry.appears_by = entry.created + self._provider.create_timeout + LATE_SECONDS
-            ledger.save(store, entry)
-            self._asked, problem = True, None
-            try:
-                entry.instance = self._provider.create(self._request)
-            except CreateLeftBox as error:
-                entry.instance = error.instance
-                raise BadBox(str(error)) from None
-            except Refused as error:
-                self._asked = False
-                tries += 1
-                if not isinstance(error, TooFast) or tries == TOO_FAST_TRIES:
+        """Ask for the box. Raises Refused if the provider refuses; gives the call's error if unsure."""
+        self.entry.created = time.time()
+        with patience.limited(interrupted=self._unwanted):
+            for tries in itertools.count(1):
+                try:
+                    self._ask()
+                except CreateLeftBox as error:
+                    raise BadBox(str(error)) from None
+                except TryAgain as error:
+                    self._context.stop.wait(min(error.seconds * tries, 60))  # a hasty call draws a penalty
+                    self._check_wanted()
+                    if self._look(time.monotonic()).boxes:
+                        break
+                    if tries == CREATE_TRIES:
+                        raise Refused(str(error)) from None
+                except Refused:
                     raise
-                self._context.stop.wait(min(error.seconds * tries, 60))  # a hasty call draws a penalty
-                continue
-            except ProviderError as error:
-                problem = str(error)
-            finally:
-                if self._asked:
-                    self._context.budget.count(entry)
-                    entry.appears_by = time.time() + LATE_SECONDS
-                    ledger.save(store, entry)
-            return problem
+                except ProviderError as error:
+                    return str(error)
+                else:
+                    break
+        return None
+
+    def _ask(self) -> None:
+        """One create call, which is on record before it is made."""
+        entry, store, asked_before = self.entry, self._context.store, self.asked
+        self._check_wanted()
+        entry.asks += 1
+        entry.appears_by = time.time() + self._provider.create_timeout + LATE_SECONDS
+        ledger.save(store, entry)
+        if not asked_before:
+            self._make_folder()
+            self._context.budget.count(entry)
+        self.asked, answered = True, True
+        try:
+            entry.named_in_reply = self._provider.create(self._request)
+        except CreateLeftBox as error:
+            entry.named_in_reply = error.instance
+            raise
+        except Refused as error:
+            entry.asks -= 1
+            self.asked = asked_before or not isinstance(error, NotSent)
+            raise
+        except patience.GaveUp:
+            answered = False  # the provider may be at work on it for the whole timeout
+            raise
+        finally:
+            if answered:
+                entry.appears_by = time.time() + LATE_SECONDS
+                ledger.save(store, entry)
+
+    def _make_folder(self) -> None:
+        self._folder.mkdir(mode=0o700)
+        fcntl.flock(self._held.enter_context((self._folder / ledger.LOCK_FILE).open("w")), fcntl.LOCK_EX)
+        (self._folder / "key").touch(mode=0o600)
+        (self._folder / "key").write_bytes(self._private_key)
 
     def bring_up(self, create_problem: str | None, say: Callable[[str], None]) -> tuple[Host, Box]:
         """Wait until the box lets us in, and check it against its offer."""
-        entry, context = self.entry, self._context
-        give_up = time.monotonic() + context.boot_seconds
-        waiting_for, pause, admitted, seen = "it is not listed", 0.25, False, False
+        give_up = time.monotonic() + self._context.boot_seconds
+        waiting_for, pause, keyed = "it is not listed", 0.25, None
         slept_from = time.monotonic()
         while True:
             self._check_wanted()
+            box = None
             try:
-                too_late = time.time() >= entry.appears_by
-                box = self._find(self._account.boxes_since(slept_from))
-                if box is None and seen:
-                    raise BadBox("it vanished while starting")
-                if box is None and entry.instance is None and too_late:
-                    raise BadBox(f"it never appeared ({create_problem or 'the provider reported no error'})")
-                if box:
-                    seen, waiting_for = True, f"it is still {box.state}"
-                    self._check_listing(box)
-                    if not admitted:
-                        self._provider.add_key(box.id, self._request)
-                        admitted = True
-                    say(f"instance {box.id} is {box.state}")
-                if box and box.routes:
+                with patience.limited(interrupted=self._unwanted):
+                    if box := self._find(slept_from, create_problem):
+                        waiting_for = f"it is still {box.state}"
+                        self._check_listing(box)
+                        if keyed != box.id:
+                            with suppress(ProviderError):  # the box may have the key from its create
+                                self._provider.add_key(box, self._request)
+                                keyed = box.id
+                        say(f"instance {box.id} is {box.state}")
+                if box and box.routes and not self._unwanted():
                     give_up = min(give_up, time.monotonic() + LOGIN_SECONDS)
                     return self._enter(box), box
             except AccountError:
                 raise
-            except (ProviderError, Unreachable) as error:
+            except ProviderError as error:
                 waiting_for = str(error)
+            except Unreachable as error:
+                waiting_for = str(error)
+                if box and not error.transient:
+                    pause = max(pause, login.PENALTY_SECONDS * len(box.routes))
             slept_from = time.monotonic()
             if slept_from >= give_up:
                 raise BadBox(f"it did not come up in time: {waiting_for.rstrip('.')}")
-            # Ever more slowly: sshd bans an address that fails to log in too often.
-            context.stop.wait(min(pause, give_up - slept_from))
+            self._context.stop.wait(min(pause, give_up - slept_from))
             pause = min(pause * 1.6, 15)
 
     def end(self) -> None:
-        """Destroy the box, whatever state it is in. Sets `leak` if that cannot be confirmed."""
-        with self._ending:
-            if self._lock_file.closed:
+        """Destroy the box, whatever state it is in. Sets `leaked` if that cannot be confirmed."""
+        context, entry = self._context, self.entry
+        with self._ending, self._held, patience.limited(interrupted=context.hurried):
+            if self._ended:
                 return
+            self._ended = True
             try:
-                if self._asked:
-                    teardown.destroy(self._provider, self._context.store, self.entry)
+                if self.asked:
+                    seen = list(self._seen.values())
+                    teardown.destroy(self._provider, context.store, entry, seen, context.note)
                 else:
-                    teardown.close(self._provider, self._context.store, self.entry, time.time())
-                    ledger.erase(self._context.store, self.entry)
-            except teardown.Leak as leak:
-                self.leak = str(leak)
-            except Exception as error:  # no fault of ours may hide a box that is billing
-                if not self._asked or self.entry.ended:
-                    raise
-                self.leak = str(teardown.Leak(self._provider, self.entry, repr(error)))
+                    teardown.close(self._provider, context.store, entry, time.time())
+                    ledger.erase(context.store, entry)
+            except teardown.Leak:
+                self.leaked = True  # the run's sweep tries again, and has the last word
             finally:
-                self._lock_file.close()
                 shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _unwanted(self) -> bool:
+        return self._context.stop.is_set() or bool(self.must_stop())
 
     def _check_wanted(self) -> None:
         if self._context.stop.is_set():
@@ -212,15 +232,32 @@ class Rental:
         if reason := self.must_stop():
             raise CapReached(reason)
 
-    def _find(self, boxes: list[Box]) -> Box | None:
-        entry = self.entry
-        box = next((box for box in boxes if box.id == entry.instance or box.label == entry.label), None)
-        if box and entry.instance is None:
-            entry.instance = box.id
-            ledger.save(self._context.store, entry)
-        return box
+    def _look(self, since: float) -> Sighting:
+        known = self.entry.ids
+        sighting = look(self._provider, self.entry, self._account.listing_since(since))
+        self._seen |= {box.id: box for box in sighting.boxes}
+        if self.entry.ids != known:
+            ledger.save(self._context.store, self.entry)
+        return sighting
+
+    def _find(self, since: float, create_problem: str | None) -> Box | None:
+        sighting = self._look(since)
+        for twin in sighting.boxes[1:]:
+            with suppress(ProviderError):  # `end` makes sure
+                self._provider.destroy(twin)
+        if sighting.boxes:
+            return sighting.boxes[0]
+        if sighting.problem:
+            raise sighting.problem
+        if self._seen:
+            raise BadBox("it vanished while starting")
+        if not sighting.awaited:
+            raise BadBox(f"it never appeared ({create_problem or 'the provider reported no error'})")
+        return None
 
     def _check_listing(self, box: Box) -> None:
+        if box.image_missing and self._host.rent and self._host.rent.image:
+            raise BadImage(f"no registry gives the image: {box.failure}. Check `image` under `rent:`")
         if box.failure:
             raise BadBox(box.failure)
         offered = self._request.offer.usd_per_hour
@@ -245,4 +282,10 @@ class Rental:
             raise BadBox(str(error)) from None
         if problem := shortfall(probe, self._request.offer, self._host.rent):
             raise BadBox(problem)
+        check = self._provider.self_destruct_check
+        if check and (why := login.ask(connector, host, self.ssh_options, check)):
+            self._context.note(
+                f"warning: {self.entry.title} cannot destroy itself, as {why}. "
+                "If this controller dies, the box bills until you run `orch rentals destroy --all`."
+            )
         return host

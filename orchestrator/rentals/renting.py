@@ -14,12 +14,14 @@ from ..records import RentedBox, Run
 from ..remote.transport import Connector
 from ..store import Store
 from ..text import dollars
-from . import login
-from .accounts import Accounts
+from . import login, patience
+from .accounts import Accounts, SharedAccount
 from .budget import DESTROY_SECONDS, Budget
+from .ledger import LedgerEntry
 from .provider import AccountError, Offer, Provider, ProviderError, Refused
 from .quoting import Quote
-from .rental import BadBox, Rental, RunResources, SharedAccount
+from .rental import BadBox, BadImage, Rental, RunResources
+from .sighting import LIST_SECONDS
 
 BOXES_PER_HOST = 3
 Say = Callable[[str], None]
@@ -37,11 +39,18 @@ class Renter:
     """Rents for the hosts of one run, each in its own thread."""
 
     def __init__(
-        self, store: Store, run: Run, quote: Quote, connector: Connector, stop: threading.Event
+        self,
+        store: Store,
+        run: Run,
+        quote: Quote,
+        connector: Connector,
+        stop: threading.Event,
+        note: Say,
+        hurried: Callable[[], bool],
     ) -> None:
         budget = Budget(quote.max_cost, quote.first_offers)
-        self._quote = quote
-        self._context = RunResources(store, run, connector, stop, budget, quote.boot_seconds)
+        self._quote, self.accounts = quote, quote.accounts
+        self._context = RunResources(store, run, connector, stop, budget, quote.boot_seconds, note, hurried)
         self._accounts = {name: SharedAccount(provider) for name, provider in quote.accounts.items()}
         self._claims = {offer.id: name for name, offer in quote.first_offers.items()}
         self._bad_machines: set[str | None] = set()
@@ -53,8 +62,9 @@ class Renter:
         return self._context.budget.spent_usd if self._quote.spends else None
 
     @property
-    def leaks(self) -> list[str]:
-        return [rental.leak for rental in self._rentals if rental.leak]
+    def entries(self) -> list[LedgerEntry]:
+        """One for each label that the provider may have heard of."""
+        return [rental.entry for rental in self._rentals if rental.asked]
 
     @contextmanager
     def lease(self, host: Host, say: Say) -> Iterator[Lease]:
@@ -88,7 +98,7 @@ class Renter:
                         say(f"renting {offer.hardware} at {dollars(offer.usd_per_hour)} an hour")
                         problem = rental.create()
                     reached, box = rental.bring_up(problem, say)
-                except AccountError as error:
+                except (AccountError, BadImage) as error:
                     raise Unreachable(str(error)) from None
                 except Refused as error:
                     failures.append(f"offer {offer.id}: {error}")
@@ -99,14 +109,14 @@ class Renter:
                 else:
                     machine_id = offer.machine_id or box.machine_id
                     about = RentedBox(account.provider.name, box.id, machine_id)
-                    with _destroyed_by_deadline(rental):
+                    with _destroyed_by_deadline(rental, self._context.hurried):
                         yield Lease(reached, rental.ssh_options, about, rental.must_stop)
                     return
             finally:
                 if rental:
                     rental.end()  # before anything is said: the terminal may be gone
             say(failures[-1])
-            if boxes == BOXES_PER_HOST or (rental and rental.leak):
+            if boxes == BOXES_PER_HOST or (rental and rental.leaked):
                 break
         tried = "; ".join(failures) or "other hosts took every offer"
         raise Unreachable(f"no box could be rented ({tried}). Try again, or see `orch rentals offers`")
@@ -132,7 +142,8 @@ def borrow(provider: Provider, host: Host, connector: Connector, store_folder: P
     assert host.rent and host.rent.instance
     instance = host.rent.instance
     try:
-        box = provider.box(instance)
+        with patience.limited(LIST_SECONDS):
+            box = provider.box(instance)
     except ProviderError as error:
         raise Unreachable(f"cannot look up instance {instance}: {error}") from None
     if box is None or not box.routes:
@@ -155,13 +166,13 @@ def locate(store_folder: Path, host: Host, connector: Connector) -> tuple[Host, 
 
 
 @contextmanager
-def _destroyed_by_deadline(rental: Rental) -> Iterator[None]:
+def _destroyed_by_deadline(rental: Rental, hurried: Callable[[], bool]) -> Iterator[None]:
     """Keep the cap even if the host's thread is stuck, or too slow to collect."""
     done = threading.Event()
 
     def watch() -> None:
         while not done.wait(1):  # by the wall clock, which also runs while the controller sleeps
-            if time.time() >= rental.entry.deadline - DESTROY_SECONDS:
+            if time.time() >= rental.entry.deadline - DESTROY_SECONDS or hurried():
                 rental.end()
                 return
 

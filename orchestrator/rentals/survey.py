@@ -1,72 +1,76 @@
-"""Checking the ledger against the providers, for `orch rentals`."""
+"""Checking the whole ledger against the providers' lists, for `orch rentals`. Destroys nothing."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..errors import BadInput
 from ..store import Store
-from . import ledger, teardown
+from . import ledger, patience, teardown
 from .accounts import Accounts
 from .ledger import LedgerEntry
-from .provider import Box, ProviderError
+from .provider import Provider, ProviderError
+from .sighting import Listing, list_boxes, look
 
-WATCH_SECONDS = 24 * 3600  # how long we keep looking for a box that was asked for and never appeared
+SURVEY_SECONDS = 120  # for one provider
+RECENT_SECONDS = 24 * 3600
 
 
 @dataclass
 class BoxStatus:
     entry: LedgerEntry
+    name: str  # an entry has a status for each box with its label
     state: str  # the provider's word, "gone" or "unknown"
     doubt: str | None = None  # why it is unknown
 
 
-def survey(store: Store, accounts: Accounts) -> list[BoxStatus]:
-    """Each box of ours that may be alive. Closes the entries of those that prove to be gone."""
-    listings: dict[str, list[Box] | str] = {}  # by provider: its boxes, or why they are unknown
-    statuses = []
-    for entry in ledger.entries(store):
-        if entry.ended and (entry.instance or time.time() > entry.ended + WATCH_SECONDS):
-            continue
-        if entry.provider not in listings:
-            try:
-                listings[entry.provider] = accounts[entry.provider].boxes()
-            except (BadInput, ProviderError) as error:
-                listings[entry.provider] = str(error)
-        listing = listings[entry.provider]
+@dataclass
+class Survey:
+    statuses: list[BoxStatus] = field(default_factory=list)  # of all but the entries that stay closed
+    unlisted: dict[str, str] = field(default_factory=dict)  # by provider: why its list could not be read
+    unsure: bool = False  # such a list could hold a late box of an entry that was closed recently
+
+
+def survey(store: Store, accounts: Accounts) -> Survey:
+    """Closes the entries whose boxes prove to be gone, and opens again those whose label is listed."""
+    found, entries = Survey(), ledger.entries(store)
+    for name in dict.fromkeys(entry.provider for entry in entries):
+        own = [entry for entry in entries if entry.provider == name]
+        problem: BadInput | ProviderError | None
         try:
-            if isinstance(listing, str):
-                raise ProviderError(listing)
-            status = _status_of(store, accounts, entry, listing)
-        except ProviderError as error:
-            status = None if entry.ended else BoxStatus(entry, "unknown", str(error))
-        if status:
-            statuses.append(status)
-    return statuses
+            provider = accounts[name]
+        except BadInput as error:
+            problem = error
+            found.statuses += [BoxStatus(e, e.name, "unknown", str(error)) for e in own if not e.ended]
+        else:
+            with patience.limited(SURVEY_SECONDS):
+                listing = list_boxes(provider)
+                for entry in own:
+                    found.statuses += _statuses_of(store, provider, entry, listing)
+                if not (problem := listing.problem):
+                    teardown.clean_up(provider, [entry for entry in own if entry.ended])
+        if problem:
+            found.unlisted[name] = str(problem)
+            found.unsure |= any(entry.ended and entry.ended > time.time() - RECENT_SECONDS for entry in own)
+    return found
 
 
-def to_destroy(store: Store, accounts: Accounts, ids: list[str] | None) -> list[LedgerEntry]:
-    """Of the named boxes, or of all, those that may be alive. Those that surely bill come first."""
-    survey(store, accounts)  # learns the ids of boxes whose controller died before it did
-    chosen = ledger.named(store, ids) if ids else ledger.entries(store)
-    return sorted((entry for entry in chosen if not entry.ended), key=lambda entry: entry.instance is None)
-
-
-def _status_of(store: Store, accounts: Accounts, entry: LedgerEntry, listing: list[Box]) -> BoxStatus | None:
-    provider = accounts[entry.provider]
-    box = next((box for box in listing if box.label == entry.label), None)
-    if box is None and entry.instance and entry.account == provider.account:
-        box = provider.box(entry.instance)  # it may have been relabelled, or the list may lag
-    if entry.in_use:  # its controller keeps the entry
-        return BoxStatus(entry, box.state if box else "not listed")
-    if box:
-        entry.instance, entry.ended = box.id, None
-        ledger.save(store, entry)
-        return BoxStatus(entry, box.state)
-    if entry.ended:
-        return None
-    if doubt := teardown.doubt_about_absence(provider, entry):
-        return BoxStatus(entry, "unknown", doubt)
+def _statuses_of(store: Store, provider: Provider, entry: LedgerEntry, listing: Listing) -> list[BoxStatus]:
+    if entry.ended and not listing.labelled(entry.label):
+        return []
+    in_use = entry.in_use  # then its controller keeps the entry
+    sighting = look(provider, entry, listing)
+    if sighting.boxes:
+        if not in_use:
+            ledger.save(store, entry)
+        return [BoxStatus(entry, box.id, box.state) for box in sighting.boxes]
+    if sighting.problem:
+        return [BoxStatus(entry, entry.name, "unknown", str(sighting.problem))]
+    if in_use:
+        return [BoxStatus(entry, entry.name, "not listed")]
+    if sighting.doubt or sighting.awaited:
+        doubt = sighting.doubt or "it was asked for a moment ago, and may yet appear"
+        return [BoxStatus(entry, entry.name, "unknown", doubt)]
     # Found gone a month later, a box has still not been billed past its dead-man timer.
     timed = provider.self_destructs and entry.instance
     teardown.close(provider, store, entry, min(time.time(), entry.deadline) if timed else time.time())
-    return BoxStatus(entry, "gone")
+    return [BoxStatus(entry, entry.name, "gone")]

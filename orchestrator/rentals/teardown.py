@@ -1,8 +1,9 @@
-"""Ending a box, and proving that it has ended. "Cannot tell" is never "gone"."""
+"""Ending the boxes of one label, and proving that they have ended. "Cannot tell" is never "gone"."""
 
 import shutil
 import sqlite3
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,18 +11,23 @@ from ..errors import OrchError
 from ..store import Store
 from ..store.ongoing import Ongoing
 from ..text import dollars
-from . import ledger
+from . import ledger, patience
 from .ledger import LedgerEntry
-from .provider import AccountError, Provider, ProviderError, TooFast
+from .provider import AccountError, Box, Provider, ProviderError, TryAgain
+from .sighting import Listing, list_boxes, look
 
-PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15, 30, 30)  # between tries: two minutes in all
+TRYING_SECONDS = 120
+PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15, 30, 30)  # between tries
+LIST_RETRIES = 3  # when no box is known to be alive, and only the list is missing
 LOOK_EVERY = 2.0
+SILENT_SECONDS = 3
+CLEAN_UP_SECONDS = 15
 
 
 class Leak(OrchError):
     """A box may still be billing."""
 
-    def __init__(self, provider: Provider, entry: LedgerEntry, cause: object) -> None:
+    def __init__(self, provider: Provider | type[Provider], entry: LedgerEntry, cause: object) -> None:
         super().__init__(
             f"NOT DESTROYED: {entry.title} may still be billing "
             f"{dollars(entry.usd_per_hour)} an hour: {cause}. "
@@ -29,73 +35,93 @@ class Leak(OrchError):
         )
 
 
-def destroy(provider: Provider, store: Store, entry: LedgerEntry) -> None:
-    """Destroy the entry's box and close the entry, or raise Leak. Not even Ctrl-C cuts this short."""
-    seen = False
-    pauses = iter(PAUSES)
-    while True:
-        try:
-            if entry.instance is None:
-                entry.instance = _find_instance(provider, entry)
-                if entry.instance is None:
-                    break
-                seen = True
-            if entry.account != provider.account:
-                seen = seen or provider.box(entry.instance) is not None
-                if not seen:
-                    break
-            _destroy_once(provider, entry.instance)
-            break
-        except ProviderError as error:
-            pause = next(pauses, None)
-            if pause is None or isinstance(error, AccountError):
-                raise Leak(provider, entry, error) from None
-            time.sleep(min(error.seconds, PAUSES[-1]) if isinstance(error, TooFast) else pause)
-    if not seen and (doubt := doubt_about_absence(provider, entry)):
-        raise Leak(provider, entry, doubt)
+def destroy(
+    provider: Provider,
+    store: Store,
+    entry: LedgerEntry,
+    seen: Sequence[Box] = (),
+    say: Callable[[str], object] = lambda text: None,
+    seconds: float = TRYING_SECONDS,
+) -> None:
+    """Destroy every box with the entry's label and close the entry, or raise Leak.
+
+    Those `seen` with the label go first, so that a list that fails cannot keep them alive.
+    """
+    if not entry.all_appeared:
+        seconds += max(entry.appears_by - time.time(), 0)
+    if seen and entry.ended:
+        entry.note_alive([box.id for box in seen])
+    try:
+        with patience.limited(seconds):
+            _destroy_all(provider, store, entry, seen, say)
+    except Exception as error:  # no fault of ours may hide a box that is billing
+        _save(store, entry)
+        raise Leak(provider, entry, error if isinstance(error, OrchError) else repr(error)) from None
     close(provider, store, entry, time.time())
 
 
-def _destroy_once(provider: Provider, instance: str) -> None:
-    problem = ProviderError("it is still listed after the provider agreed to destroy it")
-    try:
-        provider.destroy(instance)
-    except ProviderError as error:
-        problem = error  # perhaps because it is gone already
-    if provider.box(instance) is not None:
-        raise problem
-
-
-def _find_instance(provider: Provider, entry: LedgerEntry) -> str | None:
-    """The id of the box with the entry's label. Looks until it shows, or can no longer be on its way."""
+def _destroy_all(
+    provider: Provider, store: Store, entry: LedgerEntry, seen: Sequence[Box], say: Callable[[str], object]
+) -> None:
+    alive = {box.id: box for box in seen or look(provider, entry, Listing()).boxes}
+    retries, speak_at = 0, time.monotonic() + SILENT_SECONDS
     while True:
-        last_look = time.time() >= entry.appears_by
-        instance = next((box.id for box in provider.boxes() if box.label == entry.label), None)
-        if instance is not None or last_look:
-            return instance
-        time.sleep(max(0, min(LOOK_EVERY, entry.appears_by - time.time())))
-
-
-def doubt_about_absence(provider: Provider, entry: LedgerEntry) -> str | None:
-    """Why a box that the provider does not show may exist all the same."""
-    if entry.account != provider.account:
-        return (
-            "it was rented with another key or address, and this account does not show it "
-            f"(if you know that it is gone: `orch rentals forget {entry.name}`)"
-        )
-    if entry.instance is None and time.time() < entry.appears_by:
-        return "it was asked for a moment ago, and may yet appear"
-    return None
+        failure, tried = None, set(alive)
+        for box in alive.values():
+            try:
+                provider.destroy(box)
+            except ProviderError as error:
+                failure = error  # perhaps because it is gone already
+        sighting = look(provider, entry, list_boxes(provider))
+        alive = {id: box for id, box in alive.items() if id not in sighting.absent}
+        alive |= {box.id: box for box in sighting.boxes}
+        if alive.keys() - tried:
+            _save(store, entry)
+            continue
+        if not entry.asks and not entry.ids:
+            return  # the create was refused; if the list failed, the run's sweep asks again
+        still_there = ProviderError("it is still listed after the provider agreed to destroy it")
+        problem = (failure or sighting.problem or still_there) if alive else sighting.problem
+        if problem:
+            most = LIST_RETRIES if entry.all_appeared and not alive else len(PAUSES)
+            if retries >= most or isinstance(problem, AccountError):
+                raise problem
+            pause = max(PAUSES[retries], min(problem.seconds, 30) if isinstance(problem, TryAgain) else 0)
+            retries += 1
+        elif sighting.awaited:
+            pause = min(LOOK_EVERY, entry.appears_by - time.time())
+        elif sighting.doubt:
+            raise ProviderError(sighting.doubt)
+        else:
+            return
+        if time.monotonic() + pause > speak_at:
+            speak_at = float("inf")
+            with suppress(OSError):  # the terminal may be gone
+                why = problem or "a box may yet appear"
+                say(f"Making sure that {entry.title} is gone: {why}. Repeated Ctrl-C ends the wait.")
+        try:
+            patience.pause(pause)
+        except patience.GaveUp as error:
+            raise problem or error from None
 
 
 def close(provider: Provider, store: Store, entry: LedgerEntry, ended: float) -> None:
-    entry.ended = ended
-    with suppress(ProviderError):  # a left-over public key costs nothing
-        provider.clean_up(entry.label)
-    with suppress(OrchError, sqlite3.Error):  # an entry left open only warns, until `orch rentals`
-        ledger.save(store, entry)
-        if not entry.in_use:  # its controller is not there to write the run's bill
-            bill = sum(other.cost_usd for other in ledger.entries(store) if other.run == entry.run)
-            Ongoing(store, store.find_run(str(entry.run))).finish(bill)
+    entry.ended, in_use = ended, entry.in_use
     if Path(entry.folder).name.startswith(ledger.FOLDER_PREFIX):
         shutil.rmtree(entry.folder, ignore_errors=True)
+    _save(store, entry)
+    if not in_use:  # its controller is not there to write the run's bill
+        with suppress(OrchError, sqlite3.Error):
+            Ongoing(store, store.find_run(str(entry.run))).finish(ledger.bill_usd(store, entry.run))
+    clean_up(provider, [entry])
+
+
+def clean_up(provider: Provider, entries: list[LedgerEntry]) -> None:
+    # A left-over public key costs nothing, and `orch rentals` tries again.
+    with suppress(ProviderError), patience.limited(CLEAN_UP_SECONDS):
+        provider.clean_up({entry.label for entry in entries})
+
+
+def _save(store: Store, entry: LedgerEntry) -> None:
+    with suppress(OrchError, sqlite3.Error):  # the label is on record, and a destroy must go on
+        ledger.save(store, entry)

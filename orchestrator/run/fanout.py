@@ -71,8 +71,9 @@ class _Fanout:
         if quote:
             from ..rentals import renting
 
+            store, run = self._ongoing.store, self._ongoing.run
             self._renter = renting.Renter(
-                self._ongoing.store, self._ongoing.run, quote, state.connector, state.stop
+                store, run, quote, state.connector, state.stop, state.board.note, self._hurried
             )
             self._paying = {*quote.offers}
 
@@ -85,7 +86,8 @@ class _Fanout:
             for name in names:
                 threading.Thread(target=self._attend, args=(name,), daemon=True).start()
             fault = self._wait_for(set(names))
-        ending = Ending(bool(self._signals), self._renter.leaks if self._renter else [])
+            leaks = self._sweep_rentals()
+        ending = Ending(bool(self._signals), leaks)
         ending.left_open = dict(self._state.left_open)
         if fault:
             problems = [str(fault), *ending.leaks]
@@ -124,6 +126,18 @@ class _Fanout:
                 if names:
                     state.stop.set()
         return fault
+
+    def _sweep_rentals(self) -> list[str]:
+        if not any(host.rented_per_run for host in self._state.plan.hosts.values()):
+            return []
+        from ..rentals.sweep import sweep
+
+        store, run = self._ongoing.store, self._ongoing.run
+        return sweep(store, run, self._renter, self._state.board.note, self._hurried)
+
+    def _hurried(self) -> bool:
+        """The second Ctrl-C still waits for rented boxes; the third does not."""
+        return self._signals > 2
 
     def _on_signal(self, number: int, _: object) -> None:
         if number == signal.SIGHUP:  # writing to the closed terminal would fail

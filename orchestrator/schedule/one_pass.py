@@ -167,7 +167,7 @@ def _measure(
 def _boxes_left_behind(store: Store) -> list[Finding]:
     """A finding per rented box that outlived its run. The usual warning would reach only the log."""
     findings = []
-    for box in (sighting.entry for sighting in survey(store, Accounts())):
+    for box in {each.entry.label: each.entry for each in survey(store, Accounts()).statuses}.values():
         if box.left_behind:
             message = (
                 f"{box.provider} instance {box.name} of run {box.run:04d} may still be billing "

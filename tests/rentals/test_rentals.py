@@ -94,7 +94,7 @@ def test_money_is_never_spent_silently(orch, vast):
     dry = orch(*RUN, "--dry-run", "--", "true")
     assert "$0.20 an hour, and at most $0.24" in dry.stdout + dry.stderr
     assert re.search(r"100 +\$0.20 .* 1 x RTX 3090", orch("rentals", "offers").stdout)
-    assert {step for step, _ in vast.requests} == {"search"}
+    assert {step for step, _ in vast.requests} == {"search", "list"}
 
 
 def test_a_retry_needs_its_own_consent_and_cap(orch, vast):
@@ -116,7 +116,7 @@ def test_a_terminal_is_asked_and_no_credit_ends_the_search(orch, vast):
         assert done.returncode and "must stay up" in done.stdout + done.stderr
         assert len(vast.calls("create")) == creates
     assert "Add credit" in orch.store().cells()[-1].reason
-    assert ledger.entries(orch.store()) == []
+    assert [(bool(entry.ended), entry.cost_usd) for entry in ledger.entries(orch.store())] == [(True, 0)]
 
 
 def test_bad_boxes_are_destroyed_and_the_next_offer_is_tried(orch, vast):
@@ -132,6 +132,7 @@ def test_bad_boxes_are_destroyed_and_the_next_offer_is_tried(orch, vast):
             ordinary()
 
         box = list(vast.containers.values())[-1]
+        box.spoil_keys("unwritten")
         threading.Thread(target=later, daemon=True).start()
         return 200, {"success": True}
 
@@ -254,7 +255,7 @@ def test_a_create_whose_fate_is_unknown_stays_on_the_books(orch, vast):
 
     late = vast.add_instance(entry.label, actual_status="loading")
     assert str(late) in orch("rentals", expect=1).stdout
-    vast.always["list"] = BAD_KEY
+    vast.always.update(list=BAD_KEY, show=BAD_KEY)
     assert "Cannot tell" in orch("rentals", expect=1).stderr
     orch("rentals", "forget", late, "--yes")
     assert ledger.alive_warning(orch.store()) is None

@@ -22,7 +22,7 @@ from orchestrator.rentals import ledger, rental, teardown
 from orchestrator.rentals.accounts import Accounts, provider_class
 from orchestrator.rentals.budget import Budget, CapReached, cost_of
 from orchestrator.rentals.matching import same_card, shortfall
-from orchestrator.rentals.provider import AccountError, BoxRequest, Offer, ProviderError, Refused
+from orchestrator.rentals.provider import AccountError, BoxRequest, Offer, ProviderError, Refused, TryAgain
 from orchestrator.rentals.providers import gpueater
 from orchestrator.rentals.providers import vast as vast_module
 from orchestrator.rentals.providers.vast import Vast, image_for, onstart
@@ -30,6 +30,7 @@ from orchestrator.rentals.providers.vast_api import read_key
 from orchestrator.rentals.quoting import quote
 from orchestrator.rentals.renting import Renter
 from orchestrator.rentals.survey import survey
+from orchestrator.rentals.sweep import sweep
 from orchestrator.store import Store
 
 from ..rig import needs
@@ -179,7 +180,8 @@ def test_a_list_that_fails_is_never_empty(vast, reply):
         ((404, {"error": "invalid_args", "msg": "error 404/3603: no_such_ask"}), True),
         ((200, {"success": False}), False),
         ((400, {"error": "invalid_args"}), False),
-        (TOO_FAST, True),
+        (TOO_FAST, False),
+        ((403, {"error": "invalid_args", "msg": "error 403/3586", "ask_id": 100}), True),
         ((400, {"success": False, "new_contract": 5}), False),
         ((502, "Bad Gateway"), False),
         ((200, "<html>"), False),
@@ -250,6 +252,11 @@ def test_any_row_can_be_read(row):
         ("H100 SXM", "NVIDIA H100 PCIe", False),
         ("L40S", "NVIDIA L40", False),
         ("Tesla V100", "Tesla V100-SXM2-16GB", True),
+        ("Tesla V100", "Tesla V100S-PCIE-32GB", True),
+        ("Tesla V100S", "Tesla V100-PCIE-32GB", False),
+        ("A100 SXM4", "NVIDIA PG509-210", True),
+        ("A100 SXM4", "NVIDIA A100-PG509-200", True),
+        ("H100 SXM", "NVIDIA PG509-210", False),
         ("Titan RTX", "NVIDIA TITAN RTX", True),
         ("Titan RTX", None, False),
     ],
@@ -286,7 +293,7 @@ def test_a_quote_searches_once_and_gives_each_host_its_own_offer(vast):
     assert "no offer" in result.problems["c"]
     assert result.max_cost == pytest.approx(0.5 * 80 / 60 * 1.05, abs=0.011)
     assert "$0.50 an hour" in result.text and "the default" in result.text and "must stay up" in result.text
-    assert [step for step, _ in vast.requests] == ["search"]
+    assert [step for step, _ in vast.requests] == ["list", "search"]
 
 
 @pytest.mark.parametrize("cap", [0, 0.003, float("nan"), float("inf")])
@@ -378,13 +385,18 @@ def test_a_box_that_destroyed_itself_long_ago_is_billed_until_its_deadline(vast,
     entry = recorded(store, 9000)
     entry.created, entry.deadline = entry.created - 30 * 86400, entry.created - 30 * 86400 + 3600
     ledger.save(store, entry)
-    assert [status.state for status in survey(store, Accounts())] == ["gone"]
+    assert [status.state for status in survey(store, Accounts()).statuses] == ["gone"]
     assert store.runs()[0].bill_usd == pytest.approx(0.2)
 
 
 def renter_for(host, store, connector, stop=None):
     run = Run(1, "uid", time.time())
-    return Renter(store, run, quote([host], 2, None), connector, stop or threading.Event())
+    return Renter(store, run, quote([host], 2, None), connector, stop or threading.Event(), print, bool)
+
+
+def leaks_of(renter, store):
+    assert all(entry.ended for entry in renter.entries)
+    return sweep(store, Run(1, "uid", time.time()), renter, print, bool)
 
 
 @pytest.mark.parametrize("reply", [HANG_UP, (400, {"success": False, "error": "invalid_args"})])
@@ -393,11 +405,11 @@ def test_a_run_stopped_during_a_failed_create_still_finds_its_box(vast, store, m
     vast.offer(0.1, box={"actual_status": "loading"})
     host, stop = Host(name="box", rent=A_3090), threading.Event()
     vast.plays["create"] = [lambda ordinary: stop.set() or (ordinary() and reply)]
-    vast.plays["list"] = [(502, "Bad Gateway"), (200, {"instances": []})]
     renter = renter_for(host, store, None, stop)
+    vast.plays["list"] = [(502, "Bad Gateway"), (200, {"instances": []})]
     with pytest.raises(Unreachable, match="stopped"), renter.lease(host, print):
         pass
-    assert vast.calls("destroy") and not vast.instances and not renter.leaks
+    assert vast.calls("destroy") and not vast.instances and not leaks_of(renter, store)
 
 
 def test_a_host_that_was_not_quoted_is_not_rented(vast, store):
@@ -415,8 +427,8 @@ def test_after_a_lost_create_the_label_is_looked_up_before_the_next_offer(vast, 
     renter = renter_for(host, store, None)
     with pytest.raises(Unreachable, match=r"never appeared.*502.*no_such_ask"), renter.lease(host, print):
         pass
-    assert re.fullmatch("search create (list )+create", " ".join(step for step, _ in vast.requests))
-    assert (renter.bill_usd, renter.leaks, ledger.alive_warning(store)) == (0, [], None)
+    assert re.fullmatch("list search create (list )+create list", " ".join(step for step, _ in vast.requests))
+    assert (renter.bill_usd, leaks_of(renter, store), ledger.alive_warning(store)) == (0, [], None)
 
 
 def test_a_stuck_run_loses_its_box_before_the_deadline(vast, store, tmp_path, monkeypatch):
@@ -431,18 +443,18 @@ def test_a_stuck_run_loses_its_box_before_the_deadline(vast, store, tmp_path, mo
             monkeypatch.setattr(time, "time", lambda: entry.deadline - 15)
             assert "cost cap" in lease.must_stop()
             until(lambda: not vast.instances)
-    assert not renter.leaks and 1.8 < renter.bill_usd <= 2
+    assert not leaks_of(renter, store) and 1.8 < renter.bill_usd <= 2
 
 
 @pytest.mark.parametrize("client", ["curl", "python3"])
 def test_the_dead_man_timer_destroys_its_own_box_at_the_deadline(vast, tmp_path, client):
     (tmp_path / "bin").mkdir()
-    for tool in (client, "date", "sleep", "touch"):
+    for tool in (client, "date", "sleep", "touch", "mkdir", "grep", "chown", "chmod"):
         (tmp_path / "bin" / tool).symlink_to(shutil.which(tool, path="/usr/bin:/bin") or needs.missing(tool))
     deadline, moments = int(time.time()) + 2, []
     vast.always["self-destruct"] = lambda ordinary: moments.append(time.time()) or ordinary()
-    patient = vast.add_instance("orch-2", onstart(vast.url, deadline + 3600))
-    due = vast.add_instance("orch-1", f"PATH={tmp_path}/bin\n{onstart(vast.url, deadline)}")
+    patient = vast.add_instance("orch-2", onstart(vast.url, deadline + 3600, ORDER.public_key))
+    due = vast.add_instance("orch-1", f"PATH={tmp_path}/bin\n{onstart(vast.url, deadline, ORDER.public_key)}")
     until(lambda: due not in vast.instances)
     assert min(moments) >= deadline
     assert list(vast.instances) == [patient]
@@ -462,7 +474,8 @@ def test_gpueater_logs_in_again_and_launches_once(eater):
     provider.boxes()
     eater.sessions.clear()
     eater.plays["launch_ondemand_instance"] = [lambda ordinary: ordinary() and EXPIRED]
-    assert provider.create(ORDER) is None
+    with pytest.raises(TryAgain):  # the rental looks for the label before it does
+        provider.create(ORDER)
     assert [box.label for box in provider.boxes()] == ["orch-1"]
     assert len(eater.calls("login")) == 3
 

@@ -27,9 +27,10 @@ class FakeGpuEater(FakeProvider):
         self.sessions = set()
         self._ids = itertools.count(1)
 
-    def add_instance(self, tag):
+    def add_instance(self, tag, **fields):
         id = f"i-{next(self._ids)}"
         self.instances[id] = {"instance_id": id, "machine_resource_id": 77, "tag": tag, "state": "RUNNING"}
+        self.instances[id] |= fields
         return id
 
     def route(self, request):
@@ -39,15 +40,20 @@ class FakeGpuEater(FakeProvider):
         if request.headers.get("Cookie") not in self.sessions:
             return "expired", lambda: EXPIRED
         form = request.form
+        if action == "force_terminate":
+            self.touched.append(form["instance_id"])
+        key = self.keys.get(form.get("ssh_key_id"))  # now: a launch may take effect late
         handler = {
             ("GET", "ondemand_launch_list"): self._menu,
             ("GET", "ssh_keys"): lambda: list(self.keys.values()),
             ("POST", "register_ssh_key"): lambda: self._register(form),
-            ("POST", "delete_ssh_key"): lambda: self.keys.pop(form["id"]),
-            ("POST", "launch_ondemand_instance"): lambda: self._launch(form),
+            ("POST", "delete_ssh_key"): lambda: self.keys.pop(form["id"], None),
+            ("POST", "launch_ondemand_instance"): lambda: self._launch(form, key),
             ("GET", "instance_list"): lambda: list(self.instances.values()),
             ("POST", "force_terminate"): lambda: self._terminate(form),
         }[request.method, action]
+        if action == "force_terminate" and form["instance_id"] not in self.instances:
+            return action, lambda: (200, {"data": None, "error": "no such instance"})
         return action, lambda: (200, {"data": handler(), "error": None})
 
     def _login(self, form):
@@ -65,10 +71,10 @@ class FakeGpuEater(FakeProvider):
         id = str(next(self._ids))
         self.keys[id] = {"id": id, **form}
 
-    def _launch(self, form):
+    def _launch(self, form, key):
         id = self.add_instance(form["tag"])
         box = self.containers[id] = Container(self.folder / id)
-        box.admit(self.keys[form["ssh_key_id"]]["public_key"])
+        box.admit(key["public_key"])
         self.instances[id] |= {"ipv4": "127.0.0.1", "sshd_user": "root", "sshd_port": box.port}
 
     def _terminate(self, form):
@@ -76,4 +82,5 @@ class FakeGpuEater(FakeProvider):
             {"instance_id": form["instance_id"], "machine_resource_id": 77}
         ]
         assert form["machine_resource_id"] == "77"
-        self.remove(form["instance_id"])
+        if form["instance_id"] in self.instances:
+            self.remove(form["instance_id"])

@@ -1,51 +1,68 @@
 """What the fake providers share: a web server on loopback, and boxes that are real sshds."""
 
+import itertools
 import json
 import os
-import socket
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from . import needs
+from .sshd import free_port
 from .wait import until
+
+# sshd checks each folder above authorized_keys, and refuses /tmp. So a box's home is mounted here, in the
+# box's own mount namespace.
+_HOME = "/run/sshd/home"
 
 
 class Container:
-    """An sshd in a PID namespace of its own, so that whatever runs on it ends with it."""
+    """An sshd in PID and mount namespaces of its own, so that whatever runs on it ends with it."""
 
     def __init__(self, folder, onstart="", env=None):
         needs.root()
         self.home = folder / "home"
-        self.home.mkdir(parents=True)
-        self.keys = folder / "authorized_keys"
-        self.keys.touch()
+        self.keys = self.home / ".ssh" / "authorized_keys"
+        for path in (folder, self.home, self.keys.parent):
+            path.mkdir(0o755, parents=True)
+        self.keys.touch(0o600)
         self.host_key = folder / "host_key"
         self.change_host_key()
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            self.port = free.getsockname()[1]
         (folder / "banner").write_text("Welcome to the box.\n")
         (folder / "onstart").write_text(onstart)
+        os.makedirs("/run/sshd", exist_ok=True)
+        self.log = folder / "log"
+        assert any(self._start(folder, env or {}) for _ in range(5)), self.log.read_text()
+
+    def _start(self, folder, env):
+        """False if another test took the port first."""
+        self.port = free_port()
         (folder / "config").write_text(
-            f"ListenAddress 127.0.0.1:{self.port}\nHostKey {self.host_key}\nAuthorizedKeysFile {self.keys}\n"
-            f"Banner {folder}/banner\nSetEnv HOME={self.home}\nPidFile none\nStrictModes no\nUsePAM no\n"
+            f"ListenAddress 127.0.0.1:{self.port}\nHostKey {self.host_key}\n"
+            f"AuthorizedKeysFile {_HOME}/.ssh/authorized_keys\nStrictModes yes\n"
+            f"Banner {folder}/banner\nSetEnv HOME={_HOME}\nPidFile none\nUsePAM no\nPermitUserRC no\n"
             "PasswordAuthentication no\nKexAlgorithms curve25519-sha256@libssh.org\n"
         )
-        os.makedirs("/run/sshd", exist_ok=True)
-        log = folder / "log"
-        script = f"sh {folder}/onstart; exec {needs.program('sshd')} -D -f {folder}/config -E {log}"
+        script = (
+            f"mount -t tmpfs -o mode=755 none /run/sshd && mkdir {_HOME} && mount --bind {self.home} {_HOME} "
+            f"|| exit; sh {folder}/onstart; exec {needs.program('sshd')} -D -f {folder}/config -E {self.log}"
+        )
+        self.log.write_text("")
         self._process = subprocess.Popen(
             ["unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-c", script],
-            env={"PATH": "/usr/bin:/bin", "HOME": str(self.home), **(env or {})},
+            env={"PATH": "/usr/bin:/bin", "HOME": _HOME, **env},
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )
-        until(lambda: log.exists() and "listening" in log.read_text(), what="the box's sshd")
-        self.log = log
+        until(
+            lambda: "Server listening" in self.log.read_text() or self._process.poll() is not None,
+            what="the box's sshd",
+        )
+        return self._process.poll() is None
 
     def change_host_key(self):
         self.host_key.unlink(missing_ok=True)
@@ -54,6 +71,15 @@ class Container:
     def admit(self, public_key):
         with self.keys.open("a") as keys:
             print(public_key, file=keys)
+
+    def spoil_keys(self, how):
+        """What users of vast.ai have found."""
+        if how == "unwritten":
+            self.keys.write_text("")
+        elif how == "owner":
+            os.chown(self.keys, 1234, 1234)
+        else:
+            {"mode": self.keys, "folder": self.keys.parent, "home": self.home}[how].chmod(0o777)
 
     def end(self):
         self._process.kill()
@@ -78,6 +104,7 @@ class Request:
 
 
 HANG_UP = object()  # as a reply: close the connection and say nothing
+DRIP = object()  # as a reply: a body that comes a byte at a time, and never ends
 
 
 class FakeProvider:
@@ -94,7 +121,8 @@ class FakeProvider:
         self.plays = {}
         self.always = {}
         self.requests = []  # (step, request)
-        self._lock = threading.RLock()
+        self.touched = []  # the id of each instance that a call tried to destroy or give a key
+        self.lock = threading.RLock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.answer = self._answer
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -106,7 +134,7 @@ class FakeProvider:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
-        with self._lock:
+        with self.lock:
             for container in self.containers.values():
                 container.end()
         assert not self._server.crashes
@@ -121,10 +149,10 @@ class FakeProvider:
 
     def _answer(self, request):
         def ordinary():
-            with self._lock:
+            with self.lock:
                 return handler()
 
-        with self._lock:
+        with self.lock:
             step, handler = self.route(request)
             self.requests.append((step, request))
             play = self.plays[step].pop(0) if self.plays.get(step) else self.always.get(step)
@@ -152,6 +180,14 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.answer(request)
         if reply is HANG_UP:
             return
+        if reply is DRIP:
+            self.send_response(200)
+            self.end_headers()
+            for byte in itertools.chain([b"{"], itertools.repeat(b" ")):
+                if self.server.socket.fileno() < 0:
+                    return
+                self.wfile.write(byte)
+                time.sleep(0.2)
         status, content, headers = (*reply, {})[:3]
         data = (content if isinstance(content, str) else json.dumps(content)).encode()
         self.send_response(status)

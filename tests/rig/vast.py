@@ -8,11 +8,21 @@ import time
 from .market import Container, FakeProvider
 
 KEY = "account-key-5f1d0c9e7b3a"
-TESTS = {"eq": operator.eq, "gte": operator.ge, "lte": operator.le}
+TESTS = {"eq": operator.eq, "gt": operator.gt, "gte": operator.ge, "lte": operator.le}
 NOT_FILTERS = {"type", "order", "limit", "allocated_storage"}
 TOO_FAST = (429, "API requests too frequent", {"Retry-After": "0.1"})
 BAD_KEY = (404, {"success": False, "error": "auth_error", "msg": "Invalid user key"})
 NO_INSTANCE = (404, {"success": False, "error": "no_such_instance", "msg": "Instance not found"})
+NEEDS_SECOND_FACTOR = (
+    401,
+    {
+        "success": False,
+        "error": "auth_error",
+        "msg": "Authorization Error. Your key lacks proper privileges to perform this action as it "
+        "requires you to have logged in using Two Factor Authentication",
+    },
+)
+MOST_OFFERS = 64  # in one reply, whatever its limit
 
 
 class FakeVast(FakeProvider):
@@ -20,6 +30,8 @@ class FakeVast(FakeProvider):
         super().__init__(folder)
         self.offers = {}
         self.accounts = {KEY: self.instances}
+        self.gives_container_key = True
+        self.key_fault = None  # what attaching a key does to authorized_keys: see Container.spoil_keys
         self._boxes = {}  # by offer: how its instance's row differs from a healthy one
         self._ids = itertools.count(9000)
 
@@ -45,7 +57,7 @@ class FakeVast(FakeProvider):
                 "cuda_max_good": 12.8,
             },
             **{"cpu_name": "AMD EPYC 7302 16-Core Processor", "cpu_ram": 32000, "disk_space": 200.0},
-            **{"geolocation": "Washington, US"},
+            **{"geolocation": "Washington, US", "inet_down": 800.0},
             **fields,
         }
         self._boxes[id] = box or {}
@@ -74,7 +86,9 @@ class FakeVast(FakeProvider):
             "jupyter_token": "secret",
         }
         if "actual_status" not in fields:
-            env = {"CONTAINER_ID": str(id), "CONTAINER_API_KEY": f"instance-key-{id}"}
+            env = {"CONTAINER_ID": str(id)}
+            if self.gives_container_key:
+                env["CONTAINER_API_KEY"] = f"instance-key-{id}"
             self.containers[id] = Container(self.folder / str(id), onstart, env)
             port = self.containers[id].port
             row |= {"public_ipaddr": "127.0.0.1\n", "ports": {"22/tcp": [{"HostPort": str(port)}]}}
@@ -91,6 +105,8 @@ class FakeVast(FakeProvider):
         if key not in self.accounts:
             return "refused", lambda: BAD_KEY
         rows = self.accounts[key]
+        if request.method == "DELETE" or request.path.endswith("/ssh/"):
+            self.touched.append(id)
         return {
             ("POST", "/api/v0/bundles/"): ("search", lambda: self._search(request.json)),
             ("PUT", "/api/v0/asks/ID/"): ("create", lambda: self._create(id, request.json)),
@@ -104,7 +120,9 @@ class FakeVast(FakeProvider):
     def _search(self, query):
         filters = [(f, *test) for f in query.keys() - NOT_FILTERS for test in query[f].items()]
         rows = [o for o in self.offers.values() if all(TESTS[op](o[f], value) for f, op, value in filters)]
-        return 200, {"offers": sorted(rows, key=lambda row: row["dph_total"])[: query["limit"]]}
+        return 200, {
+            "offers": sorted(rows, key=lambda row: row["dph_total"])[: min(query["limit"], MOST_OFFERS)]
+        }
 
     def _create(self, id, order):
         offer = self.offers.get(id)
@@ -122,6 +140,8 @@ class FakeVast(FakeProvider):
             return NO_INSTANCE
         if id in self.containers:
             self.containers[id].admit(body["ssh_key"])
+            if self.key_fault:
+                self.containers[id].spoil_keys(self.key_fault)
         return 200, {"success": True}
 
     def _list(self, rows, query):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,17 @@ from ...files import read_secrets
 from ...inventory import Rent
 from ...records import Json
 from ..matching import shortlist
-from ..provider import AccountError, Box, BoxRequest, Offer, Provider, ProviderError, Refused
+from ..provider import (
+    AccountError,
+    Box,
+    BoxRequest,
+    NotSent,
+    Offer,
+    Provider,
+    ProviderError,
+    Refused,
+    TryAgain,
+)
 from . import web
 from .web import as_gb, as_number, as_routes, as_text
 
@@ -52,41 +63,40 @@ class GpuEater(Provider):
 
     def create(self, wanted: BoxRequest) -> str | None:
         try:
-            self._call("POST", "register_ssh_key", name=wanted.label, public_key=wanted.public_key)
-            keys = self._keys_named(wanted.label)
+            if not (keys := self._keys_named({wanted.label})):
+                self._call("POST", "register_ssh_key", name=wanted.label, public_key=wanted.public_key)
+                keys = self._keys_named({wanted.label})
         except AccountError:
             raise
         except ProviderError as error:
-            raise Refused(f"the login key could not be registered: {error}") from None
+            raise NotSent(f"the login key could not be registered: {error}") from None
         if not keys:
-            raise Refused("GPUEater did not keep the login key")
+            raise NotSent("GPUEater did not keep the login key")
         form = {"product_id": wanted.offer.id, "image": wanted.offer.image, "ssh_key_id": keys[0]}
-        form["tag"] = wanted.label
+        # Nothing says that a launch which ends in a redirect has made no machine.
         try:
-            try:
-                self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
-            except SessionExpired:
-                if all(box.label != wanted.label for box in self.boxes()):
-                    self._call_once("POST", "launch_ondemand_instance", form, LAUNCH_SECONDS)
-        except Refused as error:  # nothing says that a launch which ends in a redirect has made no machine
+            self._call_once("POST", "launch_ondemand_instance", form | {"tag": wanted.label}, LAUNCH_SECONDS)
+        except SessionExpired as error:
+            raise TryAgain(str(error), 0.5) from None
+        except AccountError as error:
             raise ProviderError(str(error)) from None
         return None  # no id comes back; the tag finds the box
 
-    def boxes(self) -> list[Box]:
-        return [read_box(row) for row in _rows(self._call("GET", "instance_list"))]
+    def pages(self) -> Iterator[list[Box]]:
+        yield [read_box(row) for row in _rows(self._call("GET", "instance_list"))]
 
-    def destroy(self, instance: str) -> None:
-        for row in _rows(self._call("GET", "instance_list")):
-            if str(row.get("instance_id")) == instance:
-                ids = {field: row.get(field) for field in ("instance_id", "machine_resource_id")}
-                self._call("POST", "force_terminate", **ids, instances=json.dumps([ids]))
+    def destroy(self, box: Box) -> None:
+        machine = int(box.machine_id) if box.machine_id and box.machine_id.isdecimal() else box.machine_id
+        ids = {"instance_id": box.id, "machine_resource_id": machine}
+        self._call("POST", "force_terminate", **ids, instances=json.dumps([ids]))
 
-    def clean_up(self, label: str) -> None:
-        for key in self._keys_named(label):
+    def clean_up(self, labels: set[str]) -> None:
+        for key in self._keys_named(labels):
             self._call("POST", "delete_ssh_key", id=key)
 
-    def _keys_named(self, name: str) -> list[Any]:
-        return [key.get("id") for key in _rows(self._call("GET", "ssh_keys")) if key.get("name") == name]
+    def _keys_named(self, names: set[str]) -> list[Any]:
+        keys = _rows(self._call("GET", "ssh_keys"))
+        return [key.get("id") for key in keys if as_text(key.get("name")) in names]
 
     def _call(self, method: str, action: str, **form: Any) -> Any:
         try:
@@ -94,21 +104,21 @@ class GpuEater(Provider):
         except SessionExpired:
             return self._call_once(method, action, form)
 
-    def _call_once(self, method: str, action: str, form: Json, timeout: float = web.REPLY_SECONDS) -> Any:
+    def _call_once(self, method: str, action: str, form: Json, timeout: float | None = None) -> Any:
         url = f"{self._url}/console/servers/{action}"
         response = web.send(method, url, timeout, data=form, cookies=self._session())
-        if response.is_redirect:
+        if 300 <= response.status < 400:
             self._cookies = None
-            if "session_timeout" in response.headers["Location"]:
+            if "session_timeout" in response.headers.get("Location", ""):
                 raise SessionExpired("GPUEater ended the session. Check the email and password in .eater")
             raise AccountError("GPUEater refused access. Check the email and password in .eater")
-        body = web.json_object(response)
+        body = response.json_object
         if body and body.get("error"):
             said = as_text(str(body["error"]).replace(self._credentials["password"], "[password]"))
             # Nothing says that a launch which reports an error has made no machine, so this is not Refused.
             raise ProviderError(f"GPUEater answered: {said}")
-        if body is None or "data" not in body or not response.ok:
-            raise ProviderError(f"GPUEater answered {response.status_code}, not in the form of its API")
+        if body is None or "data" not in body or response.status >= 400:
+            raise ProviderError(f"GPUEater answered {response.status}, not in the form of its API")
         return body["data"]
 
     def _session(self) -> requests.cookies.RequestsCookieJar:
@@ -116,8 +126,8 @@ class GpuEater(Provider):
             cookies = self._cookies
             if cookies is None:
                 response = web.send("POST", f"{self._url}/api_login", data=self._credentials)
-                if response.status_code >= 500:
-                    raise Refused(f"GPUEater answered {response.status_code} to the login")
+                if response.status >= 500 or response.status == 429:
+                    raise NotSent(f"GPUEater answered {response.status} to the login")
                 if not response.cookies:
                     raise AccountError("GPUEater refused the login. Check the email and password in .eater")
                 cookies = self._cookies = response.cookies

@@ -1,8 +1,13 @@
 """One HTTP request to a provider, and the fields of its reply."""
 
 import hashlib
+import json
 import math
 import re
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import requests
@@ -10,36 +15,77 @@ from requests.exceptions import InvalidSchema, InvalidURL, MissingSchema
 from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 
 from ...text import clean
-from ..provider import ProviderError, Refused
+from .. import patience
+from ..provider import NotSent, ProviderError
 
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 30
+LONGEST_REPLY_BYTES = 20_000_000
 
 
-def send(method: str, url: str, timeout: float = REPLY_SECONDS, **options: Any) -> requests.Response:
-    """Raises Refused if it was never sent. Follows no redirect, which would repeat the call.
+@dataclass
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    cookies: requests.cookies.RequestsCookieJar
+    text: str
+
+    @property
+    def json_object(self) -> dict[str, Any] | None:
+        try:
+            body = json.loads(self.text)
+        except (ValueError, RecursionError):
+            return None
+        return body if isinstance(body, dict) else None
+
+
+def send(method: str, url: str, timeout: float | None = None, **options: Any) -> Reply:
+    """The whole reply, within `timeout`. Follows no redirect, which would repeat the call.
 
     The errors quote no header or body.
     """
-    try:
-        return requests.request(
-            method, url, timeout=(CONNECT_SECONDS, timeout), allow_redirects=False, **options
-        )
-    except requests.RequestException as error:
-        cause = getattr(error.args[0], "reason", None) if error.args else None
-        if isinstance(error, InvalidURL | InvalidSchema | MissingSchema):
-            raise Refused(f"{url} is not a web address") from None
-        if isinstance(cause, NewConnectionError | ConnectTimeoutError):
-            raise Refused(f"cannot connect to {url}") from None
-        raise ProviderError(f"no answer from {url} ({type(error).__name__})") from None
+    seconds = timeout or REPLY_SECONDS
+    outcome: list[Reply | Exception] = []
+    done = threading.Event()
+
+    def fetch() -> None:
+        try:
+            outcome.append(_fetch(method, url, seconds, options))
+        except Exception as error:
+            outcome.append(_explain(error, url))
+        done.set()
+
+    patience.check()
+    # In a thread, because the timeout of requests starts again with every byte and covers no name lookup.
+    threading.Thread(target=fetch, daemon=True).start()
+    if not patience.wait(done, seconds):
+        raise ProviderError(f"no whole answer from {url} within {seconds:g} s")
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]
 
 
-def json_object(response: requests.Response) -> dict[str, Any] | None:
-    try:
-        body = response.json()
-    except ValueError:
-        return None
-    return body if isinstance(body, dict) else None
+def _fetch(method: str, url: str, seconds: float, options: dict[str, Any]) -> Reply:
+    end, body = time.monotonic() + seconds, bytearray()
+    with requests.request(
+        method, url, timeout=(CONNECT_SECONDS, seconds), allow_redirects=False, stream=True, **options
+    ) as response:
+        for chunk in response.iter_content(4096):
+            body += chunk
+            if len(body) > LONGEST_REPLY_BYTES or time.monotonic() > end:
+                raise ProviderError(f"the answer from {url} does not end")
+        return Reply(response.status_code, response.headers, response.cookies, body.decode(errors="replace"))
+
+
+def _explain(error: Exception, url: str) -> ProviderError:
+    if isinstance(error, ProviderError):
+        return error
+    cause = getattr(error.args[0], "reason", None) if error.args else None
+    if isinstance(error, InvalidURL | InvalidSchema | MissingSchema):
+        return NotSent(f"{url} is not a web address")
+    if isinstance(cause, NewConnectionError | ConnectTimeoutError):
+        return NotSent(f"cannot connect to {url}")
+    return ProviderError(f"no answer from {url} ({type(error).__name__})")
 
 
 def fingerprint(url: str, login: str) -> str:
@@ -69,6 +115,6 @@ def as_routes(*pairs: tuple[Any, Any]) -> tuple[tuple[str, int], ...]:
     read = [(as_text(address) or "", int(as_number(port) or 0)) for address, port in pairs]
     return tuple(
         (address, port)
-        for address, port in read
+        for address, port in dict.fromkeys(read)
         if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.:-]*", address) and 0 < port < 65536
     )

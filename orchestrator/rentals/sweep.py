@@ -1,0 +1,81 @@
+"""A run's last step: no box with one of its labels may be left, whatever the provider said before."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..errors import BadInput
+from ..records import Run
+from ..store import Store
+from . import ledger, patience, teardown
+from .accounts import Accounts, provider_class
+from .ledger import LedgerEntry
+from .provider import AccountError, Box, Provider
+from .renting import Renter
+from .sighting import LIST_SECONDS, Listing, list_boxes
+
+TRYING_SECONDS = 30  # for each label; most have had their two minutes
+
+
+def sweep(
+    store: Store, run: Run, renter: Renter | None, say: Callable[[str], None], hurried: Callable[[], bool]
+) -> list[str]:
+    """Destroys what has a label of the run. Gives a message for all that cannot be shown to be gone."""
+    # The renter's own entries need no store, which may be what has failed.
+    rented_here = renter.entries if renter else []
+    entries = rented_here or ledger.of_run(store, run.id)
+    accounts = renter.accounts if renter else Accounts()
+    leaks = []
+    with patience.limited(interrupted=hurried):
+        for name in dict.fromkeys(entry.provider for entry in entries):
+            own = [entry for entry in entries if entry.provider == name]
+            try:
+                leaks += _sweep_account(store, accounts[name], own, say)
+            except BadInput as error:
+                kind = provider_class(name)
+                unended = [str(teardown.Leak(kind, entry, error)) for entry in own if not entry.ended]
+                leaks += unended or [_unswept(kind, error)]
+    if entries and not rented_here:  # the controller that rented them did not live to write the bill
+        run.bill_usd = sum(entry.cost_usd for entry in entries)
+    return leaks
+
+
+def _sweep_account(
+    store: Store, provider: Provider, entries: list[LedgerEntry], say: Callable[[str], None]
+) -> list[str]:
+    leaks: dict[str, str] = {}
+
+    def destroy(entry: LedgerEntry, seen: list[Box]) -> None:
+        try:
+            teardown.destroy(provider, store, entry, seen, say, TRYING_SECONDS)
+        except teardown.Leak as leak:
+            leaks[entry.label] = str(leak)
+
+    for entry in entries:
+        if not entry.ended:
+            destroy(entry, [])
+    if closed := [entry for entry in entries if entry.ended]:
+        listing = _list_with_retries(provider)
+        for entry in closed:
+            if seen := listing.labelled(entry.label):
+                destroy(entry, seen)
+        if listing.problem:
+            return [*leaks.values(), _unswept(provider, listing.problem)]
+    return list(leaks.values())
+
+
+def _list_with_retries(provider: Provider) -> Listing:
+    with patience.limited(LIST_SECONDS), suppress(patience.GaveUp):
+        listing = list_boxes(provider)
+        for pause in teardown.PAUSES[: teardown.LIST_RETRIES]:
+            if not listing.problem or isinstance(listing.problem, AccountError):
+                break
+            patience.pause(pause)
+            listing = list_boxes(provider)
+    return listing
+
+
+def _unswept(provider: Provider | type[Provider], cause: object) -> str:
+    return (
+        f"NOT CHECKED: the list of {provider.name} could not be read, so a box of this run may still be "
+        f"billing: {cause}. Run `orch rentals`, or look at {provider.console}"
+    )
