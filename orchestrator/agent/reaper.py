@@ -23,6 +23,7 @@ from .job import processes
 
 _MARK = "ORCH_REAPER"  # in a program's environment, so that a child which leaves the group is found too
 _GRACE_SECONDS = 2
+_TIDYING_SECONDS = 20
 _LONGEST_CLEAN_UP_S = 30
 
 
@@ -106,14 +107,34 @@ class Reaper:
 
 
 def _end_programs(groups: list[int], mark: str) -> None:
+    # Podman removes a build's container and its mounts only if the step dies and it does not.
+    if steps := list(filter(processes.is_contained, processes.descendants(groups))):
+        for group in groups:
+            for stream in (1, 2):  # without a reader, its next message would kill it
+                with contextlib.suppress(OSError):
+                    os.open(f"/proc/{group}/fd/{stream}", os.O_RDONLY | os.O_NONBLOCK)
+        _kill(steps)
+        _await_end(groups, _TIDYING_SECONDS)
+    family = processes.descendants(groups)
     for group in groups:
-        processes.signal_group(group, signal.SIGTERM)  # Podman and Apptainer then tidy up after themselves
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while any(map(_exists, groups)) and time.monotonic() < deadline:
-        time.sleep(0.02)
+        processes.signal_group(group, signal.SIGTERM)
+    _await_end(groups, _GRACE_SECONDS)
     for group in groups:
         processes.signal_group(group, signal.SIGKILL)
+    _kill(family)
     processes.kill_marked(_MARK, mark)
+
+
+def _kill(pids: list[int]) -> None:
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def _await_end(groups: list[int], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(_exists, groups)) and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 def _exists(group: int) -> bool:

@@ -1,10 +1,12 @@
 """The controller's own Docker, through the SDK."""
 
 import contextlib
+import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from ..agent.files import watched
 from ..agent.protocol.install import DESCRIBE_PYTHON, Image, Python
 from ..errors import HostError
 from ..records import Json
@@ -55,13 +57,17 @@ class Engine:
     def python_in(self, reference: str) -> Python:
         with self._client_to(f"start python3 in {reference}") as client:
             command = ["python3", "-c", DESCRIBE_PYTHON]
-            container = client.containers.create(reference, entrypoint=command, network_mode="none")
-            try:
-                output = container.attach(stream=True, stderr=False)
-                container.start()
-                return Python.from_output(b"".join(output).decode(errors="replace"))
-            finally:
-                container.remove(force=True)
+            name = f"orch-check-{uuid.uuid4().hex[:12]}"
+            with watched("container", "docker", name):
+                container = client.containers.create(
+                    reference, entrypoint=command, name=name, network_mode="none"
+                )
+                try:
+                    output = container.attach(stream=True, stderr=False)
+                    container.start()
+                    return Python.from_output(b"".join(output).decode(errors="replace"))
+                finally:
+                    container.remove(force=True)
 
     def build(self, reference: str, context: Iterable[bytes]) -> None:
         with self._client_to("build the image") as client:

@@ -85,6 +85,21 @@ def kill_until_gone(find: Callable[[], list[int]]) -> list[int]:
         time.sleep(0.01)
 
 
+def descendants(ancestors: list[int]) -> list[int]:
+    parents = {pid: int(stat.rpartition(b")")[2].split()[1]) for pid, stat in _each("stat") if stat}
+    found = list(ancestors)
+    for ancestor in found:  # which grows meanwhile
+        found += [pid for pid, parent in parents.items() if parent == ancestor and pid not in found]
+    return found[len(ancestors) :]
+
+
+def is_contained(pid: int) -> bool:
+    """Whether a process is in a process namespace below ours. Any user may read that."""
+    lines = [line for _, status in _each("status", [os.getpid(), pid]) for line in status.splitlines()]
+    depths = [len(line.split()) for line in lines if line.startswith(b"NSpid:")]
+    return len(depths) == 2 and depths[1] > depths[0]
+
+
 def has_argument(pid: int, word: str) -> bool:
     """Whether a process id still means the process that we have in mind."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+from typing import Iterable
 
+from ..files import scratch
 from ..tools import ToolFailed, output_of
+from .base import TRANSFER_TIMEOUT_S
 from .containers import ContainerEngine, group_options
 
 
@@ -44,6 +47,15 @@ class Podman(ContainerEngine):
 
     def nvidia_options(self, uuids: list[str]) -> list[str]:
         return [word for uuid in uuids for word in ("--device", f"nvidia.com/gpu={uuid}")]
+
+    def _run(self, *words: str, timeout: float = 30, feed: Iterable[bytes] | None = None) -> str:
+        # Rootless and without XDG_RUNTIME_DIR, it would also look for its own state in another TMPDIR.
+        if timeout < TRANSFER_TIMEOUT_S or (os.getuid() and "XDG_RUNTIME_DIR" not in os.environ):
+            return super()._run(*words, timeout=timeout, feed=feed)
+        # Killed during a transfer, it leaves its copy of the image behind.
+        with scratch(os.path.join(self._info("Store.ImageCopyTmpDir") or "/var/tmp", "orch-")) as folder:
+            os.mkdir(folder, 0o700)
+            return output_of([self.name, *words], timeout, {**os.environ, "TMPDIR": folder}, feed)
 
     def _info(self, field: str, timeout: float = 30) -> str:
         # Four fifths of its time go into asking dpkg which packages own its helpers, which may stay unknown.
