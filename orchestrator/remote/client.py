@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, Concatenate, ParamSpec, TypeVar
 
 from ..agent import clean
-from ..agent.cluster import slurm
+from ..agent.cluster import slurm, slurm_partitions
 from ..agent.hardware import probe
 from ..agent.install import images, lease, loading, pythons, venvs, wheels
 from ..agent.job import control
@@ -65,9 +65,9 @@ class Agent:
     cancel = _call(control.cancel, within=150)
     discard = _call(control.discard, within=120)
 
-    slurm_nodes = _call(slurm.nodes, within=120)
+    slurm_nodes = _call(slurm_partitions.nodes, within=120)
     slurm_known_probe = _call(slurm.known_probe, within=120)
-    slurm_await_probe = _call(slurm.await_probe, within=300)
+    slurm_await_probe = _call(slurm.await_probe, within=900)
 
     begin_lease = _call(lease.begin)
     end_lease = _call(lease.end)
@@ -105,10 +105,10 @@ class Agent:
 class SlurmAgent(Agent):
     """The agent on a cluster's login node, which runs a job through the queue."""
 
-    start = _call(slurm.start, within=300)
+    start = _call(slurm.start, within=400)
     may_have_started = _call(slurm.may_have_started, within=60)
-    follow = _call(slurm.follow, within=300, silence=None)
-    cancel = _call(slurm.cancel, within=150)
+    follow = _call(slurm.follow, within=600, silence=None)
+    cancel = _call(slurm.cancel, within=300)
 
 
 @contextlib.contextmanager

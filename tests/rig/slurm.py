@@ -42,7 +42,7 @@ PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 MessageTimeout=60
 KillWait=20
-NodeName=n[1-{count}] CPUs=1 RealMemory=16000
+NodeName=n[1-{count}] CPUs={cpus} RealMemory=16000
 PartitionName=main Nodes=n[1-2] Default=YES
 PartitionName=spare Nodes=n[1-{count}] Hidden=YES
 PartitionName=urgent Nodes=n[1-{count}] PriorityTier=2
@@ -72,14 +72,25 @@ node() {{
 touch started
 wait
 """
+_CLIENT = """\
+#!/bin/sh
+echo {name} >> {folder}/calls
+[ -z "$SLURMD_NODENAME" ] || exec {real} "$@"  # a job is inside already
+exec {enter} --wd="$PWD" {real} "$@"
+"""
 
 
 class Slurm:
-    """The default partition `main` has n1 and n2. The hidden `spare` has all nodes; `urgent` pre-empts."""
+    """The default partition `main` has n1 and n2. The hidden `spare` has all nodes; `urgent` pre-empts.
 
-    def __init__(self, count=2, memory_check=30):
+    `config` is added to slurm.conf, and declares the `more_nodes` that follow the first `count`.
+    """
+
+    def __init__(self, count=2, memory_check=30, cpus=1, more_nodes=0, config=""):
         self.folder = Path(tempfile.mkdtemp(prefix="slurm-"))  # short, for the sockets in it
-        self.bin, self._count, self._memory_check = self.folder / "bin", count, memory_check
+        self.bin, self._count = self.folder / "bin", count + more_nodes
+        self._config = _CONFIG.format(folder=self.folder, count=count, cpus=cpus, memory_check=memory_check)
+        self._config += config
         path = f"{self.bin}:{os.environ['PATH']}:/usr/sbin:/sbin"
         self.env = {"SLURM_CONF": str(self.folder / "slurm.conf"), "PATH": path}
         self.env["OMPI_MCA_orte_tmpdir_base"] = str(self.folder)  # another test's nodes have the same names
@@ -88,8 +99,7 @@ class Slurm:
         folder, cpus, numbers = self.folder, sorted(os.sched_getaffinity(0)), range(1, self._count + 1)
         for name in ("bin", "state"):
             (folder / name).mkdir()
-        config = _CONFIG.format(folder=folder, count=self._count, memory_check=self._memory_check)
-        (folder / "slurm.conf").write_text(config)
+        (folder / "slurm.conf").write_text(self._config)
         names = ["127.0.0.1 localhost", "10.77.0.100 login", *(f"10.77.0.{n} n{n}" for n in numbers)]
         (folder / "hosts").write_text("\n".join(names) + "\n")
         (folder / "munge.key").write_bytes(os.urandom(128))
@@ -116,9 +126,7 @@ class Slurm:
         enter = f"nsenter --target {self._process.pid} --net --uts --mount"
         for name in _CLIENTS:
             real = shutil.which(name)
-            (self.bin / name).write_text(
-                f'#!/bin/sh\necho {name} >> {folder}/calls\nexec {enter} --wd="$PWD" {real} "$@"\n'
-            )
+            (self.bin / name).write_text(_CLIENT.format(name=name, folder=folder, enter=enter, real=real))
             (self.bin / name).chmod(0o755)
         self.wait_until_idle()
         return self

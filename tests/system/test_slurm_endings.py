@@ -102,6 +102,7 @@ def test_an_sbatch_that_hangs_may_have_submitted_and_is_not_repeated(monkeypatch
     monkeypatch.setattr(
         slurm_queue, "ask", lambda *argv, timeout: asked.append(argv) or ask(*argv, timeout=0.1)
     )
+    settings = SlurmSettings(options=["--mem=1G"])  # or the real scontrol would look for a cluster
     for _ in range(2):
-        slurm_queue.submit_once(JobFolder("job"), "cluster.allocation", SlurmSettings(), 1)
+        slurm_queue.submit_once(JobFolder("job"), "cluster.allocation", settings, 1)
     assert len(asked) == 1 and not (tmp_path / "runs/job/submitted").exists()

@@ -10,14 +10,16 @@ import sys
 import time
 
 from .. import home
-from ..hardware.probe import collect
 from ..job.folder import JobFolder, write_record
 from ..job.node import Node
 from ..job.runner import CellState, Runner, Stop
 from ..lock import Holder
 from ..protocol.job import Meeting
 from ..protocol.journal import NodeProbe, Progress, TrialRecord
+from ..protocol.notice import Notice
+from ..tools import ToolFailed
 from . import follower, leader, slurm
+from .slurm_client import ask
 
 _MEETING_VARIABLE = "ORCH_MEETING"  # set for the followers only
 # --overlap leaves the nodes free for MPI's own step.
@@ -31,16 +33,18 @@ class ComputeNode(Node):
         return None
 
     def open(self) -> str | None:
-        self.probe = collect()
+        self.probe = slurm.probe_allocation()
         return super().open()
 
 
 class SlurmRunner(Runner):
     _resumed = False  # after Slurm had suspended the job for another
+    _sharing: Notice | None = None
 
     def _take_machines(self) -> None:
         assert self._job.slurm
         signal.signal(signal.SIGCONT, lambda *_: setattr(self, "_resumed", True))
+        self._sharing = _sharing()  # first, so that the sensors do not take squeue for a stranger
         super()._take_machines()
         self._journal.append(NodeProbe(self._node.probe))
         write_record(slurm.probe_cache(self._job.name, self._job.slurm), self._node.probe)
@@ -67,10 +71,26 @@ class SlurmRunner(Runner):
         if self._resumed and not self._signal:
             self._journal.append(Progress("repeating the trial during which Slurm suspended the job"))
         else:
+            trial.warnings += [self._sharing] if self._sharing else []
             super()._record(state, trial)
 
     def _stop_for_signal(self, name: str) -> Stop:
         return Stop(None, "Slurm ended the job")
+
+
+def _sharing() -> Notice | None:
+    """A warning unless the job's CPUs are its alone. A partition's OverSubscribe=FORCE beats --exclusive."""
+    try:
+        answer = ask("squeue", "--noheader", f"--jobs={os.environ['SLURM_JOB_ID']}", "--format=%h").split()
+    except ToolFailed as error:
+        message = f"Other jobs may have shared these CPUs: the compute node could not ask Slurm ({error})."
+        return Notice("shared", message)
+    if answer[-1:] == ["NO"]:
+        return None
+    partition = os.environ.get("SLURM_JOB_PARTITION")
+    cause = f"the partition {partition} oversubscribes them, even for an exclusive job"
+    advice = "Choose one without OverSubscribe=FORCE."
+    return Notice("shared", f"Other jobs may have shared these CPUs: {cause}. {advice}")
 
 
 def main() -> None:

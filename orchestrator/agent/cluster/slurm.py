@@ -10,7 +10,7 @@ import sys
 import time
 
 from .. import home
-from ..errors import AgentError
+from ..errors import AgentError, describe
 from ..files import remove_tree
 from ..job import control, journal
 from ..job.folder import JobFolder, is_missing, write_record
@@ -40,32 +40,16 @@ _ENDINGS: dict[str, tuple[EarlyStatus, str, str]] = {
 }
 # Where memory is polled, not capped by a cgroup, only the job's output tells that it ran out.
 _VAGUE = ("CANCELLED", "COMPLETED", "FAILED", "UNKNOWN")
-_UNAVAILABLE = re.compile(r"^(down|drain|fail|maint|inval|future|reserved|unk)|[*$]$")
+# Files that tell why we took a job out of the queue, and the status that its cells get.
+_WITHDRAWN: dict[EarlyStatus, str] = {"busy": "too-long", "failed": "cannot-start"}
 _PAUSE_SECONDS = 0.25
+_WITHDRAWING_SECONDS = 100  # a submission that got no reply may take 90 to show
 
 
 class ProbeReply(Record):
     probe: Probe | None = None
     state: str = ""  # of the probing job, while there is no probe
     held_back: bool = False
-
-
-def nodes(settings: SlurmSettings) -> dict[str, str | None]:
-    """Each node of the partition, and why it takes no jobs if it does not."""
-    asked = [f"--partition={settings.partition}"] if settings.partition else []
-    asked += [f"--nodes={settings.nodelist}"] if settings.nodelist else []
-    try:
-        rows = slurm_queue.ask("sinfo", "--noheader", "--all", "--Node", "--format=%N|%P|%T|%E", *asked)
-    except ToolFailed as error:
-        raise AgentError(f"cannot list the nodes: {error}") from None
-    found: dict[str, str | None] = {}
-    for name, partition, state, reason in (row.split("|", 3) for row in rows.splitlines() if "|" in row):
-        if settings.partition or partition.endswith("*"):  # else only the default partition
-            out = _UNAVAILABLE.search(state)
-            found[name] = f"Slurm has the node as {state} ({reason})" if out else None
-    if not found:
-        raise AgentError("Slurm lists no such node. Check `partition` and `nodelist` against `sinfo`")
-    return found
 
 
 def known_probe(host: str, settings: SlurmSettings) -> Probe | None:
@@ -82,7 +66,7 @@ def await_probe(name: str, host: str, settings: SlurmSettings, wait: float) -> P
     """
     folder = JobFolder(name)
     os.makedirs(folder.path, exist_ok=True)
-    deadline = time.monotonic() + wait
+    deadline, state = time.monotonic() + wait, State("UNSEEN")
     try:
         slurm_queue.submit_once(folder, "cluster.slurm", settings.replace(time="5"), nodes=1)
         while True:
@@ -91,12 +75,14 @@ def await_probe(name: str, host: str, settings: SlurmSettings, wait: float) -> P
                 os.replace(folder.at("probe.json"), probe_cache(host, settings))
                 remove_tree(folder.path)
                 return ProbeReply(known_probe(host, settings))
-            if state.final:
-                raise AgentError(_ending(folder, state)[1])
+            if state.final or state.why_never:
+                raise AgentError(state.why_never or _ending(folder, state)[1])
             if time.monotonic() > deadline:
                 return ProbeReply(None, _describe(state), _is_held_back(state))
             time.sleep(_PAUSE_SECONDS)
-    except AgentError:
+    except (AgentError, OSError) as error:
+        if not state.final:  # nobody will ask again, so the job must not stay in the queue
+            _withdraw(folder, "failed", describe(error))
         remove_tree(folder.path)
         raise
 
@@ -115,7 +101,7 @@ def start(name: str, job: Job) -> None:
 
 
 def may_have_started(name: str) -> bool:
-    return not is_missing(control.existing(name).at("submitting"))
+    return slurm_queue.was_submitted(control.existing(name))
 
 
 def follow(name: str, offset: int, wait: float) -> FollowReply:
@@ -136,8 +122,13 @@ def follow(name: str, offset: int, wait: float) -> FollowReply:
             status, cause = _ending(folder, state)
             return FollowReply([], after, over=True, death=cause, death_status=status)
         if time.monotonic() > deadline:
-            if not after:
-                _leave_queue_if_due(folder, state)
+            if reason := folder.cancel_reason():
+                if state.name == "PENDING":  # scancel failed, or came before a slow submission had arrived
+                    cancel(name, reason, force=False)
+            elif not after and (ending := _reason_to_leave_queue(folder, state)):
+                _withdraw(folder, *ending)
+                if not journal.read(folder.journal, 0)[0]:  # else it started at the last moment
+                    return FollowReply([], after, over=True, death=ending[1], death_status=ending[0])
             waiting = not after or state.name == "SUSPENDED"
             return FollowReply([], after, over=False, state=_describe(state) if waiting else None)
         time.sleep(_PAUSE_SECONDS)
@@ -146,39 +137,40 @@ def follow(name: str, offset: int, wait: float) -> FollowReply:
 def cancel(name: str, reason: str, force: bool) -> str | None:
     """Tells the job to stop, and says where it stands; None once it has ended. Slurm brings its own force."""
     folder = JobFolder(name)
-    if not is_missing(folder.path) and is_missing(folder.at("submitting")):
-        folder.ask_to_stop(reason)
-        if is_missing(folder.at("submitting")):  # and now it will not be submitted
-            return None
-    refusal = _ask_to_stop(folder, reason)
-    if is_missing(folder.path):
-        state = slurm_queue.state_by_name(folder)
-    elif journal.has_ended(folder.journal):
+    folder.ask_to_stop(reason)  # both the job and Slurm are asked, as either may not hear
+    if not (is_missing(folder.path) or slurm_queue.was_submitted(folder)):  # and now it will not be
         return None
-    else:
-        state = slurm_queue.state_of(folder)
-    return None if state.final else "; ".join(filter(None, [f"it is {_describe(state)}", refusal]))
-
-
-def _ask_to_stop(folder: JobFolder, reason: str) -> str | None:
-    """Asks both the job and Slurm, as either may not hear. Says why Slurm did not."""
-    folder.ask_to_stop(reason)
+    refusal = ""
     try:
         slurm_queue.cancel(folder)
     except ToolFailed as error:
-        return f"scancel failed: {error}"
+        refusal = f"; scancel failed: {error}"
+    if journal.has_ended(folder.journal):
+        return None
+    state = slurm_queue.state_of(folder, eager=True)
+    return None if state.final else f"it is {_describe(state)}{refusal}"
+
+
+def _reason_to_leave_queue(folder: JobFolder, state: State) -> tuple[EarlyStatus, str] | None:
+    """The status and cause for a pending job that is not to wait any longer."""
+    wait, since = folder.read_job().wait, os.path.getmtime(folder.job)
+    if state.why_never:
+        return "failed", state.why_never
+    if _is_held_back(state) and wait is not None and time.time() > since + wait:
+        return "busy", f"still {_describe(state)} after {wait:g} s. Allow more with --wait"
     return None
 
 
-def _leave_queue_if_due(folder: JobFolder, state: State) -> None:
-    wait, since = folder.read_job().wait, os.path.getmtime(folder.job)
-    if reason := folder.cancel_reason():
-        if state.name == "PENDING":  # scancel failed, or came before a slow submission had arrived
-            _ask_to_stop(folder, reason)
-    elif _is_held_back(state) and wait is not None and time.time() > since + wait:
-        with contextlib.suppress(OSError):
-            open(folder.at("too-long"), "wb").close()
-        _ask_to_stop(folder, f"still {_describe(state)} after {wait:g} s. Allow more with --wait")
+def _withdraw(folder: JobFolder, status: EarlyStatus, cause: str) -> None:
+    """Takes a job out of the queue of our own accord. Returns only once it is over."""
+    with contextlib.suppress(OSError):
+        open(folder.at(_WITHDRAWN[status]), "wb").close()
+    deadline = time.monotonic() + _WITHDRAWING_SECONDS
+    while alive := cancel(folder.name, cause, force=False):
+        if time.monotonic() > deadline:
+            advice = f"Withdraw it with `scancel --name={slurm_queue.job_name(folder)}`"
+            raise AgentError(f"{cause}. The job could not be cancelled: {alive}. {advice}")
+        time.sleep(2)
 
 
 def _is_held_back(state: State) -> bool:
@@ -196,7 +188,8 @@ def _describe(state: State) -> str:
 def _ending(folder: JobFolder, state: State) -> tuple[EarlyStatus, str]:
     """The status of the cells that a finished Slurm job cut short, and the cause."""
     if reason := folder.cancel_reason():
-        return "busy" if os.path.exists(folder.at("too-long")) else "cancelled", reason
+        marked = [status for status, mark in _WITHDRAWN.items() if os.path.exists(folder.at(mark))]
+        return marked[0] if marked else "cancelled", reason
     output = folder.read_log(1 << 16)
     for name, (status, sign, cause) in _ENDINGS.items():
         if state.name == name or (state.name in _VAGUE and re.search(sign, output or "")):
@@ -217,8 +210,22 @@ def probe_cache(host: str, settings: SlurmSettings) -> str:
     return slurm_queue.cache_path("probe", json.dumps(key))
 
 
-def main() -> None:
-    """The job that await_probe sends."""
+def probe_allocation() -> Probe:
+    """This compute node, with no more memory than the job was given. Only a cgroup would show that."""
     from ..hardware.probe import collect
 
-    write_record(JobFolder(sys.argv[1]).at("probe.json"), collect())
+    def number(name: str) -> int:
+        text = os.environ.get(f"SLURM_{name}", "")
+        return int(text) if text.isdigit() else 0
+
+    probe = collect()
+    per_device = [number(f"MEM_PER_{kind}") * number(f"{kind}S_ON_NODE") for kind in ("CPU", "GPU")]
+    if given := (number("MEM_PER_NODE") or max(per_device)) << 20:
+        probe.memory.usable_bytes = min(given, probe.memory.usable_bytes or given)
+        probe.memory.available_bytes = min(given, probe.memory.available_bytes or given)
+    return probe
+
+
+def main() -> None:
+    """The job that await_probe sends."""
+    write_record(JobFolder(sys.argv[1]).at("probe.json"), probe_allocation())
