@@ -8,12 +8,18 @@ import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from orchestrator.agent.cluster.allocation import ComputeNode
+from orchestrator.agent.job import processes
 from orchestrator.agent.lock import Holder, MachineLock
+from orchestrator.agent.protocol.install import WheelRequest
+from orchestrator.agent.protocol.probe import Probe
 from orchestrator.environments.sharing import HOSTS_AT_ONCE, Shared
 from orchestrator.environments.waiting import Waiter
+from orchestrator.environments.wheelhouse import Wheelhouse
 from orchestrator.errors import Unreachable
 
 from ..rig.building import await_line, building  # noqa: F401
@@ -102,7 +108,8 @@ def test_frozen_transfers_hold_up_neither_a_healthy_host_nor_a_benchmark(
 ):
     source = site.folder / "source"
     small_table(source, monkeypatch)
-    make_wheel(source, "arrays", "2.0", files={"arrays/noise": random.Random(0).randbytes(4 << 20)})
+    for version in ("1.0", "2.0"):  # larger than SSH's window
+        make_wheel(source, "arrays", version, files={"arrays/noise": random.Random(0).randbytes(4 << 20)})
     provisioner, frozen = site.provisioner(), []
 
     def deliver(name, relay=None):
@@ -112,7 +119,8 @@ def test_frozen_transfers_hold_up_neither_a_healthy_host_nor_a_benchmark(
                 frozen.append(name)
 
         env = {"ORCH_MACHINE_ID": f"test-{orch.id}-{name}"}
-        host = site.host(name, env=env, wheels=str(source), runtime="native", port=(relay or sshd).port)
+        keys = {"wheels": str(source), "runtime": "native", "connect_timeout": 200}
+        host = site.host(name, env=env, port=(relay or sshd).port, **keys)
         link, _, plan = site.describe(host, provisioner=provisioner, requirements=[])
         return provisioner.deliver(link, host, plan, say)
 
@@ -121,8 +129,13 @@ def test_frozen_transfers_hold_up_neither_a_healthy_host_nor_a_benchmark(
         stuck = [pool.submit(deliver, f"stuck{n}", relay) for n, relay in enumerate(relays)]
         until(lambda: len(frozen) == HOSTS_AT_ONCE)
         assert deliver("healthy").bytes_sent > 4 << 20
-        os.close(until(lambda: machine.try_to_take(Holder()), what="the controller's machine to be free"))
+        benchmark = until(lambda: machine.try_to_take(Holder()), what="the controller's machine to be free")
         assert not any(transfer.done() for transfer in stuck)
+        relays[0].resume()
+        assert "a benchmark began on the controller" in str(stuck[0].exception())
+        os.close(benchmark)
+        relays[1].resume()
+        assert stuck[1].result().bytes_sent > 4 << 20
 
 
 def test_a_host_that_is_stopped_leaves_shared_work_to_the_others(machine):
@@ -137,3 +150,48 @@ def test_a_host_that_is_stopped_leaves_shared_work_to_the_others(machine):
     assert machine.try_to_take(Holder()) is None
     go.set()
     assert shared.heavy_once("key", pytest.fail, Waiter(print)) is True
+
+
+def test_an_index_that_hangs_holds_up_only_the_hosts_that_name_it(orch, building, machine, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    for name, value in {
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_INDEX_URL": building.url,
+        "no_proxy": "*",
+    }.items():
+        monkeypatch.setenv(name, value)
+    make_wheel(building.wheels, "arrays", "2.0")
+    shared, request = Shared(), WheelRequest("any", [["arrays==2.0"]])
+    wheelhouse = Wheelhouse(orch.dir / "cache", shared)
+    with ThreadPoolExecutor() as pool, contextlib.closing(shared.controller):
+        stuck = pool.submit(wheelhouse.fetch, request, building.url, Waiter(print))
+        until(building.asked.is_set)
+        assert wheelhouse.fetch(request, str(building.wheels), Waiter(print)) == [
+            ["any/arrays-2.0-py3-none-any.whl"]
+        ]
+        assert not stuck.done()
+    assert "the building was stopped" in str(stuck.exception())
+
+
+def test_a_lease_keeps_out_its_successor_until_its_silent_link_lets_it_lapse(orch, site, machine):
+    host = site.host(env={"ORCH_MACHINE_ID": os.environ["ORCH_MACHINE_ID"]})
+    first, second = site.link(host), site.link(host)
+    assert first.begin_lease("run", "box", 600) is None
+    assert second.begin_lease("run", "box", 600).building
+    assert second.lease_obstacle("run", "other") is None
+    first.end_lease()
+    assert second.begin_lease("run", "box", 0) is None
+    os.close(until(lambda: machine.try_to_take(Holder()), what="the lease to lapse"))
+
+
+def test_a_slurm_job_waits_for_building_on_its_node_and_then_keeps_it_off(machine, monkeypatch):
+    monkeypatch.setattr(processes, "adopt_orphans", lambda: None)
+    locks, builder = [], Holder("one", "ann", os.getpid(), building=True)
+    node = ComputeNode(None, SimpleNamespace(name="n1", probe=Probe(), cells=[]), locks)
+    with contextlib.closing(machine.try_to_share(builder)):
+        assert node.try_lock(Holder("two")) == builder
+    assert node.try_lock(Holder("two")) is None
+    assert machine.obstacle(builder) == Holder("two")
+    assert node.try_lock(Holder("three")) is None, "between jobs, Slurm decides"
+    os.close(*locks)

@@ -10,6 +10,7 @@ import sys
 import time
 
 from .. import home
+from ..errors import AgentError
 from ..job.folder import JobFolder, write_record
 from ..job.node import Node
 from ..job.runner import CellState, Runner, Stop
@@ -27,10 +28,15 @@ _SRUN = "srun --overlap --ntasks-per-node=1 --cpu-bind=none --mpi=none --export=
 
 
 class ComputeNode(Node):
-    """An exclusive allocation needs no lock, and may be of other hardware than the job was planned for."""
+    """A node of an exclusive allocation, which may be of other hardware than the job was planned for."""
 
-    def try_lock(self, us: Holder) -> None:
-        return None
+    def try_lock(self, us: Holder) -> Holder | None:
+        """Slurm keeps other jobs off, but not the building of environments on a node that takes logins."""
+        try:
+            holder = super().try_lock(us)
+        except AgentError:
+            return None
+        return holder if holder and holder.building else None
 
     def open(self) -> str | None:
         self.probe = slurm.probe_allocation()

@@ -5,11 +5,13 @@ A result is a list of layers, each a list of file names under the wheel folder.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
 import re
 import sys
+import time
 from pathlib import Path
 from typing import IO, Sequence
 
@@ -35,6 +37,7 @@ def fetch(request: WheelRequest, root: Path, python: str, source: str | None) ->
     """Fetches into `root`. `source` is the inventory's `wheels:`."""
     folder = root / request.platform
     folder.mkdir(parents=True, exist_ok=True)
+    _sweep([*root.glob("*.part"), *folder.glob("*.part")])
     pip = [python, *DOWNLOAD, *(["--find-links", source] if source and is_folder(source) else [])]
     # Local folders come first, so that a machine which has the wheels needs no network.
     general = [["--no-index"], *([["--index-url", source]] if source and not is_folder(source) else []), []]
@@ -105,6 +108,14 @@ def _download(attempts: Sequence[list[str]], folder: Path) -> None:
     raise AgentError(
         f"pip could not fetch the wheels ({cause}). Name a folder or index that has them in `wheels:`"
     )
+
+
+def _sweep(scratch_files: list[Path]) -> None:
+    """Removes what a power cut left of earlier downloads."""
+    for path in scratch_files:
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > 86400:
+                remove_tree(path)
 
 
 def _project(name: str) -> str:

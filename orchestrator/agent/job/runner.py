@@ -96,7 +96,8 @@ class Runner:
         return leader.gather(self._folder, self._job, self._journal, self._pause)
 
     def _lock(self, node: Node | Follower) -> None:
-        us, wait = Holder(self._job.run, user_name(), os.getpid()), self._job.wait or 0
+        us = Holder(self._job.run, user_name(), os.getpid())
+        wait = float("inf") if self._job.wait is None else self._job.wait
         deadline, announced = time.monotonic() + wait, None
         while holder := node.try_lock(us):
             who = holder.describe(us.run)
