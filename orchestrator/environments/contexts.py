@@ -1,19 +1,22 @@
 """What an image is built from, and the name that follows from it."""
 
+import filecmp
 import hashlib
 import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import astuple, replace
+from pathlib import Path
 
 from ..agent.files import file_chunks
 from ..agent.install import unpack
 from ..agent.install.tarstream import Member, tar_chunks
-from ..agent.protocol.install import Image, Python, WheelRequest, short_hash
+from ..agent.protocol.install import BuildFeature, Image, Python, WheelRequest, short_hash
 from ..errors import HostError
 from ..inventory import Workload
 from ..paths import TEMPLATES
 from ..plan.files import members
+from . import dockerfiles
 from .environment import BuildContext
 from .recipe import Recipe, torch_problem
 
@@ -28,7 +31,9 @@ def our_name(recipe: Recipe, base: str, arch: str) -> str:
 
 
 def built_name(context: BuildContext, arch: str) -> str:
-    return f"{REPOSITORY}:dockerfile-{short_hash(context.digest, arch)}"
+    # The features go into the name because an image under the name without them may have been built wrongly.
+    kinds = sorted(feature.kind for feature in context.features)
+    return f"{REPOSITORY}:dockerfile-{short_hash(context.digest, arch, *kinds)}"
 
 
 def shipped_name(image: Image) -> str:
@@ -71,7 +76,16 @@ def users_context(workload: Workload) -> BuildContext:
                 digest.update(chunk)
         except OSError as error:
             raise HostError(f"cannot read {path}: {error.strerror}. Check `dockerfile` and `files`") from None
-    return BuildContext(tuple(sorted(files.items())), digest.hexdigest())
+    return BuildContext(tuple(sorted(files.items())), digest.hexdigest(), _features(files))
+
+
+def _features(files: dict[str, Path]) -> list[BuildFeature]:
+    found = dockerfiles.features(files["Dockerfile"].read_text("utf-8-sig", errors="replace"))
+    if "Containerfile" in files and not filecmp.cmp(
+        files["Containerfile"], files["Dockerfile"], shallow=False
+    ):
+        found.append(BuildFeature("containerfile", "the Containerfile among `files`"))
+    return found
 
 
 def archive(context: BuildContext) -> Iterator[bytes]:

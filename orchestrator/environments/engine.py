@@ -1,13 +1,15 @@
-"""The controller's own Docker, through the SDK."""
+"""The controller's own Docker, through the SDK, and through its command line where BuildKit is needed."""
 
 import contextlib
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..agent.files import watched
-from ..agent.protocol.install import DESCRIBE_PYTHON, Image, Python
+from ..agent.protocol.install import DESCRIBE_PYTHON, BuildFeature, BuildProblem, Image, Python
+from ..agent.runtimes.docker import Docker, uses_containerd_store
+from ..agent.tools import ToolFailed
 from ..errors import HostError
 from ..records import Json
 from .flavours import processor
@@ -23,6 +25,8 @@ class Engine:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
         self._connected: docker.DockerClient | None = None
+        self._reports_packed_sizes = False
+        self._command_line = Docker()
 
     def arch(self) -> str | None:
         """The daemon's processor family; None if the controller has no working Docker."""
@@ -34,7 +38,8 @@ class Engine:
 
     def inspect(self, reference: str) -> Image | None:
         with contextlib.suppress(HostError), self._client_to("inspect") as client:
-            return Image.from_docker(client.api.inspect_image(reference))
+            image = Image.from_docker(client.api.inspect_image(reference))
+            return image.replace(size=self._unpacked_size(image))
         return None
 
     def can_pull(self, reference: str) -> bool:
@@ -69,8 +74,17 @@ class Engine:
                 finally:
                     container.remove(force=True)
 
-    def build(self, reference: str, context: Iterable[bytes]) -> None:
+    def build_problem(self, features: Sequence[BuildFeature]) -> BuildProblem | None:
+        with self._client_to("name its builder"):
+            return self._command_line.build_problem(features)
+
+    def build(self, reference: str, context: Iterable[bytes], features: Sequence[BuildFeature] = ()) -> None:
+        if problem := self.build_problem(features):
+            raise HostError(f"{problem.cause}. On the controller, {problem.fix}")
         with self._client_to("build the image") as client:
+            if any(feature.needs_buildkit for feature in features):  # the SDK has only the legacy builder
+                self._command_line.build_image(reference, context, features)
+                return
             options: Json = {"custom_context": True, "rm": True, "forcerm": True, "decode": True}
             _follow(client.api.build(fileobj=context, tag=reference, timeout=_LONGEST_S, **options))  # type: ignore[arg-type]
 
@@ -78,12 +92,19 @@ class Engine:
         with self._client_to("export the image") as client:
             yield from client.api.get_image(image_id, chunk_size=1 << 20)
 
+    def _unpacked_size(self, image: Image) -> int:
+        if self._reports_packed_sizes:
+            with contextlib.suppress(HostError), self._client_to("measure the image") as client:
+                return sum(step["Size"] for step in client.api.history(image.id) or []) or image.size
+        return image.size
+
     def _connect(self) -> str | None:
         import docker
 
         with contextlib.suppress(docker.errors.DockerException, OSError):
             self._connected = docker.from_env(timeout=10)
-            arch = processor(self._connected.info()["Architecture"])
+            info = self._connected.info()
+            arch, self._reports_packed_sizes = processor(info["Architecture"]), uses_containerd_store(info)
             self._connected.api.timeout = _LONGEST_S
             return arch
         return None
@@ -99,7 +120,7 @@ class Engine:
             )
         try:
             yield self._connected
-        except (docker.errors.DockerException, OSError, ValueError) as error:
+        except (docker.errors.DockerException, OSError, ValueError, ToolFailed) as error:
             cause = str(getattr(error, "explanation", None) or error).strip().rstrip(".")
             raise HostError(
                 f"the controller's Docker could not {what} ({cause}). Fix that and run again"

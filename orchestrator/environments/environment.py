@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from ..agent.protocol.install import BuildFeature
 from .recipe import Recipe
 
 Progress = Callable[[str], None]
@@ -23,6 +24,7 @@ class BuildContext:
 
     files: tuple[tuple[str, Path], ...]  # the name in the build context, and where it lies
     digest: str
+    features: list[BuildFeature] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,18 @@ class RoutePlanner:
         build_problem = "`delivery: ship` is set" if host.delivery == "ship" else None
         if not runtimes.get(runtime).builds_images:
             build_problem = f"{runtime} cannot build it"
+        if wanted.context and (features := wanted.context.features):
+            fixes = []
+            if not ship_problem and (unfit := self._engine.build_problem(features)):
+                ship_problem = f"on the controller {unfit.cause}"
+                fixes.append(f"On the controller, {unfit.fix}")
+            if ship_problem and not build_problem and (unfit := agent.build_problem(runtime, features)):
+                build_problem = f"on the host {unfit.cause}"
+                fixes.append(f"On the host, {unfit.fix}")
+            if fixes and build_problem:
+                raise HostError(
+                    f"cannot build the image: {ship_problem}; {build_problem}. {'. '.join(fixes)}"
+                )
         if not ship_problem and wanted.recipe and not self._engine.inspect(base):
             if on_host(base) and not build_problem:
                 ship_problem = f"only the host has {base}"

@@ -68,7 +68,9 @@ class Images:
 
         if environment.context:
             what = "building your Dockerfile"
-            make = partial(self._engine.build, name, contexts.archive(environment.context))
+            make = partial(
+                self._engine.build, name, contexts.archive(environment.context), environment.context.features
+            )
         elif recipe:
             python = self._shared.heavy_once(("python in", base), look_at_base, waiter)
             # Apart from the build that all hosts share, so that a bad `wheels:` fails only its own.
@@ -122,7 +124,8 @@ class Images:
         if environment.context:
             meter = Meter("files", 0, to.say)
             with to.sending("building your Dockerfile on the host") as carry:
-                agent.build_image(carry(meter.count(contexts.archive(environment.context))), runtime, name)
+                archive = carry(meter.count(contexts.archive(environment.context)))
+                agent.build_image(archive, runtime, name, environment.context.features)
             return meter.sent
         assert recipe
         with to.working(f"looking at {base}"):

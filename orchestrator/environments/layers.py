@@ -114,7 +114,7 @@ class LayerCache:
                 file = cast(io.BufferedReader, archive.extractfile(member))
                 if file.peek(2)[:2] in (b'{"', b"[{", b"{\n") and member.size < LARGEST_JSON:
                     documents[member.name] = file.read()
-                elif member.size > 32 and not self.cached(os.path.basename(member.name)):
+                elif not self.cached(os.path.basename(member.name)):
                     # Docker's containerd store exports layers compressed, as the registry had them.
                     self._store(xopen(file, "rb", threads=0), image.layers)
         config = documents[json.loads(documents["manifest.json"])[0]["Config"]]

@@ -30,7 +30,8 @@ class Shipper:
         lacking = to.agent.lacking_layers(runtime, image.layers)
         whole = lacking.replace(layers=list(dict.fromkeys(image.layers)))
         size = self._unpacked_size(image, lacking.layers)
-        to.agent.require_image_space(runtime, image.size if lacking.keep else size)
+        loaded = whole if lacking.keep else lacking
+        to.agent.require_image_space(runtime, self._unpacked_size(image, loaded.layers))
         meter = Meter("the image", size // 3, to.say)
         failure = self._send(to, runtime, reference, image, lacking, meter)
         if failure and (failure.damaged or lacking != whole):

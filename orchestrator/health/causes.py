@@ -19,6 +19,8 @@ def size(cell: Cell) -> int | None:
 def differences(old: Cell, new: Cell, cells: Cells) -> list[tuple[str, str, str]]:
     """Each is (what, in the old cell, in the new). What either cell does not know is left out."""
     before, after = _facts(old, cells), _facts(new, cells)
+    if after["image digest"] and after["image digest"] == before["image digest"]:
+        del after["image"]  # each route gives the one image another name
     found = [
         (what, str(before[what]), str(value))
         for what, value in after.items()

@@ -89,6 +89,7 @@ class Agent:
     gpu_problem = _call(images.gpu_problem)
     can_pull = _call(images.can_pull)
     pull_image = _call(images.pull)
+    build_problem = _call(images.build_problem)
     build_image = _upload(images.build)
     build_image_from_wheels = _call(images.build_from_wheels)
     python_in_image = _call(images.python_in)

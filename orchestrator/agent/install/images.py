@@ -12,7 +12,15 @@ from .. import runtimes
 from ..errors import AgentError
 from ..files import chunks, file_chunks, watched, write_atomically
 from ..protocol.environment import Installed
-from ..protocol.install import DESCRIBE_PYTHON, Image, Python, Removable, short_hash
+from ..protocol.install import (
+    DESCRIBE_PYTHON,
+    BuildFeature,
+    BuildProblem,
+    Image,
+    Python,
+    Removable,
+    short_hash,
+)
 from ..protocol.record import Record
 from ..tools import ToolFailed, output_of
 from . import disk, unpack
@@ -29,7 +37,8 @@ class Note(Record):
     ours: bool = False  # `orch clean` removes no others
     examined: bool = False  # for its Python and its digest
     python: str | None = None
-    digest: str | None = None
+    digest: str | None = None  # the id; of a file that has none, its hash
+    config_digest: str | None = None
 
     def save(self) -> None:
         path = note_path(self.runtime, self.reference)
@@ -62,9 +71,13 @@ def pull(runtime: str, reference: str) -> None:
         mark_ours(runtime, reference)
 
 
-def build(body: IO[bytes], runtime: str, reference: str) -> None:
+def build_problem(runtime: str, features: list[BuildFeature]) -> BuildProblem | None:
+    return runtimes.get(runtime).build_problem(features)
+
+
+def build(body: IO[bytes], runtime: str, reference: str, features: list[BuildFeature]) -> None:
     """Builds an image from a context that the controller sends."""
-    _build(runtime, reference, chunks(body))
+    _build(runtime, reference, chunks(body), features)
 
 
 def build_from_wheels(
@@ -72,12 +85,12 @@ def build_from_wheels(
 ) -> None:
     paths = [[disk.folder("wheels", name) for name in layer] for layer in layers]
     require_space(runtime, sum(unpack.unpacked_size(path) for layer in paths for path in layer))
-    _build(runtime, reference, unpack.image_context(dockerfile, paths, site))
+    _build(runtime, reference, unpack.image_context(dockerfile, paths, site), [])
 
 
-def _build(runtime: str, reference: str, context: Iterable[bytes]) -> None:
+def _build(runtime: str, reference: str, context: Iterable[bytes], features: list[BuildFeature]) -> None:
     try:
-        runtimes.get(runtime).build_image(reference, context)
+        runtimes.get(runtime).build_image(reference, context, features)
     except ToolFailed as error:
         raise AgentError(f"{runtime} could not build the image ({error}). Fix that step") from None
     mark_ours(runtime, reference)
@@ -107,7 +120,7 @@ def python_in(runtime: str, reference: str) -> Python:
     raise AgentError(f"{runtime} cannot start Python 3 in {reference} ({said}). Try that by hand on the host")
 
 
-def prepare(runtime: str, reference: str, needs_python: bool, examine: bool) -> Installed | None:
+def prepare(runtime: str, reference: str, needs_python: bool, examine: bool = True) -> Installed | None:
     """How trials are to name an image and its interpreter. None if only `examine` would tell, once."""
     image = _require(runtime, reference)
     note = _note_on(runtime, reference, image)
@@ -121,11 +134,21 @@ def prepare(runtime: str, reference: str, needs_python: bool, examine: bool) -> 
                 raise
         note.examined, note.digest = True, _digest(image)
         note.save()
-    return Installed(runtime, image=image.file or reference, digest=note.digest, python=note.python)
+    if image.file:
+        digest = note.config_digest or note.digest
+        return Installed(runtime, image=image.file, digest=digest, python=note.python)
+    if not note.config_digest:
+        if not examine:
+            return None
+        note.config_digest = runtimes.get(runtime).config_digest(image)
+        note.save()
+    own_id = None if image.id == note.config_digest else image.id
+    return Installed(runtime, image=reference, digest=note.config_digest, image_id=own_id, python=note.python)
 
 
-def mark_ours(runtime: str, reference: str) -> None:
-    _note_on(runtime, reference, _require(runtime, reference)).replace(ours=True).save()
+def mark_ours(runtime: str, reference: str, config_digest: str | None = None) -> None:
+    note = _note_on(runtime, reference, _require(runtime, reference))
+    note.replace(ours=True, config_digest=config_digest or note.config_digest).save()
 
 
 def ours() -> list[Removable]:
@@ -134,7 +157,8 @@ def ours() -> list[Removable]:
     for note in map(_read_note, sorted(disk.folder("images").glob(NOTES))):
         image = inspect(note.runtime, note.reference) if note.ours else None
         if image and image.id == note.id:
-            found.append((len(image.layers), Removable("image", note.reference, note.runtime, image.size)))
+            size = runtimes.get(note.runtime).unpacked_size(image)
+            found.append((len(image.layers), Removable("image", note.reference, note.runtime, size)))
     return [item for _, item in sorted(found, key=lambda pair: -pair[0])]
 
 

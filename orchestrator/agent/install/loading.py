@@ -35,7 +35,8 @@ def load(
     body: IO[bytes], runtime: str, reference: str, image: Image, shipment: Shipment
 ) -> LoadFailure | None:
     """Loads an image. `body` is a series of parts, each after its PartHeader."""
-    archive = tar_chunks(_members(body, reference, image, shipment))
+    config_hash = hashlib.sha256()
+    archive = tar_chunks(_members(body, reference, image, shipment, config_hash))
     try:
         runtimes.get(runtime).load_image(reference, archive, image)
     except ToolFailed as error:
@@ -44,11 +45,13 @@ def load(
         for layer in image.layers:
             remove_tree(_kept(layer, shipment.codec))
         return LoadFailure(str(error), damaged=True)
-    images.mark_ours(runtime, reference)
+    images.mark_ours(runtime, reference, "sha256:" + config_hash.hexdigest())
     return None
 
 
-def _members(body: IO[bytes], reference: str, image: Image, shipment: Shipment) -> Iterator[Member]:
+def _members(
+    body: IO[bytes], reference: str, image: Image, shipment: Shipment, config_hash: hashlib._Hash
+) -> Iterator[Member]:
     absent, decode = set(image.layers), DECODERS[shipment.codec]
     part = _read_header(body)
     while part.layer:
@@ -69,7 +72,8 @@ def _members(body: IO[bytes], reference: str, image: Image, shipment: Shipment) 
             yield Member(_name(layer), size, decode(chunks(file)))
 
     # Last, so that an interrupted archive can never be loaded.
-    config_name = hashlib.sha256(config).hexdigest() + ".json"
+    config_hash.update(config)
+    config_name = config_hash.hexdigest() + ".json"
     manifest = [{"Config": config_name, "RepoTags": [reference], "Layers": [*map(_name, image.layers)]}]
     yield Member.of(config_name, config)
     yield Member.of("manifest.json", json.dumps(manifest).encode())

@@ -11,7 +11,8 @@ class Installed(Record):
     runtime: str = "native"
     flavour: str | None = None  # the build of torch
     image: str | None = None
-    digest: str | None = None
+    digest: str | None = None  # of an image, that of its config, which all runtimes and stores agree on
+    image_id: str | None = None  # the runtime's own id for the image, where that is not `digest`
     python: str | None = None
     source: str | None = None  # the user's name for an image that has one of ours on the host
     host_env: list[str] = []  # the variables of the host's `env:` that a container is given

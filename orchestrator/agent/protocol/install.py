@@ -98,6 +98,28 @@ class Image(Record):
         )
 
 
+FeatureKind = Literal["buildkit", "heredoc", "git", "volume", "containerfile"]
+
+
+class BuildFeature(Record):
+    """Something in a user's build context that not every builder gets right."""
+
+    kind: FeatureKind  # "buildkit" is whatever any BuildKit or Podman knows, and the legacy builder does not
+    what: str  # names it in a message
+    frontend: bool = False  # under `# syntax=`, for which BuildKit fetches a parser
+
+    @property
+    def needs_buildkit(self) -> bool:
+        return self.kind != "containerfile"
+
+
+class BuildProblem(Record):
+    """Why a builder would get a feature wrong."""
+
+    cause: str
+    fix: str
+
+
 class Shipment(Record):
     """The layers of an image that a host lacks, and how they are to be sent."""
 

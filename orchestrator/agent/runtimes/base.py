@@ -9,7 +9,7 @@ from typing import Iterable, Sequence
 
 from ..errors import AgentError
 from ..protocol.environment import Installed
-from ..protocol.install import Image
+from ..protocol.install import BuildFeature, BuildProblem, Image
 from ..protocol.probe import Gpu
 from ..protocol.record import Record
 from ..tools import ToolFailed
@@ -110,6 +110,13 @@ class Runtime(ABC):
     def inspect_image(self, reference: str) -> Image | None:
         raise NotImplementedError
 
+    def config_digest(self, image: Image) -> str | None:
+        """The digest of an image's config, which for most is its id; None if the runtime cannot tell."""
+        return image.id
+
+    def unpacked_size(self, image: Image) -> int:
+        return image.size
+
     def load_image(self, reference: str, archive: Iterable[bytes], image: Image) -> None:
         """Takes in an archive as `docker save` writes it."""
         raise NotImplementedError
@@ -129,7 +136,11 @@ class Runtime(ABC):
     def can_pull(self, reference: str) -> bool:
         raise NotImplementedError
 
-    def build_image(self, reference: str, context: Iterable[bytes]) -> None:
+    def build_problem(self, features: Sequence[BuildFeature]) -> BuildProblem | None:
+        """None if its builder knows all of these."""
+        raise NotImplementedError
+
+    def build_image(self, reference: str, context: Iterable[bytes], features: Sequence[BuildFeature]) -> None:
         raise NotImplementedError
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 from abc import abstractmethod
 from typing import Iterable
 
@@ -58,7 +59,8 @@ class ContainerEngine(Runtime):
                 env[name] = value
 
         program, *arguments = launch.resolved_argv()
-        image = launch.environment.digest or str(launch.environment.image)  # a tag can move mid-run
+        installed = launch.environment
+        image = installed.image_id or installed.digest or str(installed.image)  # a tag can move mid-run
         return [*argv, "--entrypoint", program, image, *arguments], env
 
     def containers(self) -> list[str]:
@@ -127,9 +129,6 @@ class ContainerEngine(Runtime):
             return True
         return False
 
-    def build_image(self, reference: str, context: Iterable[bytes]) -> None:
-        self._run("build", "--force-rm", "--tag", reference, "-", timeout=TRANSFER_TIMEOUT_S, feed=context)
-
     def _list(self, condition: str) -> list[str]:
         try:
             return self._run("ps", "--all", "--filter", condition, "--format", "{{.Names}}").split()
@@ -150,6 +149,12 @@ class ContainerEngine(Runtime):
 
     def _run(self, *words: str, timeout: float = 30, feed: Iterable[bytes] | None = None) -> str:
         return output_of([self.name, *words], timeout, feed=feed)
+
+
+def older_than(version: str, wanted: str) -> bool:
+    """False for a development build, whose version has no numbers."""
+    has, needs = ([int(part) for part in re.findall(r"\d+", text)[:2]] for text in (version, wanted))
+    return bool(has) and has < needs
 
 
 def group_options() -> list[str]:

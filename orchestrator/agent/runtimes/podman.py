@@ -5,12 +5,17 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-from typing import Iterable
+from typing import Iterable, Sequence
 
-from ..files import scratch
+from ..files import scratch, write_atomically
+from ..home import workdir
+from ..protocol.install import BuildFeature, BuildProblem
 from ..tools import ToolFailed, output_of
 from .base import TRANSFER_TIMEOUT_S
-from .containers import ContainerEngine, group_options
+from .containers import ContainerEngine, group_options, older_than
+
+# Podman 4.8 to 5.0 expand a heredoc's variables themselves, and Ubuntu's 4.9 has no heredocs at all.
+_BUILDS_SINCE = {"heredoc": "5.1", "volume": "5.2", "git": "5.3"}
 
 
 class Podman(ContainerEngine):
@@ -40,6 +45,26 @@ class Podman(ContainerEngine):
 
     def image_folder(self) -> str:
         return self._info("Store.GraphRoot")
+
+    def build_problem(self, features: Sequence[BuildFeature]) -> BuildProblem | None:
+        for feature in features:
+            if feature.kind == "containerfile":
+                return BuildProblem(f"Podman would build {feature.what} instead", "leave that file out")
+            since = _BUILDS_SINCE.get(feature.kind)
+            if since and older_than(version := self._info("Version.Version"), since):
+                return BuildProblem(f"{feature.what} needs Podman {since}, not {version}", "upgrade Podman")
+        return None
+
+    def build_image(self, reference: str, context: Iterable[bytes], features: Sequence[BuildFeature]) -> None:
+        options = ["--force-rm", "--tag", reference, "--format", "docker"]  # the OCI format ignores SHELL
+        if any(feature.kind == "heredoc" for feature in features):
+            options.append("--no-cache")  # many versions take an edited heredoc for the cached one
+        # Docker applies no .dockerignore to an archive. Podman does, unless it gets other patterns.
+        with scratch(os.path.join(workdir(), "agent", "ignore-")) as patterns:
+            write_atomically(patterns, b"!*\n")
+            self._run(
+                "build", *options, "--ignorefile", patterns, "-", timeout=TRANSFER_TIMEOUT_S, feed=context
+            )
 
     def user_options(self) -> list[str]:
         # Rootless, the container's root is the SSH user; --userns=keep-id would copy the whole image.
