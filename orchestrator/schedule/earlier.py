@@ -47,7 +47,8 @@ def collect(inventory: Inventory, store: Store, suite: str, ssh_config: Path | N
         finally:
             ongoing.give_up_control()
         left = list(ongoing.unfinished())
-        got = [name for name, stage in stages.items() if stage != PLANNED and name not in left]
+        measured = {cell.host for cell in store.cells(ongoing.run) if cell.trials}
+        got = [name for name in stages if name in measured and name not in left]
         news = [f"The pass of run {run} {'was cut off' if killed else 'had lost hosts'}."]
         news += [f"Collected now: {listing(got, 20)}."] if got else []
         if unstarted := [name for name, stage in stages.items() if stage == PLANNED]:
