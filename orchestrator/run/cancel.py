@@ -45,9 +45,11 @@ def cancel(
     names = [name for name in stages if name not in lacking]
     with Board(names) as board:
         stops = stop_hosts(ongoing, plan, names, ssh_config, board)
+        waiting = [plan.members_of(name)[0] for name in names if stages[name] == PLANNED]
+        for host in (host for host in waiting if host.slurm and host.name in names):
+            board.say(host.name, "withdrawing any probing job from the queue")
+        queued = withdraw_probes(ongoing.run, waiting, ssh_config)
     stops |= {name: error for name, error in lacking.items() if stages.get(name) != PLANNED}
-    waiting = [plan.members_of(name)[0] for name in names if stages[name] == PLANNED]
-    queued = withdraw_probes(ongoing.run, waiting, ssh_config)
 
     done, failed = Cancellation(), {name for name, error in stops.items() if error}
     try:

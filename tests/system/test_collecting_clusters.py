@@ -41,11 +41,9 @@ def test_a_slurm_job_stays_cancellable_while_scancel_fails_and_the_workdir_is_re
     until((orch.dir / "began600").exists)
     disk.make_read_only()
     broken.touch()
-    set_timeout(orch, "hpc", 3)
-    assert "Could not stop hpc" in orch("cancel", expect=3).stderr
+    assert "scancel failed" in orch("cancel", expect=3).stderr
     assert slurm.jobs()
     broken.unlink()
-    set_timeout(orch, "hpc", 20)
     orch("cancel")
     assert not slurm.jobs()
     assert [(cell.status, len(cell.values)) for cell in stored(orch)] == [("ok", 1), ("cancelled", 0)]

@@ -148,7 +148,10 @@ def cancel(name: str, reason: str, force: bool) -> str | None:
     if journal.has_ended(folder.journal):
         return None
     state = slurm_queue.state_of(folder, eager=True)
-    return None if state.final else f"it is {_describe(state)}{refusal}"
+    alive = None if state.final else f"it is {_describe(state)}{refusal}"
+    if alive and refusal and not folder.cancel_reason():  # neither was told, so waiting is of no use
+        raise AgentError(alive)
+    return alive
 
 
 def _reason_to_leave_queue(folder: JobFolder, state: State) -> tuple[EarlyStatus, str] | None:
