@@ -45,9 +45,11 @@ def survey(runs: dict[str, str | None] | None = None) -> Leftovers:
         else:
             active |= running
             kept.append(_why_kept(folder, known.get(uid), ended, running))
-    found = [] if active else _containers() + images.ours()
+    containers, problems = ([], []) if active else _containers()
+    found = [] if active else containers + images.ours()
     paths = abandoned if active else abandoned + _files()
-    return Leftovers(found + [Removable("files", str(path), size=_size(path)) for path in paths], kept)
+    found += [Removable("files", str(path), size=_size(path)) for path in paths]
+    return Leftovers(found, kept, problems)
 
 
 def _why_kept(folder: JobFolder, number: str | None, ended: bool, running: bool) -> str:
@@ -63,13 +65,14 @@ def _why_kept(folder: JobFolder, number: str | None, ended: bool, running: bool)
 def remove(names: list[str], runs: dict[str, str | None] | None = None) -> Cleaned:
     """Removes what the user was shown, as far as it is still removable."""
     now, done = survey(runs), Cleaned(0, [])
+    done.problems += now.problems
     for item in (item for item in now.removable if item.name in names):
         try:
             _remove(item)
             done.removed += 1
         except (ToolFailed, OSError) as error:
             done.problems.append(f"{item.name} stays: {error}")
-    if done.removed and not now.kept and not images.ours():
+    if done.removed and not (now.kept or done.problems) and not images.ours():
         for note in disk.folder("images").glob(images.NOTES):
             note.unlink()
     root = workdir()
@@ -91,12 +94,16 @@ def _remove(item: Removable) -> None:
             raise OSError("some of its files cannot be removed")
 
 
-def _containers() -> list[Removable]:
-    found = []
+def _containers() -> tuple[list[Removable], list[str]]:
+    """Our containers, and a sentence for each runtime that was used from here and cannot list them."""
+    found, problems = [], []
     for runtime in runtimes.ALL:
-        with contextlib.suppress(runtimes.EngineDown):
+        try:
             found += [Removable("container", name, runtime.name) for name in runtime.containers()]
-    return found
+        except runtimes.EngineDown as error:
+            if any(disk.folder("images").glob(f"{runtime.name}-*.note")):
+                problems.append(f"{error}, so its containers and images stay. Start it, and clean again")
+    return found, problems
 
 
 def _files() -> list[Path]:

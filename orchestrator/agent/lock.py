@@ -1,7 +1,7 @@
 """One benchmark at a time on a machine, whoever starts it. The lock dies with its holder.
 
 A benchmark holds it alone, and those who build environments share it. For whoever waits, the file has
-a slot of JSON for the last benchmark, then one for each builder since.
+a slot of JSON for the last benchmark, room for its unfinished trials, then one for each builder since.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from .protocol.record import Record
 
 _SLOT = 512
 _MOST_SLOTS = 2048
+TRIALS = range(_SLOT, 32 * _SLOT)  # the bytes that outlast a holder, for job/roster.py
 
 
 class Holder(Record):
@@ -99,7 +100,7 @@ class MachineLock:
         if (descriptor := self._lock(fcntl.LOCK_EX)) is not None:
             with contextlib.suppress(OSError):  # only a courtesy to whoever waits
                 os.pwrite(descriptor, holder.slot(), 0)
-                os.ftruncate(descriptor, _SLOT)
+                os.ftruncate(descriptor, TRIALS.stop)
         return descriptor
 
     def try_to_share(self, builder: Holder) -> Share | Holder:

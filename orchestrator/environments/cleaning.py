@@ -38,7 +38,8 @@ class Cleaning:
 def _listing(answer: Leftovers | OrchError) -> list[Line]:
     if isinstance(answer, OrchError):
         return [answer]
-    return [*map(_describe, answer.removable), *(f"kept: {sentence}" for sentence in answer.kept)]
+    kept = [f"kept: {sentence}" for sentence in answer.kept]
+    return [*map(_describe, answer.removable), *kept, *map(HostError, answer.problems)]
 
 
 def _describe(item: Removable) -> str:

@@ -130,6 +130,10 @@ class Dockerd(Engine):
             **self._settings,
         }
         (self.folder / "daemon.json").write_text(json.dumps(settings))
+        return self.start()
+
+    def start(self):
+        """After `stop`, it comes back with the same socket and data."""
         # It ends with the tests, even if they are killed.
         network = [*self._beside.in_network(), "unshare"] if self._beside else ["unshare", "--net"]
         argv = [*network, "--mount", "setpriv", "--pdeathsig", "TERM", self._dockerd]
@@ -148,6 +152,18 @@ class Dockerd(Engine):
             self.__exit__()
             raise
         return self
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait(60)
+
+    @contextlib.contextmanager
+    def hung(self):
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def in_network(self):
         """Put this before a command to run it in the daemon's network."""
@@ -200,8 +216,11 @@ class Podman(Engine):
 
 
 @contextlib.contextmanager
-def ordinary_account():
-    """An sshd whose logins end up as `nobody`, with rootless Podman set up in its home."""
+def ordinary_account(before=""):
+    """An sshd whose logins end up as `nobody`, with rootless Podman set up in its home.
+
+    `before` is a command that each login goes through, while it is still root.
+    """
     needs.root()
     needs.program("sshd")
     folder = Path(tempfile.mkdtemp(prefix="orch-nobody-"))
@@ -219,7 +238,9 @@ def ordinary_account():
     )
     try:
         with Sshd(
-            folder, [f'ForceCommand {become} sh -c "$SSH_ORIGINAL_COMMAND"'], {"XDG_RUNTIME_DIR": home}
+            folder,
+            [f'ForceCommand {before} {become} sh -c "$SSH_ORIGINAL_COMMAND"'],
+            {"XDG_RUNTIME_DIR": home},
         ) as sshd:
             yield sshd
     finally:

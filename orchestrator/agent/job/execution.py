@@ -29,15 +29,20 @@ class Execution(NamedTuple):
     log: str
     match: str | None  # of the metric's pattern
     remains: Remains
+    container_ended: float | None  # when its main process was seen to be gone
 
 
 def execute(
-    launch: runtimes.Launch, cell: JobCell, stop: ShouldStop, watch: Callable[[int], None], locks: list[int]
+    launch: runtimes.Launch,
+    trial: Footprint,
+    cell: JobCell,
+    stop: ShouldStop,
+    watch: Callable[[int], None],
+    locks: list[int],
 ) -> Execution:
     """Runs the command. Its supervisor inherits `locks`, which are so held until its last process ends."""
     runtime = runtimes.get(cell.environment.runtime)
     argv, env = runtime.command(launch)
-    trial = Footprint(runtime.name, launch.name, os.path.dirname(launch.env["ORCH_RESULT"]))
     command = Command(argv, env, launch.cwd, cell.timeout, trial, runtime.outlives_command)
     events = EventFile(launch.env["ORCH_RESULT"])
     reports, their_end = os.pipe()
@@ -50,6 +55,7 @@ def execute(
         supervisor.stdin.flush()
 
     log, report, over = Log(), Report(), threading.Event()
+    gone: list[float] = []
     scanners = {out.fileno(): Scanner(cell.metric.pattern) for out in (supervisor.stdout, supervisor.stderr)}
 
     def take(descriptor: int) -> bool:
@@ -62,7 +68,7 @@ def execute(
         for line in data.splitlines():
             report = Report.parse(json.loads(line))
             if report.pid and not report.exit:
-                finding = (runtime, launch.name, report.pid, watch, over)
+                finding = (runtime, launch.name, report.pid, watch, over, gone)
                 threading.Thread(target=_watch_main_process, args=finding, daemon=True).start()
         if not data:
             over.set()
@@ -101,7 +107,7 @@ def execute(
             stream.close()
     os.close(reports)
     match = next(filter(None, map(Scanner.last_match, scanners.values())), None)
-    return Execution(report, events.finish(), log.text(), match, remains)
+    return Execution(report, events.finish(), log.text(), match, remains, min(gone, default=None))
 
 
 def remove_leftovers(runtime: str, name: str, scratch: str) -> str | None:
@@ -110,7 +116,12 @@ def remove_leftovers(runtime: str, name: str, scratch: str) -> str | None:
 
 
 def _watch_main_process(
-    runtime: runtimes.Runtime, name: str, pid: int, watch: Callable[[int], None], over: threading.Event
+    runtime: runtimes.Runtime,
+    name: str,
+    pid: int,
+    watch: Callable[[int], None],
+    over: threading.Event,
+    gone: list[float],
 ) -> None:
     if not runtime.outlives_command:
         watch(pid)
@@ -120,5 +131,9 @@ def _watch_main_process(
         inside = runtime.main_pid(name)
         if inside:
             watch(inside)
+            while processes.is_alive(inside):
+                if over.wait(0.5):
+                    return
+            gone.append(time.time())
             return
         pause *= 1.5

@@ -12,10 +12,12 @@ from ..hardware.sensors.sampler import Sampler
 from ..lock import Holder, MachineLock, boot_identity
 from ..protocol.job import Job, JobCell
 from ..protocol.journal import Trace, TrialRecord
-from . import launching, outcome, processes
+from . import launching, leftovers, outcome, processes
 from .execution import Execution, ShouldStop, execute
 from .folder import JobFolder
 from .launching import Assignment
+from .leftovers import Footprint, Remains
+from .roster import Roster
 
 
 class Node:
@@ -26,6 +28,7 @@ class Node:
         self._setups: dict[str, str | None] = {}
         self._sampler: Sampler | None = None
         self._waited = False
+        self._roster = Roster()
         processes.adopt_orphans()  # those of a supervisor that is killed
 
     def try_lock(self, us: Holder) -> Holder | None:
@@ -35,10 +38,13 @@ class Node:
             self._waited = True
             return lock.holder(us.run)
         self._locks.append(descriptor)
+        self._roster.take_over(descriptor)
         return None
 
     def open(self) -> str | None:
-        """Starts the sensors. If the job passes over machines in use, says how this one is in use."""
+        """Starts the sensors. Says what uses the machine: an earlier trial or, if the job minds, others."""
+        if survivor := self._roster.end_survivors():
+            return survivor
         if self._waited:  # free memory has changed since the probe
             from ..hardware.probe import collect
 
@@ -79,6 +85,7 @@ class Node:
     def observe(self, should_stop: ShouldStop, new_ranks: Callable[[], Iterable[int]]) -> TrialRecord:
         """Takes only samples, while the first node's MPI has ranks here."""
         assert self._sampler
+        self._require_no_survivor()
         recording = self._sampler.begin()
         while not should_stop():
             for pid in new_ranks():
@@ -91,11 +98,27 @@ class Node:
     ) -> Execution:
         self._check_cards(cell)
         scratch = self._folder.scratch(cell.id, assignment.nodes.rank if assignment.nodes else 0)
+        trial, remains = (
+            Footprint(cell.environment.runtime, self._folder.container(cell.id), scratch),
+            Remains(),
+        )
+        self._require_no_survivor()
+        if os.path.isdir(scratch):  # the cell's last container still has the name
+            leftovers.remove(trial)
+        self._roster.begin(trial)
         try:
             launch = launching.prepare(self._folder, scratch, self._job, cell, self.probe, assignment)
-            return execute(launch, cell, should_stop, watch, self._locks)
+            execution = execute(launch, trial, cell, should_stop, watch, self._locks)
+            remains = execution.remains
+            return execution
         finally:
-            remove_tree(scratch)
+            self._roster.end(trial, remains)
+            if not (remains.running or remains.container):  # else it tells the next contact to try again
+                remove_tree(scratch)
+
+    def _require_no_survivor(self) -> None:
+        if survivor := self._roster.end_survivors():
+            raise AgentError(f"it would be measured beside an earlier trial: {survivor}")
 
     def _check_cards(self, cell: JobCell) -> None:
         """Refuses other cards than those planned for, as a cluster may give another node each time."""

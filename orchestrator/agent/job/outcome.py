@@ -12,10 +12,14 @@ from ..protocol.notice import Notice
 from ..protocol.record import is_number
 from .events import FinalEvent
 from .execution import Execution
+from .leftovers import Remains
 
 _CLOCK_SLACK_SECONDS = 0.05
+_ENGINE_SLACK_SECONDS = 5  # for taking a container down
 _LEFT_RUNNING = "Processes that it started were still running when it ended; they were killed, and not timed."
 _STARTUP_INCLUDED = "The time includes starting the container. Write start and stop events to leave it out."
+_EVENTS_ADVICE = "Run it again, or write start and stop events"
+_ENGINE_ADVICE = "Check whether the engine was restarted or the client killed, and run it again"
 
 
 class _NoScore(Exception):
@@ -26,6 +30,8 @@ def judge(execution: Execution, cell: JobCell) -> TrialRecord:
     ended, events, final = execution.report.exit, execution.events, execution.events.final
     trial = failure(execution, cell.timeout) or _objection(final, cell) or TrialRecord("ok")
     trial.details, trial.warnings, trial.carry = final.details, final.warnings, final.carry
+    if left := _left_behind(execution.remains):
+        trial.warnings.append(Notice("left-behind", left))
     if not ended:
         return trial
     start = ended.started if events.start is None else events.start
@@ -39,6 +45,8 @@ def judge(execution: Execution, cell: JobCell) -> TrialRecord:
         elif cell.metric.unit != "s" or cell.metric.higher_is_better:
             advice = "Give the metric a pattern, or write a result event"
             raise _NoScore(f"it reported no {cell.metric.name}. {advice}")
+        elif (late := stop - (execution.container_ended or stop)) > _ENGINE_SLACK_SECONDS:
+            raise _NoScore(f"the container's engine told of its end {late:.0f} s late. {_EVENTS_ADVICE}")
         elif events.start is None and events.stop is None:
             trial.value = ended.seconds
             if runtimes.get(cell.environment.runtime).runs_images:
@@ -68,12 +76,25 @@ def failure(execution: Execution, timeout: float) -> TrialRecord | None:
         return TrialRecord("cancelled", "the trial was stopped")
     if final.kind == "fail":
         return TrialRecord("failed", final.reason or "it reported a failure")
+    if ended.cut_off:
+        return TrialRecord("failed", f"the container's client ended before the container. {_ENGINE_ADVICE}")
+    # An engine that shuts down stops its containers, and one that hung has the client end late.
+    if execution.remains.engine_was_down and (ended.code or not final.has_value):
+        return TrialRecord("failed", f"the container's engine was down at the trial's end. {_ENGINE_ADVICE}")
     if ended.out_of_memory:
         return TrialRecord("failed", "out of memory: the kernel killed it. Choose a smaller size or batch")
     if ended.code and final.valid is not False:
         reason = _describe_exit(ended.code, execution.log)
         return TrialRecord("failed", reason, cause="exit-status" if ended.code > 0 else None)
     return TrialRecord("failed", execution.events.fault) if execution.events.fault else None
+
+
+def _left_behind(remains: Remains) -> str | None:
+    if remains.running:
+        return f"It was not stopped: {remains.running}."
+    if remains.container:
+        return f"Its container has stopped, but was not removed: {remains.container}. Use `orch clean`."
+    return None
 
 
 def _objection(final: FinalEvent, cell: JobCell) -> TrialRecord | None:

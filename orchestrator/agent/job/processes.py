@@ -74,7 +74,7 @@ def kill_until_gone(find: Callable[[], list[int]]) -> list[int]:
     dying: set[int] = set()  # they lose their marks before they have freed their memory and cards
     while True:
         found = find()
-        dying = set(filter(_is_alive, dying))
+        dying = set(filter(is_alive, dying))
         for pid in found:
             with contextlib.suppress(PermissionError):
                 with contextlib.suppress(ProcessLookupError):
@@ -136,7 +136,7 @@ def _children_by_state() -> list[tuple[int, bytes]]:
     return [(pid, stat[0]) for pid, stat in fields if stat[1:2] == [b"%d" % os.getpid()]]
 
 
-def _is_alive(pid: int) -> bool:
+def is_alive(pid: int) -> bool:
     """A zombie counts only while some of its threads go on."""
     for _, stat in _each("stat", [pid]):
         fields = stat.rpartition(b")")[2].split()

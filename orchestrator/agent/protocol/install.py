@@ -160,6 +160,7 @@ class Leftovers(Record):
 
     removable: list[Removable]
     kept: list[str]  # a sentence for each run that stays
+    problems: list[str] = []  # what could not be looked at
 
 
 class Cleaned(Record):

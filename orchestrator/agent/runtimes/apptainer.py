@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from typing import Iterable, Iterator
+from typing import Iterable
 
-from ..files import remove_tree, watched, write_atomically
+from ..files import remove_tree, write_atomically
 from ..home import workdir
 from ..protocol.install import Image, short_hash
 from ..tools import ToolFailed, output_of
 from . import devices
-from .base import TRANSFER_TIMEOUT_S, Launch, Runtime, mount_options
+from .base import TRANSFER_TIMEOUT_S, Launch, Runtime, mount_options, scratch_folder
 
 # Without --no-eval, Apptainer passes variables and arguments through a shell.
 EXEC = ("apptainer", "--quiet", "exec", "--cleanenv", "--no-eval", "--no-home")
@@ -30,10 +30,11 @@ class Apptainer(Runtime):
         # An empty folder serves as the image, with the host's own programs mounted into it.
         programs = [path for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.isdir(path)]
         try:
-            with _scratch("agent/") as image:
+            with scratch_folder("agent/") as image:
                 for path in programs:
                     os.mkdir(image + path)
-                output_of([*EXEC, "--pwd", "/", "--bind", ",".join(programs), image, "/bin/true"], timeout=15)
+                env = {**os.environ, "APPTAINER_CONFIGDIR": image + "/settings"}  # else it makes ~/.apptainer
+                output_of([*EXEC, "--pwd", "/", "--bind", ",".join(programs), image, "/bin/true"], 15, env)
         except ToolFailed as error:
             return f"cannot start a container ({error}). Allow user namespaces, or install apptainer-suid"
         return None
@@ -61,14 +62,14 @@ class Apptainer(Runtime):
         return image.replace(size=status.st_size, file=path)
 
     def load_image(self, reference: str, archive: Iterable[bytes], image: Image) -> None:
-        with _scratch("images/orch-") as scratch:
+        with scratch_folder("images/orch-") as scratch:
             with open(os.path.join(scratch, "image.tar"), "wb") as file:
                 file.writelines(archive)
             self._convert(f"docker-archive:{file.name}", reference, scratch)
         write_atomically(self._path(reference, ".description"), json.dumps(image.to_json()).encode())
 
     def pull_image(self, reference: str) -> None:
-        with _scratch("images/orch-") as scratch:
+        with scratch_folder("images/orch-") as scratch:
             self._convert(reference if "://" in reference else f"docker://{reference}", reference, scratch)
 
     def remove_image(self, reference: str) -> None:
@@ -86,15 +87,3 @@ class Apptainer(Runtime):
         output_of(["apptainer", "--quiet", "build", *unpacked, built, source], TRANSFER_TIMEOUT_S, env=env)
         self.remove_image(reference)
         os.replace(built, self._path(reference))
-
-
-@contextlib.contextmanager
-def _scratch(prefix: str) -> Iterator[str]:
-    """A temporary folder in the workdir. `orch clean` knows the callers' prefixes, should one be left."""
-    path = os.path.join(workdir(), f"{prefix}{os.urandom(8).hex()}.part")
-    with watched("path", path):
-        os.makedirs(path)
-        try:
-            yield path
-        finally:
-            remove_tree(path)

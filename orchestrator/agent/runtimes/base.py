@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 from abc import ABC, abstractmethod
-from typing import Iterable, Sequence
+from typing import Iterable, Iterator, Sequence
 
 from ..errors import AgentError
+from ..files import remove_tree, watched
+from ..home import workdir
 from ..protocol.environment import Installed
 from ..protocol.install import BuildFeature, BuildProblem, Image
 from ..protocol.probe import Gpu
@@ -158,3 +161,15 @@ def mount_options(launch: Launch) -> list[str]:
         fields = ["type=bind", f"source={path}", f"destination={path}"]
         options += ["--mount", csv_fields([*fields, "readonly"] if read_only else fields)]
     return options
+
+
+@contextlib.contextmanager
+def scratch_folder(prefix: str) -> Iterator[str]:
+    """A temporary folder in the workdir. `orch clean` knows the callers' prefixes, should one be left."""
+    path = os.path.join(workdir(), f"{prefix}{os.urandom(8).hex()}.part")
+    with watched("path", path):
+        os.makedirs(path)
+        try:
+            yield path
+        finally:
+            remove_tree(path)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-from typing import Iterable, Sequence
+import re
+import signal
+from typing import Iterable, Iterator, Sequence
 
 from ..files import scratch, write_atomically
 from ..home import workdir
 from ..protocol.install import BuildFeature, BuildProblem
 from ..tools import ToolFailed, output_of
-from .base import TRANSFER_TIMEOUT_S
+from .base import TRANSFER_TIMEOUT_S, scratch_folder
 from .containers import ContainerEngine, group_options, older_than
 
 # Podman 4.8 to 5.0 expand a heredoc's variables themselves, and Ubuntu's 4.9 has no heredocs at all.
@@ -27,7 +29,9 @@ class Podman(ContainerEngine):
 
     def problem(self) -> str | None:
         try:
-            remote = self._info("Host.ServiceIsRemote", timeout=15)
+            with contextlib.ExitStack() as stack:
+                folders = {} if _has_storage() else stack.enter_context(_throwaway_account())
+                remote = self._info("Host.ServiceIsRemote", 15, folders)
         except ToolFailed as error:
             return f"not working ({error}). Try `podman info` on the host"
         if remote == "true":
@@ -42,6 +46,9 @@ class Podman(ContainerEngine):
                 if "nvidia.com/gpu" in spec.read():
                     return None
         return "no CDI file names the cards. Run: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
+
+    def containers(self) -> list[str]:
+        return super().containers() if _has_storage() else []
 
     def image_folder(self) -> str:
         return self._info("Store.GraphRoot")
@@ -82,7 +89,56 @@ class Podman(ContainerEngine):
             os.mkdir(folder, 0o700)
             return output_of([self.name, *words], timeout, {**os.environ, "TMPDIR": folder}, feed)
 
-    def _info(self, field: str, timeout: float = 30) -> str:
+    def _info(self, field: str, timeout: float = 30, folders: dict[str, str] | None = None) -> str:
         # Four fifths of its time go into asking dpkg which packages own its helpers, which may stay unknown.
-        env = {**os.environ, "DPKG_ADMINDIR": "/nonexistent"}
+        env = {**os.environ, **(folders or {}), "DPKG_ADMINDIR": "/nonexistent"}
         return output_of(["podman", "info", "--format", "{{." + field + "}}"], timeout, env).strip()
+
+
+def _xdg_folder(variable: str, default: str) -> str:
+    return os.path.join(os.environ.get(variable) or os.path.expanduser(default), "containers")
+
+
+def _has_storage() -> bool:
+    """False for a user whose first Podman command would set up its storage in the home folder."""
+    if not os.getuid() or os.path.isdir(_xdg_folder("XDG_DATA_HOME", "~/.local/share") + "/storage"):
+        return True
+    own = (
+        os.environ.get("CONTAINERS_STORAGE_CONF")
+        or _xdg_folder("XDG_CONFIG_HOME", "~/.config") + "/storage.conf"
+    )
+    elsewhere = {own: "graphroot|rootless_storage_path"}
+    elsewhere.update(
+        (f"{top}/containers/storage.conf", "rootless_storage_path") for top in ("/etc", "/usr/share")
+    )
+    for path, keys in elsewhere.items():
+        with contextlib.suppress(OSError), open(path, errors="replace") as settings:
+            if re.search(rf"^\s*({keys})\s*=", settings.read(), re.MULTILINE):
+                return True
+    return False
+
+
+@contextlib.contextmanager
+def _throwaway_account() -> Iterator[dict[str, str]]:
+    """Variables under which Podman obeys the user's settings, but sets itself up in the workdir."""
+    settings = _xdg_folder("XDG_CONFIG_HOME", "~/.config")
+    with scratch_folder("agent/") as top:
+        names = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "TMPDIR")
+        folders = {name: os.path.join(top, name) for name in names}
+        for folder in folders.values():
+            os.mkdir(folder, 0o700)
+        copy = os.path.join(folders["XDG_CONFIG_HOME"], "containers")
+        os.makedirs(os.path.join(copy, "containers.conf.d"))
+        for pattern in ("/*", "/containers.conf.d/*"):
+            for path in glob.glob(glob.escape(settings) + pattern):
+                with contextlib.suppress(FileExistsError):
+                    os.symlink(path, copy + path[len(settings) :])
+        with open(os.path.join(copy, "containers.conf.d", f"zz-{os.urandom(4).hex()}.conf"), "w") as file:
+            file.write('[engine]\nlock_type = "file"\n')  # the default is a file in /dev/shm
+        try:
+            yield folders
+        finally:
+            # Podman leaves a process behind, to hold its user namespace.
+            pause = os.path.join(folders["XDG_RUNTIME_DIR"], "libpod/tmp/pause.pid")
+            with contextlib.suppress(OSError, ValueError), open(pause) as file:
+                os.kill(int(file.read()), signal.SIGKILL)
