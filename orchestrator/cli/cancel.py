@@ -25,6 +25,8 @@ def cancel(
     ongoing = Ongoing(workspace.store(), workspace.store().find_run(run))
     summary.mention_other_runs(ongoing.store, ongoing.run)
     if not ongoing.unfinished():
+        if not (ongoing.run.finished or ongoing.run.source or ongoing.is_controlled()):
+            ongoing.finish(None)  # its controller was killed just before it could
         err.print(f"Run {ongoing.run.name} has ended already.")
         return
     raise typer.Exit(cancel_and_tell(workspace, ongoing, forget))

@@ -62,6 +62,8 @@ def cancel(
                 "The orch that follows the run does not answer, and may be suspended. It stores what was "
                 "finished when it goes on (`fg`)."
             )
+        else:  # no host had been started
+            ongoing.finish(None)
     except OrchError as error:
         done.uncollected.append(str(error))
     unfinished = ongoing.unfinished()
