@@ -18,7 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=100)
-    parser.add_argument("--at-once", type=int, default=10, help="a run mostly waits for the provider")
+    parser.add_argument("--at-once", type=int, default=12, help="a run mostly waits for the provider")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="orch-leaks-"))
 

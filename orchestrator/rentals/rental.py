@@ -215,9 +215,8 @@ class Rental:
                 if self.asked:
                     seen = list(self._seen.values())
                     teardown.destroy(self._provider, context.store, entry, seen, context.note)
-                else:
+                elif entry.appears_by:  # it is on record, and a login key may be in the account
                     teardown.close(self._provider, context.store, entry, time.time())
-                    ledger.erase(context.store, entry)
             except teardown.Leak:
                 self.leaked = True  # the run's sweep tries again, and has the last word
             finally:

@@ -34,6 +34,8 @@ def sweep(
                 kind = provider_class(name)
                 unended = [str(teardown.Leak(kind, entry, error)) for entry in own if not entry.ended]
                 leaks += unended or [_unswept(kind, error)]
+    for leak in leaks:
+        say(leak)  # now, since a signal may keep the run from its closing words
     if entries and not rented_here:  # the controller that rented them did not live to write the bill
         run.bill_usd = sum(entry.cost_usd for entry in entries)
     return leaks

@@ -127,8 +127,7 @@ def test_a_box_that_cannot_start_is_not_waited_for(row, fails):
     assert bool(read_box({"actual_status": "loading"} | row).failure) is fails
 
 
-@pytest.mark.parametrize("fault", ["owner", "mode", "folder", "home"])
-def test_sshd_refuses_a_spoilt_key_file_until_the_onstart_script_mends_it(vast, tmp_path, fault):
+def test_sshd_refuses_a_spoilt_key_file_until_the_onstart_script_mends_it(vast, tmp_path):
     key = keygen(tmp_path / "key")
     bare, mended = (
         vast.containers[vast.add_instance(onstart=s)] for s in ("", onstart(vast.url, 4e9, public(key)))
@@ -140,12 +139,14 @@ def test_sshd_refuses_a_spoilt_key_file_until_the_onstart_script_mends_it(vast, 
         return subprocess.run([*argv, "root@127.0.0.1", "true"], capture_output=True).returncode == 0
 
     bare.admit(public(key))
-    bare.spoil_keys(fault), mended.spoil_keys(fault)
+    assert lets_in(bare)
+    bare.spoil_keys("owner")
     assert not lets_in(bare) and "bad ownership or modes" in bare.log.read_text()
-    until(
-        lambda: all(not path.stat().st_mode & 0o22 for path in (mended.keys, mended.keys.parent, mended.home))
-    )
-    until(lambda: mended.keys.stat().st_uid == 0)
+    for fault in ("unwritten", "owner", "mode", "folder", "home"):
+        mended.spoil_keys(fault)
+    paths = (mended.keys, mended.keys.parent, mended.home)
+    until(lambda: public(key) in mended.keys.read_text() and mended.keys.stat().st_uid == 0)
+    until(lambda: not any(path.stat().st_mode & 0o22 for path in paths))
     assert lets_in(mended)
 
 

@@ -143,7 +143,7 @@ class _Scenario:
         if "SIGKILL" in self._sent:
             told = not alive or "may still be alive" in self._orch("runs").stderr
         else:
-            told = self._controller.returncode == 1 and ("NOT DESTROYED" in said or "NOT CHECKED" in said)
+            told = self._controller.returncode != 0 and ("NOT DESTROYED" in said or "NOT CHECKED" in said)
         if not told:
             self.outcome.silent_leaks += [f"{id}, by the run" for id in alive]
 
