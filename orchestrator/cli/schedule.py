@@ -171,8 +171,8 @@ def test_alert(ctx: typer.Context, env_file: EnvFile = None) -> None:
     exit_code: int = Exit.OK
     for name, send in configured.items():
         try:
-            send(message)
-            out.print(f"{name}: delivered")
+            caveat = send(message)
+            out.print(f"{name}: {caveat or 'delivered'}")
         except OrchError as error:
             err.print(f"{name}: {error}", style="red")
             exit_code = max(exit_code, error.exit_code)

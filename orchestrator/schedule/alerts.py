@@ -20,7 +20,8 @@ class Message(NamedTuple):
     lines: list[str]
 
 
-Channel = Callable[[Message], None]  # raises OrchError, whose text holds no secret
+# Returns a caveat if the receiver has not yet acted. Raises OrchError, whose text holds no secret.
+Channel = Callable[[Message], str | None]
 
 
 class PartlyDelivered(OrchError):

@@ -53,7 +53,7 @@ def secrets_hidden(alerts: Alerts) -> Iterator[None]:
         os.environ.update(hidden)
 
 
-def _post(url: str, message: Message) -> None:
+def _post(url: str, message: Message) -> str | None:
     try:
         status = _send(post_for(expand_env(url).strip(), message))
     except requests.exceptions.SSLError:
@@ -65,8 +65,10 @@ def _post(url: str, message: Message) -> None:
     except OSError:
         problem = "cannot be reached"
     else:
+        if status == requests.codes.accepted:
+            return "accepted, but the receiver does not say whether it was posted. Look for it in the channel"
         if 200 <= status < 300:
-            return
+            return None
         problem = f"answered with HTTP {status}"
     raise OrchError(f"The webhook {problem}. Check alerts.webhook, then try `orch schedule test-alert`.")
 

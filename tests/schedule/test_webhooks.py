@@ -27,7 +27,8 @@ def hook(request):
 def test_the_test_alert_shows_in_the_channel(orch, hook):
     orch.inventory("hosts: {a: {}}\nalerts: {webhook: '${HOOK}'}")
     orch.env["HOOK"] = hook.url
-    orch("schedule", "test-alert")
+    said = orch("schedule", "test-alert").stdout
+    assert said.startswith("webhook: accepted, but" if isinstance(hook, Teams) else "webhook: delivered")
     assert len(hook.texts) == 1 and "orch: test alert\nFindings of scheduled passes" in hook.texts[0]
 
 
