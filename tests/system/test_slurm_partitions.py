@@ -213,6 +213,21 @@ def test_an_sbatch_that_fails_after_submitting_leaves_no_job(orch, slurm, client
     assert not slurm.jobs()
 
 
+def test_a_job_cancelled_while_its_options_are_worked_out_is_not_submitted(
+    slurm, login_node, monkeypatch, tmp_path
+):
+    def cancel_meanwhile(settings):
+        assert agent.cancel("job", "enough", force=False) is None
+        return slurm_partitions.memory_option(settings)
+
+    monkeypatch.setenv("ORCH_WORKDIR", str(tmp_path))
+    monkeypatch.setattr(slurm_queue, "_remembered", {})
+    monkeypatch.setattr(slurm_queue, "memory_option", cancel_meanwhile)
+    with pytest.raises(AgentError, match="enough"):
+        agent.await_probe("job", "hpc", SlurmSettings(options=["--hold"]), wait=0)
+    assert not slurm.jobs()
+
+
 def test_cancel_needs_no_inode_and_succeeds_only_once_the_job_is_over(orch, slurm, disk, clients, tmp_path):
     env = clients(scancel="echo 'Unable to contact slurm controller' >&2; exit 1")
     hosts(orch, slurm, env, "connect_timeout: 2", hpc="")

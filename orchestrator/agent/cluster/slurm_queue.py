@@ -78,6 +78,9 @@ def submit_once(folder: JobFolder, module: str, settings: SlurmSettings, nodes: 
         os.close(os.open(folder.at("submitting"), os.O_CREAT | os.O_EXCL, 0o600))
     except FileExistsError:
         return
+    if folder.cancel_reason():  # whoever cancelled may have looked before the intent was there
+        os.unlink(folder.at("submitting"))
+        return
     try:
         number = ask("sbatch", *options, folder.at("batch.sh"), timeout=120)
     except ToolFailed as error:
