@@ -132,6 +132,11 @@ def test_workloads_keep_to_the_memory_that_the_job_may_have(orch, slurm):
     assert "and 1.4 GiB are free" in cells["cpu", 20000]["reason"]
 
 
+def test_a_node_whose_memory_slurm_was_never_told_keeps_all_of_it(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1")
+    assert agent.probe_allocation().memory.usable_bytes > 2**20
+
+
 def test_cpus_that_another_job_may_share_are_no_clean_result(orch, slurm):
     hosts(orch, slurm, crowded="partition: crowded", alone="partition: left")
     done = orch("run", *ONCE, "--", "true")

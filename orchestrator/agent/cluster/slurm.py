@@ -42,6 +42,8 @@ _ENDINGS: dict[str, tuple[EarlyStatus, str, str]] = {
 _VAGUE = ("CANCELLED", "COMPLETED", "FAILED", "UNKNOWN")
 # Files that tell why we took a job out of the queue, and the status that its cells get.
 _WITHDRAWN: dict[EarlyStatus, str] = {"busy": "too-long", "failed": "cannot-start"}
+# RealMemory's default. Some versions of Slurm hand it on as the amount that --mem=0 gave.
+_UNDECLARED_BYTES = 1 << 20
 _PAUSE_SECONDS = 0.25
 _WITHDRAWING_SECONDS = 100  # a submission that got no reply may take 90 to show
 
@@ -223,7 +225,8 @@ def probe_allocation() -> Probe:
 
     probe = collect()
     per_device = [number(f"MEM_PER_{kind}") * number(f"{kind}S_ON_NODE") for kind in ("CPU", "GPU")]
-    if given := (number("MEM_PER_NODE") or max(per_device)) << 20:
+    given = (number("MEM_PER_NODE") or max(per_device)) << 20
+    if given > _UNDECLARED_BYTES:
         probe.memory.usable_bytes = min(given, probe.memory.usable_bytes or given)
         probe.memory.available_bytes = min(given, probe.memory.available_bytes or given)
     return probe
