@@ -1,5 +1,6 @@
 """A real Slurm cluster whose partitions have limits, and whose clients fail."""
 
+import fcntl
 import os
 import re
 
@@ -237,7 +238,7 @@ def test_cancel_needs_no_inode_and_succeeds_only_once_the_job_is_over(orch, slur
     env = clients(scancel="echo 'Unable to contact slurm controller' >&2; exit 1")
     hosts(orch, slurm, env, "connect_timeout: 2", hpc="")
     (orch.dir / "hosts").symlink_to(disk.path)
-    orch("run", "--detach", "--", f"touch {tmp_path}/began; sleep 600")
+    orch("run", "--detach", "--", f"exec 9>{tmp_path}/held; flock 9; touch {tmp_path}/began; sleep 600")
     wait.until((tmp_path / "began").exists)
     remove_tree(orch.workdir("cluster") / "slurm")  # the cache of the queue
     disk.use_up_inodes()
@@ -246,5 +247,7 @@ def test_cancel_needs_no_inode_and_succeeds_only_once_the_job_is_over(orch, slur
     assert refused.returncode and "Unable to contact" in refused.stderr and slurm.jobs()
     (tmp_path / "broken").unlink()
     wait.until(lambda: orch("cancel", expect=None).returncode == 0)  # Slurm may outlast this short timeout
-    assert not slurm.jobs()
+    with open(tmp_path / "held") as held:
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)  # no process of the trial is left
+    assert not slurm.jobs("--states=PENDING,RUNNING")  # Slurm may still be tidying up
     assert by_host(orch)["hpc"]["status"] == "cancelled"
