@@ -40,6 +40,7 @@ class ComputeNode(Node):
 
     def open(self) -> str | None:
         self.probe = slurm.probe_allocation()
+        self._waited = False  # or the memory would be probed again, without the job's limit
         return super().open()
 
 
