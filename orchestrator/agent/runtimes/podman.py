@@ -67,7 +67,8 @@ class Podman(ContainerEngine):
         if any(feature.kind == "heredoc" for feature in features):
             options.append("--no-cache")  # many versions take an edited heredoc for the cached one
         # Docker applies no .dockerignore to an archive. Podman does, unless it gets other patterns.
-        with scratch(os.path.join(workdir(), "agent", "ignore-")) as patterns:
+        with scratch(os.path.join(workdir(), "images", "orch-")) as patterns:
+            os.makedirs(os.path.dirname(patterns), exist_ok=True)
             write_atomically(patterns, b"!*\n")
             self._run(
                 "build", *options, "--ignorefile", patterns, "-", timeout=TRANSFER_TIMEOUT_S, feed=context
