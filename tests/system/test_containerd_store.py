@@ -20,7 +20,8 @@ MB = 10**6
 # Docker 26 exits with 1 where it cannot unpack an image. Docker 28 says this instead.
 AS_DOCKER_28 = """#!/bin/sh
 [ "$2" = load ] || exec {docker} "$@"
-said=$({docker} "$@" 2>&1) || printf 'Loaded image: app\\nError unpacking image app: %s\\n' "$said"
+said=$({docker} "$@" 2>&1) && echo "$said" ||
+    printf 'Loaded image: app\\nError unpacking image app: %s\\n' "$said"
 """
 
 
