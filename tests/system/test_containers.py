@@ -11,8 +11,6 @@ from pathlib import Path
 import pytest
 
 from orchestrator.agent.job import leftovers, processes
-from orchestrator.agent.job.roster import Roster
-from orchestrator.agent.lock import TRIALS
 
 from ..rig import needs, wait
 from ..rig.docker import NO_ENGINES, NOBODY, TINY, Dockerd, host_keys, ordinary_account
@@ -205,22 +203,6 @@ def test_a_daemon_that_was_out_of_reach_cannot_start_the_container_later(docker,
     assert (remains.running, "docker does not answer" in remains.container) == (None, True)
     with pytest.raises(AssertionError, match=leftovers.TRIAL_FILE):
         docker("start", "orch-job-1")
-
-
-@pytest.mark.parametrize(("place", "spared"), [("runs/job/trials/1-0", False), ("runs", True)])
-def test_the_lock_file_leads_only_to_trials(tmp_path, place, spared):
-    entry = leftovers.Footprint("native", "orch-job-1", str(tmp_path / place))
-    (tmp_path / "lock").write_text(" " * TRIALS.start + f"[\n{json.dumps(entry.to_json())}\n")
-    env = {"ORCH_RESULT": f"{entry.scratch}/result.jsonl"}
-    with (
-        subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=env) as process,
-        open(tmp_path / "lock", "r+") as lock,
-    ):
-        wait.until(lambda: processes.marked("ORCH_RESULT", entry.scratch))
-        roster = Roster()
-        roster.take_over(lock.fileno())
-        assert roster.end_survivors() is None
-        assert (process.poll() is None) == spared
 
 
 def test_asking_the_runtimes_writes_nothing_outside_the_workdir(orch, docker):

@@ -42,13 +42,19 @@ def remove(trial: Footprint, patient: bool = False) -> Remains:
     trial_file = os.path.join(trial.scratch, TRIAL_FILE)
     with contextlib.suppress(OSError):
         os.unlink(trial_file)  # a hung engine may yet act on a request to start the container
+    remains = stop(trial, patient)
+    if remains.container and not remains.running and os.path.exists(trial_file):
+        remains.running = f"{remains.container}, and may yet start {trial.container}. Restart {trial.runtime}"
+    return remains
+
+
+def stop(trial: Footprint, patient: bool = False) -> Remains:
+    """Ends a trial's processes and container, and leaves its files alone."""
     processes.kill_until_gone(trial.inside)
     remains = remove_container(trial, patient)
     mark = trial.scratch + os.sep
     if alive := processes.kill_until_gone(lambda: trial.inside() + processes.marked("ORCH_RESULT", mark)):
         remains.running = unkillable(alive, trial)
-    elif remains.container and os.path.exists(trial_file):
-        remains.running = f"{remains.container}, and may yet start {trial.container}. Restart {trial.runtime}"
     return remains
 
 

@@ -48,11 +48,10 @@ def mounting(path_end: str, only_ours: bool) -> list[int]:
 
     With `only_ours`, it reads only those of this user that are in a container, which is far quicker.
     """
-    marks = [os.fsencode(path_end) + ending for ending in (b" ", b"//deleted ")]
     pids, own = _pids(), _mount_namespace(os.getpid())
     if only_ours:
         pids = [os.getpid(), *(pid for pid in pids if _mount_namespace(pid) not in (own, None))]
-    found = [pid for pid, mounts in _each("mountinfo", pids) if any(mark in mounts for mark in marks)]
+    found = [pid for pid, mounts in _each("mountinfo", pids) if _has_mount(mounts, path_end)]
     return [] if os.getpid() in found else found
 
 
@@ -141,6 +140,17 @@ def is_alive(pid: int) -> bool:
     for _, stat in _each("stat", [pid]):
         fields = stat.rpartition(b")")[2].split()
         return fields[:1] != [b"Z"] or fields[17] != b"1"
+    return False
+
+
+def _has_mount(mountinfo: bytes, path_end: str) -> bool:
+    """A whole FUSE file system does not count: any user can mount one where every process sees it."""
+    end = os.fsencode(path_end)
+    for line in mountinfo.split(b"\n") if end in mountinfo else ():
+        if end in line and b" - " in line:
+            root, mount_point = line.split(b" ")[3:5]
+            if mount_point.endswith((end, end + b"//deleted")) and not (root == b"/" and b" - fuse" in line):
+                return True
     return False
 
 

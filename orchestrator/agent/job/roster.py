@@ -15,6 +15,7 @@ import threading
 from .. import runtimes
 from ..lock import TRIALS
 from . import leftovers
+from .folder import runs_folder
 from .leftovers import Footprint, Remains
 
 
@@ -35,7 +36,7 @@ class Roster:
     def end_survivors(self) -> str | None:
         """Says what may still run, and the next step. None if the machine is free of earlier trials."""
         with self._guard:
-            tried = [(trial, leftovers.remove(trial).running) for trial in self._survivors]
+            tried = [(trial, _end(trial)) for trial in self._survivors]
             self._survivors = [trial for trial, running in tried if running]
             self._save()
         return next((running for _, running in tried if running), None)
@@ -59,8 +60,18 @@ class Roster:
                 os.pwrite(self._lock, lines.encode().ljust(len(TRIALS))[: len(TRIALS)], TRIALS.start)
 
 
+def _end(trial: Footprint) -> str | None:
+    """No file outside our workdir is touched: its path may lead through a link, or to a disk that hangs."""
+    ours = trial.scratch.rsplit(os.sep, 3)[0] == runs_folder()
+    return (leftovers.remove if ours else leftovers.stop)(trial).running
+
+
 def _is_trial(trial: Footprint) -> bool:
-    """Anyone can write to the lock file, so an entry must not lead to anything but a trial."""
-    place = re.fullmatch(r"/[^\0]*/runs/([\w-]+)/trials/(\d+)-\d+", trial.scratch)
+    """Anyone can write to the lock file, so an entry must not lead to anything but a trial.
+
+    A job's name must have its exact form, as Compose also names containers like `orch-db-1`.
+    """
+    os.fsencode(trial.scratch)  # a ValueError for text that is no path
+    place = re.fullmatch(r"[^\0]*/runs/([0-9a-f]{16}-[0-9a-f]{8})/trials/([0-9]+)-[0-9]+", trial.scratch)
     known = any(runtime.name == trial.runtime for runtime in runtimes.ALL)
     return known and place is not None and trial.container == f"orch-{place[1]}-{place[2]}"
