@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import uuid
@@ -116,7 +117,8 @@ def python_in(runtime: str, reference: str) -> Python:
             except (ToolFailed, ValueError) as error:
                 said = str(error)
             finally:
-                engine.remove(name)
+                with contextlib.suppress(ToolFailed):  # `orch clean` finds it by its label
+                    engine.remove(name)
     raise AgentError(f"{runtime} cannot start Python 3 in {reference} ({said}). Try that by hand on the host")
 
 

@@ -29,7 +29,7 @@ class Execution(NamedTuple):
     log: str
     match: str | None  # of the metric's pattern
     remains: Remains
-    container_ended: float | None  # when its main process was seen to be gone
+    late: float  # seconds for which a client outlasted its container, as far as that was seen
 
 
 def execute(
@@ -68,7 +68,7 @@ def execute(
         for line in data.splitlines():
             report = Report.parse(json.loads(line))
             if report.pid and not report.exit:
-                finding = (runtime, launch.name, report.pid, watch, over, gone)
+                finding = (runtime, trial, report.pid, watch, over, gone)
                 threading.Thread(target=_watch_main_process, args=finding, daemon=True).start()
         if not data:
             over.set()
@@ -107,7 +107,8 @@ def execute(
             stream.close()
     os.close(reports)
     match = next(filter(None, map(Scanner.last_match, scanners.values())), None)
-    return Execution(report, events.finish(), log.text(), match, remains, min(gone, default=None))
+    late = max(0, report.exit.ended - gone[0]) if report.exit and gone else 0
+    return Execution(report, events.finish(), log.text(), match, remains, late)
 
 
 def remove_leftovers(runtime: str, name: str, scratch: str) -> str | None:
@@ -117,7 +118,7 @@ def remove_leftovers(runtime: str, name: str, scratch: str) -> str | None:
 
 def _watch_main_process(
     runtime: runtimes.Runtime,
-    name: str,
+    trial: Footprint,
     pid: int,
     watch: Callable[[int], None],
     over: threading.Event,
@@ -128,12 +129,15 @@ def _watch_main_process(
         return
     pause = 0.4
     while not over.wait(pause):
-        inside = runtime.main_pid(name)
+        inside = runtime.main_pid(trial.container)
         if inside:
+            visible = trial.inside([inside])  # not so if the engine is in a VM, or we are in a container
             watch(inside)
+            if not visible:
+                return
             while processes.is_alive(inside):
                 if over.wait(0.5):
                     return
-            gone.append(time.time())
+            gone.append(time.monotonic())
             return
         pause *= 1.5

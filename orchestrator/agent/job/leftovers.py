@@ -24,9 +24,9 @@ class Footprint(Record):
     container: str  # its name, if there is one
     scratch: str  # WORKDIR/runs/JOB/trials/CELL-RANK
 
-    def inside(self, only_ours: bool = False) -> list[int]:
+    def inside(self, among: list[int] | None = None) -> list[int]:
         """The processes in its container. The workdir may have another path there, through a link."""
-        return processes.mounting(os.sep + os.path.join(*self.scratch.split(os.sep)[-4:]), only_ours)
+        return processes.mounting(os.sep + os.path.join(*self.scratch.split(os.sep)[-4:]), among)
 
 
 class Remains(Record):
@@ -34,7 +34,7 @@ class Remains(Record):
 
     running: str | None = None  # what may still run, and the next step
     container: str | None = None  # why its container, running or not, is still there
-    engine_was_down: bool = False  # at the first try
+    engine_was_down: bool = False  # at some try, and not merely slow
 
 
 def remove(trial: Footprint, patient: bool = False) -> Remains:
@@ -76,7 +76,7 @@ def remove_container(trial: Footprint, patient: bool) -> Remains:
             runtimes.get(trial.runtime).remove(trial.container)
             return remains
         except ToolFailed as error:
-            remains.engine_was_down |= isinstance(error, runtimes.EngineDown)
+            remains.engine_was_down |= type(error) is runtimes.EngineDown
             if time.monotonic() >= deadline:
                 return remains.replace(container=str(error))
         time.sleep(0.25)

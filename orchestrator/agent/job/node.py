@@ -104,7 +104,7 @@ class Node:
         )
         self._require_no_survivor()
         if os.path.isdir(scratch):  # the cell's last container still has the name
-            leftovers.remove(trial)
+            leftovers.remove(trial, patient=True)
         self._roster.begin(trial)
         try:
             launch = launching.prepare(self._folder, scratch, self._job, cell, self.probe, assignment)

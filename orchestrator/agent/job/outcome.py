@@ -18,7 +18,10 @@ _CLOCK_SLACK_SECONDS = 0.05
 _ENGINE_SLACK_SECONDS = 5  # for taking a container down
 _LEFT_RUNNING = "Processes that it started were still running when it ended; they were killed, and not timed."
 _STARTUP_INCLUDED = "The time includes starting the container. Write start and stop events to leave it out."
-_EVENTS_ADVICE = "Run it again, or write start and stop events"
+_ENGINE_LATE = (
+    "The container's engine told of its end late, so the time ends when its process was seen to be gone, "
+    "to within half a second. Write start and stop events for an exact time."
+)
 _ENGINE_ADVICE = "Check whether the engine was restarted or the client killed, and run it again"
 
 
@@ -34,6 +37,8 @@ def judge(execution: Execution, cell: JobCell) -> TrialRecord:
         trial.warnings.append(Notice("left-behind", left))
     if not ended:
         return trial
+    late = execution.late if execution.late > _ENGINE_SLACK_SECONDS else 0
+    ended = ended.replace(seconds=ended.seconds - late)
     start = ended.started if events.start is None else events.start
     stop = events.stop or ended.started + ended.seconds
     trial.seconds, trial.span = ended.seconds, [start, stop]
@@ -45,8 +50,6 @@ def judge(execution: Execution, cell: JobCell) -> TrialRecord:
         elif cell.metric.unit != "s" or cell.metric.higher_is_better:
             advice = "Give the metric a pattern, or write a result event"
             raise _NoScore(f"it reported no {cell.metric.name}. {advice}")
-        elif (late := stop - (execution.container_ended or stop)) > _ENGINE_SLACK_SECONDS:
-            raise _NoScore(f"the container's engine told of its end {late:.0f} s late. {_EVENTS_ADVICE}")
         elif events.start is None and events.stop is None:
             trial.value = ended.seconds
             if runtimes.get(cell.environment.runtime).runs_images:
@@ -55,6 +58,8 @@ def judge(execution: Execution, cell: JobCell) -> TrialRecord:
             trial.value = _timed_part(stop - start, ended.seconds)
     except _NoScore as error:
         return trial.replace(status="failed", reason=str(error))
+    if late and events.stop is None and not (final.has_value or cell.metric.pattern):
+        trial.warnings.append(Notice("engine-late", _ENGINE_LATE))
     longer_than_it_ran = trial.value > ended.seconds + _CLOCK_SLACK_SECONDS
     undeclared = cell.metric == Metric() and not cell.declares_metric
     trial.is_score = final.has_value and undeclared and longer_than_it_ran
@@ -78,7 +83,7 @@ def failure(execution: Execution, timeout: float) -> TrialRecord | None:
         return TrialRecord("failed", final.reason or "it reported a failure")
     if ended.cut_off:
         return TrialRecord("failed", f"the container's client ended before the container. {_ENGINE_ADVICE}")
-    # An engine that shuts down stops its containers, and one that hung has the client end late.
+    # An engine that shuts down stops its containers, and a workload may then exit with 0.
     if execution.remains.engine_was_down and (ended.code or not final.has_value):
         return TrialRecord("failed", f"the container's engine was down at the trial's end. {_ENGINE_ADVICE}")
     if ended.out_of_memory:

@@ -43,16 +43,17 @@ def marked(variable: str, prefix: str) -> list[int]:
     return [pid for pid, environ in _each("environ") if mark in b"\0" + environ]
 
 
-def mounting(path_end: str, only_ours: bool) -> list[int]:
-    """The processes, of any user, that have mounted a folder whose path ends so, unless we have too.
-
-    With `only_ours`, it reads only those of this user that are in a container, which is far quicker.
-    """
-    pids, own = _pids(), _mount_namespace(os.getpid())
-    if only_ours:
-        pids = [os.getpid(), *(pid for pid in pids if _mount_namespace(pid) not in (own, None))]
+def mounting(path_end: str, among: list[int] | None) -> list[int]:
+    """The processes, of any user, that have mounted a folder whose path ends so, unless we have too."""
+    pids = None if among is None else [os.getpid(), *among]
     found = [pid for pid, mounts in _each("mountinfo", pids) if _has_mount(mounts, path_end)]
     return [] if os.getpid() in found else found
+
+
+def with_other_mounts() -> list[int]:
+    """This user's processes in other mount namespaces. Far quicker than reading every process's mounts."""
+    own = _mount_namespace(os.getpid())
+    return [pid for pid in _pids() if _mount_namespace(pid) not in (own, None)]
 
 
 def kill_children_without(variable: str) -> None:

@@ -35,6 +35,7 @@ class Exit(Record):
     code: int  # negative for a signal
     started: float
     seconds: float
+    ended: float  # by the monotonic clock
     timed_out: bool
     stopped: bool
     left_running: bool
@@ -93,7 +94,7 @@ class Supervisor:
             from .. import runtimes  # which most trials are spared
 
             trial = command.trial
-            cut_off = not stopped and bool(trial.inside(only_ours=True))
+            cut_off = not stopped and bool(trial.inside(processes.with_other_mounts()))
             if code == 128 + signal.SIGKILL and not (stopped or cut_off or out_of_memory):
                 out_of_memory = runtimes.get(trial.runtime).was_oom_killed(trial.container)
             remove = leftovers.remove if code or stopped or cut_off else leftovers.remove_container
@@ -102,7 +103,7 @@ class Supervisor:
             remains.running = leftovers.unkillable(survivors, command.trial)
         seconds = ended - clock
         ending = Exit(
-            code, started, seconds, timed_out, stopped, left_running, out_of_memory, cut_off, remains
+            code, started, seconds, ended, timed_out, stopped, left_running, out_of_memory, cut_off, remains
         )
         self._report(Report(pid=child.pid, exit=ending))
 

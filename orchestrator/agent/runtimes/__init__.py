@@ -7,12 +7,12 @@ import threading
 from ..errors import AgentError, describe
 from ..protocol.probe import RuntimeSurvey
 from .apptainer import Apptainer
-from .base import EngineDown, Launch, Runtime
+from .base import EngineDown, EngineHung, Launch, Runtime
 from .docker import Docker
 from .native import Native
 from .podman import Podman
 
-__all__ = ["ALL", "CHOICES", "EngineDown", "Launch", "Runtime", "get", "survey"]
+__all__ = ["ALL", "CHOICES", "EngineDown", "EngineHung", "Launch", "Runtime", "get", "survey"]
 
 ALL: tuple[Runtime, ...] = (Docker(), Podman(), Apptainer(), Native())  # best first
 CHOICES = ("auto", *(runtime.name for runtime in ALL))  # of `runtime:` and --runtime

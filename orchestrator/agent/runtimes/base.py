@@ -24,6 +24,10 @@ class EngineDown(ToolFailed):
     """A runtime gives no answer about its containers."""
 
 
+class EngineHung(EngineDown):
+    """A runtime's answer did not come in time. It may only be slow."""
+
+
 class Launch(Record):
     """One process to start."""
 

@@ -13,7 +13,7 @@ from ..home import user_name, workdir
 from ..protocol.install import Image
 from ..tools import ToolFailed, ToolHung, output_of
 from . import devices
-from .base import TRANSFER_TIMEOUT_S, EngineDown, Launch, Runtime, mount_options
+from .base import TRANSFER_TIMEOUT_S, EngineDown, EngineHung, Launch, Runtime, mount_options
 
 OWNER_LABEL = "orch.workdir"  # on every container of ours; `orch clean` goes by it
 # The client itself obeys these, so they cannot reach the container through its environment.
@@ -136,7 +136,8 @@ class ContainerEngine(Runtime):
             raise self._down(error) from None
 
     def _down(self, error: ToolFailed) -> EngineDown:
-        return EngineDown(f"{self.name} does not answer ({error})")
+        kind = EngineHung if isinstance(error, ToolHung) else EngineDown
+        return kind(f"{self.name} does not answer ({error})")
 
     def _inspect_all(self, references: list[str], timeout: float) -> list[Image]:
         listing = self._run("image", "inspect", "--", *references, timeout=timeout)
