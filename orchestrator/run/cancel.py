@@ -18,7 +18,7 @@ from .cluster import withdraw_probes
 from .progress import Board
 from .start import plan_to_resume, resume
 from .state import Errand
-from .stopping import STORE_PATIENCE_SECONDS, stop_hosts
+from .stopping import STORE_PATIENCE_SECONDS, discard_staged, stop_hosts
 
 _SILENCE_SECONDS = 5  # after which the run's controller is taken to be suspended
 _LONGEST_WAIT_SECONDS = 300  # for one that is at work, as in destroying its boxes
@@ -57,6 +57,7 @@ def cancel(
             ongoing.cancel()  # a controller of an earlier release knows only this
         if _take_over(ongoing, board):
             failed |= _collect(ongoing, plan, ssh_config, stops, set(lacking), done)
+            discard_staged(ongoing, plan, [name for name in names if stages[name] == PLANNED], ssh_config)
         elif ongoing.unfinished():
             done.uncollected.append(
                 "The orch that follows the run does not answer, and may be suspended. It stores what was "

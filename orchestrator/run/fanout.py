@@ -115,7 +115,7 @@ class _Fanout:
                     self._ongoing.cancel()
                     # A host that was still being prepared has nothing to stop, and can no longer start.
                     launched = {n for n, stage in self._ongoing.unfinished().items() if stage == LAUNCHED}
-                    names &= launched | self._paying | state.queued_probes
+                    names &= launched | self._paying | state.queued_probes | state.staged
                     state.stop.set()
             except StoreError as error:
                 fault = error

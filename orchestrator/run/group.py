@@ -36,7 +36,6 @@ class Followers:
                     placement = place(item.workload, item.task.params, device_name(item.cards), probe)[0]
                     item.rule_out(placement.skipped, placement.failed)
                 prepare.provision(self._state, agent, host, probe, theirs, self._say)
-                agent.stage(self._folder(host))
             for item, copy in zip(ours, theirs, strict=True):
                 if not copy.pending:
                     item.cell.status = copy.cell.status
@@ -50,6 +49,7 @@ class Followers:
             for host, theirs in zip(self._hosts, job.followers, strict=False):
                 try:
                     with self._link(host) as agent:
+                        agent.stage(self._folder(host))
                         agent.start(self._folder(host), theirs.replace(meeting=meeting))
                 except HostError as error:
                     return str(error)

@@ -135,7 +135,9 @@ class HostRun:
             return None
         prepare.provision(self._state, agent, host, probe, planned, self._say, self._reason_to_stop)
         followers = self._followers.prepare(planned)
-        prepare.send_files(agent, self._folder, planned, self._ongoing.store.folder)
+        self._stage(agent, planned)
+        if reason := self._reason_to_stop():
+            self._ongoing.close_host(self._name, Status.CANCELLED, reason)
         with self._ongoing.store.transaction():
             if not self._ongoing.replace_cells(machine, [item.cell for item in planned]):
                 return None
@@ -144,6 +146,17 @@ class HostRun:
             if not job.turns:
                 self._ongoing.close_host(self._name, Status.SKIPPED, "nothing to run")
         return job if job.turns else None
+
+    def _stage(self, agent: Agent, planned: list[cells.Planned]) -> None:
+        self._state.staged.add(self._name)  # before the check: a controller that is stopping may not wait
+        try:
+            if not self._reason_to_stop():
+                store = self._ongoing.store.folder
+                prepare.send_files(agent, self._folder, planned, store, self._reason_to_stop)
+        except HostError:
+            if not self._reason_to_stop():
+                agent.discard(self._folder)
+                raise
 
     def _probe(self, agent: Agent) -> Probe:
         self._say("probing")

@@ -1,6 +1,7 @@
 """Gets one host ready for its job: the environments that it needs, and the files."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 
 from ..agent.files import file_chunks
@@ -73,8 +74,12 @@ def provision(
             wait = 0
 
 
-def send_files(agent: Agent, folder: str, planned: list[Planned], store_folder: Path) -> None:
+def send_files(
+    agent: Agent, folder: str, planned: list[Planned], store_folder: Path, must_stop: Callable[[], str | None]
+) -> None:
+    """Once the work `must_stop`, the files are cut short and the link stays usable."""
     agent.stage(folder)
     versions = {i.workload.name: i.cell.version for i in planned if i.pending and i.workload.files}
     for name, version in versions.items():
-        agent.stage_files(file_chunks(snapshots_of(store_folder) / version), folder, files_key(name))
+        chunks = takewhile(lambda _: not must_stop(), file_chunks(snapshots_of(store_folder) / version))
+        agent.stage_files(chunks, folder, files_key(name))

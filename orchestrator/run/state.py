@@ -36,4 +36,5 @@ class RunState:
     slots: Slots = field(default_factory=Slots)
     names_by_identity: dict[str, set[str]] = field(default_factory=dict)
     queued_probes: set[str] = field(default_factory=set)  # hosts whose probing job must be withdrawn
+    staged: set[str] = field(default_factory=set)  # hosts that have a folder to remove if they never start
     left_open: dict[str, OrchError] = field(default_factory=dict)  # hosts that an error kept us from closing

@@ -55,19 +55,10 @@ def stop_hosts(
         for name, folder in folders[host.name].items():
             stop_job(agent, host, folder, BY_HAND, partial(board.say, name))
 
-    def locate(host: Host, connector: Connector) -> tuple[Host, dict[str, str] | None]:
-        if not host.rent:
-            return host, None
-        if host.rented_per_run:
-            raise Unreachable("only the orch that rented its box can log in. `orch rentals destroy` ends it")
-        from ..rentals import renting
-
-        return renting.locate(ongoing.store.folder, host, connector)
-
     answers: dict[str, OrchError | None] = {}
     left, began = [plan.hosts[machine] for machine in folders], time.monotonic()
     for _ in range(_TRIES):
-        answers |= visit(left, ssh_config, stop, locate, launched=True)
+        answers |= visit(left, ssh_config, stop, partial(_locate, ongoing), launched=True)
         waited = time.monotonic() - began
         left = [host for host in left if _may_pass(answers[host.name]) and waited < host.connect_timeout]
         if not left:
@@ -82,6 +73,20 @@ def stop_hosts(
     return stops
 
 
+def discard_staged(ongoing: Ongoing, plan: Plan, names: list[str], ssh_config: Path | None) -> None:
+    """Removes the files that a killed controller sent to these unstarted hosts. `orch clean` does the rest."""
+    probed = {cell.host for cell in ongoing.store.cells(ongoing.run) if cell.machine.probe}
+    folders: dict[str, list[str]] = {}
+    for name in probed.intersection(names) - ongoing.unfinished().keys():
+        folders.setdefault(plan.members_of(name)[0].name, []).append(cells.folder_name(ongoing.run, name))
+
+    def discard(agent: Agent, host: Host) -> None:
+        for folder in folders[host.name]:
+            agent.discard(folder)
+
+    visit([plan.hosts[machine] for machine in folders], ssh_config, discard, partial(_locate, ongoing))
+
+
 def unstopped_text(run: Run, stops: Mapping[str, OrchError | None], closed: bool = False) -> str | None:
     """What to tell the user of the hosts that may not have stopped. None if there are none."""
     if not (left := {name: error for name, error in stops.items() if error}):
@@ -91,6 +96,16 @@ def unstopped_text(run: Run, stops: Mapping[str, OrchError | None], closed: bool
     way_on = f"Run {run.name} is closed without it." if closed else way_on
     problem = f"Could not stop {listing(list(left), _MOST_EXPLAINED)}: the work may be going on there."
     return "\n".join([f"{problem} {way_on}", *causes])
+
+
+def _locate(ongoing: Ongoing, host: Host, connector: Connector) -> tuple[Host, dict[str, str] | None]:
+    if not host.rent:
+        return host, None
+    if host.rented_per_run:
+        raise Unreachable("only the orch that rented its box can log in. `orch rentals destroy` ends it")
+    from ..rentals import renting
+
+    return renting.locate(ongoing.store.folder, host, connector)
 
 
 def _may_pass(error: OrchError | None) -> bool:

@@ -11,6 +11,7 @@ from ..records import Status
 from ..run.cluster import withdraw_probes
 from ..run.start import plan_to_resume, resume, stored_plan
 from ..run.state import Errand
+from ..run.stopping import discard_staged
 from ..store import Store
 from ..store.ongoing import PLANNED, Ongoing
 from ..text import listing
@@ -73,6 +74,7 @@ def _collect(
     withdraw_probes(ongoing.run, queued, ssh_config)
     for name in unstarted:
         ongoing.close_host(name, Status.CANCELLED, "its controller ended before it started")
+    discard_staged(ongoing, plan, [name for name in unstarted if name not in lacking], ssh_config)
     errors: dict[str, OrchError] = {**dict.fromkeys(down, Unreachable("it does not answer")), **lacking}
     hosts = [name for name in ongoing.unfinished() if name not in errors]
     wait = max((plan.members_of(name)[0].connect_timeout for name in hosts), default=0)
