@@ -24,7 +24,8 @@ def cancel(
     workspace: Workspace = ctx.obj
     ongoing = Ongoing(workspace.store(), workspace.store().find_run(run))
     summary.mention_other_runs(ongoing.store, ongoing.run)
-    if not ongoing.unfinished():
+    # A cancel that failed is tried again: a rented box or a probing job can outlast its closed host.
+    if not ongoing.unfinished() and (ongoing.run.source or not ongoing.cancelled):
         if not (ongoing.run.finished or ongoing.run.source or ongoing.is_controlled()):
             ongoing.finish(None)  # its controller was killed just before it could
         err.print(f"Run {ongoing.run.name} has ended already.")
@@ -44,7 +45,9 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
         return Exit.INTERRUPTED
     for problem in done.uncollected:
         err.print(clean(problem), style="yellow")
-    if problem_text := unstopped_text(run, done.unstopped, closed=not ongoing.unfinished()):
+    for leak in done.leaks:
+        err.print(clean(leak), style="bold red")
+    if problem_text := unstopped_text(run, done.unstopped, closed=forget and not ongoing.unfinished()):
         err.print(clean(problem_text), style="red")
         if forget:
             return Exit.OK
@@ -57,4 +60,6 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
         )
     else:
         err.print(f"Run {run.name} is cancelled. What was finished is kept.")
-    return Exit.INTERRUPTED if done.interrupted else Exit.OK
+    if done.interrupted:
+        return Exit.INTERRUPTED
+    return Exit.INCOMPLETE if done.leaks and not forget else Exit.OK

@@ -12,11 +12,11 @@ from ..plan import Plan
 from ..records import Status
 from ..rentals import ledger
 from ..store.database import StoreError
-from ..store.ongoing import PLANNED, Ongoing
+from ..store.ongoing import LAUNCHED, PLANNED, Ongoing
 from .closing import leave_open
 from .cluster import withdraw_probes
 from .progress import Board
-from .start import plan_to_resume, resume
+from .start import plan_to_resume, resume, stored_plan
 from .state import Errand
 from .stopping import STORE_PATIENCE_SECONDS, discard_staged, stop_hosts
 
@@ -28,6 +28,7 @@ _LONGEST_WAIT_SECONDS = 300  # for one that is at work, as in destroying its box
 class Cancellation:
     unstopped: dict[str, OrchError] = field(default_factory=dict)  # why each may still be at work
     uncollected: list[str] = field(default_factory=list)  # why results are still on stopped hosts
+    leaks: list[str] = field(default_factory=list)  # rented boxes that may still be alive
     interrupted: bool = False
 
 
@@ -41,15 +42,17 @@ def cancel(
     if not ongoing.cancelled:
         ongoing.cancel()
     stages = ongoing.unfinished()
-    plan, lacking = plan_to_resume(ongoing, inventory)
+    unprobed = _unprobed_clusters(ongoing)
+    plan, lacking = plan_to_resume(ongoing, inventory, unprobed)
     names = [name for name in stages if name not in lacking]
-    with Board(names) as board:
+    waiting = [plan.hosts[name] for name in unprobed if name not in lacking]
+    with Board([*names, *(host.name for host in waiting)]) as board:
         stops = stop_hosts(ongoing, plan, names, ssh_config, board)
-        waiting = [plan.members_of(name)[0] for name in names if stages[name] == PLANNED]
-        for host in (host for host in waiting if host.slurm and host.name in names):
+        for host in waiting:
             board.say(host.name, "withdrawing any probing job from the queue")
         queued = withdraw_probes(ongoing.run, waiting, ssh_config)
-    stops |= {name: error for name, error in lacking.items() if stages.get(name) != PLANNED}
+    queued |= {name: lacking[name] for name in unprobed if name in lacking}
+    stops |= {name: error for name, error in lacking.items() if stages.get(name) == LAUNCHED}
 
     done, failed = Cancellation(), {name for name, error in stops.items() if error}
     try:
@@ -78,6 +81,15 @@ def cancel(
             ongoing.close_host(name, Status.UNREACHABLE, "lost during the run, and given up")
         ongoing.finish(None)
     return done
+
+
+def _unprobed_clusters(ongoing: Ongoing) -> list[str]:
+    """The Slurm hosts that may have a probing job in the queue, even if an earlier cancel closed them."""
+    plan = stored_plan(ongoing.store, ongoing.run)
+    clusters = [name for name, host in plan.hosts.items() if host.slurm and name not in plan.unavailable]
+    cells = ongoing.store.cells(ongoing.run, clusters) if clusters else []
+    cut_short = (cell for cell in cells if cell.status in (Status.PENDING, Status.CANCELLED))
+    return list(dict.fromkeys(cell.host for cell in cut_short if not cell.machine.probe))
 
 
 def _take_over(ongoing: Ongoing, board: Board) -> bool:
@@ -115,7 +127,7 @@ def _collect(
         leave_open(ongoing, name, error)
     hosts = [name for name in ongoing.unfinished() if name not in silent and name not in lacking]
     ending = resume(ongoing, plan, ssh_config, Errand(hosts, stops=stops))
-    done.interrupted = ending.interrupted
+    done.interrupted, done.leaks = ending.interrupted, ending.leaks
     for name, failure in ending.left_open.items():
         if not stops.get(name):
             done.uncollected.append(f"{name} has stopped, but was not collected: {failure}")

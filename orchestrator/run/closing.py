@@ -3,7 +3,7 @@
 from ..errors import OrchError, Unreachable
 from ..records import Status
 from ..store.ongoing import Ongoing
-from .cluster import NotStarted
+from .cluster import NotStarted, NotWithdrawn
 from .state import RunState
 
 
@@ -16,6 +16,8 @@ def give_up(state: RunState, name: str, error: OrchError, unstopped: bool = Fals
         state.left_open[name] = error
         leave_open(ongoing, name, error)
         return
+    if isinstance(error, NotWithdrawn) and ongoing.cancelled:  # its cells will say only "cancelled"
+        state.left_open[name] = error
     status = Status.UNREACHABLE if isinstance(error, Unreachable) else Status.FAILED
     status = Status.BUSY if isinstance(error, NotStarted) else status
     ongoing.close_host(name, status, f"lost during the run: {error}" if launched else str(error))

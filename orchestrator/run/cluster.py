@@ -21,6 +21,10 @@ class NotStarted(OrchError):
     """The wait for a compute node was given up."""
 
 
+class NotWithdrawn(HostError):
+    """A probing job may still be in the queue."""
+
+
 def with_each_node(plan: Plan, ssh_config: Path | None) -> Plan:
     """Every `each_node` host is replaced by its nodes, named HOST-NODE."""
     entries = [host for host in plan.hosts.values() if host.slurm and host.slurm.each_node]
@@ -91,7 +95,7 @@ def _withdraw(run: Run, agent: Agent, host: Host) -> None:
     try:
         stop_job(agent, host, folder, "cancelled", lambda text: None)
     except HostError as error:
-        raise HostError(f"{error}. Withdraw the probing job with `scancel --name=orch-{folder}`") from None
+        raise NotWithdrawn(f"{error}. Withdraw the probing job with `scancel --name=orch-{folder}`") from None
     agent.discard(folder)
 
 

@@ -93,8 +93,12 @@ class _Fanout:
             problems = [str(fault), *ending.leaks]
             if self._signals == 1:  # the hosts' threads end on the fault, but stopping needs no write
                 self._state.stop.set()
-                stops = stop_hosts(self._ongoing, self._state.plan, names, ssh_config, self._state.board)
-                problems.append(unstopped_text(self._ongoing.run, stops) or "The work has stopped.")
+                kept = [name for name in names if name not in self._paying]  # `leaks` tells of the others
+                stops = stop_hosts(self._ongoing, self._state.plan, kept, ssh_config, self._state.board)
+                if unstopped := unstopped_text(self._ongoing.run, stops):
+                    problems.append(unstopped)
+                elif not ending.leaks:
+                    problems.append("The work has stopped.")
             raise OrchError("\n".join(problems))
         self._warn_of_same_machine()
         self._ongoing.finish(self._renter.bill_usd if self._renter else None)

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,9 +59,6 @@ def resume(ongoing: Ongoing, plan: Plan, ssh_config: Path | None, errand: Errand
     """Collects a run's started hosts and starts the rest. Gives up the control that the caller took."""
     try:
         names = [name for name in ongoing.unfinished() if errand.hosts is None or name in errand.hosts]
-        if not names:
-            ongoing.finish(None)
-            return Ending()
         # Boxes of the user's own are looked up again; nothing is rented.
         hosts = [host for name in names for host in plan.members_of(name)]
         borrowed = {host.name: host for host in hosts if host.rent and not host.rented_per_run}
@@ -71,11 +68,13 @@ def resume(ongoing: Ongoing, plan: Plan, ssh_config: Path | None, errand: Errand
         ongoing.give_up_control()
 
 
-def plan_to_resume(ongoing: Ongoing, inventory: Callable[[], Inventory]) -> tuple[Plan, dict[str, BadInput]]:
-    """The stored plan with the inventory's secrets, and why they are lacking for any unfinished host."""
+def plan_to_resume(
+    ongoing: Ongoing, inventory: Callable[[], Inventory], also: Iterable[str] = ()
+) -> tuple[Plan, dict[str, BadInput]]:
+    """The stored plan with the inventory's secrets, and why they lack for a host unfinished or in `also`."""
     plan = stored_plan(ongoing.store, ongoing.run)
     lacking, current = {}, None
-    for name in ongoing.unfinished():
+    for name in [*ongoing.unfinished(), *also]:
         members = plan.members_of(name)
         if withheld := {
             plan.entries.get(host.name, host.name) for host in members if host.env or host.wheels

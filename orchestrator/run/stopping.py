@@ -74,7 +74,7 @@ def stop_hosts(
 
 
 def discard_staged(ongoing: Ongoing, plan: Plan, names: list[str], ssh_config: Path | None) -> None:
-    """Removes the files that a killed controller sent to these unstarted hosts. `orch clean` does the rest."""
+    """Removes what a killed controller sent to these unstarted hosts. What stays is for `orch clean`."""
     probed = {cell.host for cell in ongoing.store.cells(ongoing.run) if cell.machine.probe}
     folders: dict[str, list[str]] = {}
     for name in probed.intersection(names) - ongoing.unfinished().keys():

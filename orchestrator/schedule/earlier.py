@@ -71,11 +71,13 @@ def _collect(
     plan, lacking = plan_to_resume(ongoing, lambda: inventory)
     unstarted = [name for name, stage in ongoing.unfinished().items() if stage == PLANNED]
     queued = [plan.members_of(name)[0] for name in unstarted if name not in lacking]
-    withdraw_probes(ongoing.run, queued, ssh_config)
+    still_queued = withdraw_probes(ongoing.run, queued, ssh_config)
     for name in unstarted:
-        ongoing.close_host(name, Status.CANCELLED, "its controller ended before it started")
+        if name not in still_queued:
+            ongoing.close_host(name, Status.CANCELLED, "its controller ended before it started")
     discard_staged(ongoing, plan, [name for name in unstarted if name not in lacking], ssh_config)
     errors: dict[str, OrchError] = {**dict.fromkeys(down, Unreachable("it does not answer")), **lacking}
+    errors |= still_queued
     hosts = [name for name in ongoing.unfinished() if name not in errors]
     wait = max((plan.members_of(name)[0].connect_timeout for name in hosts), default=0)
     errand = Errand(hosts, collect_until=time.monotonic() + min(wait, _LONGEST_WAIT_SECONDS))

@@ -1,5 +1,7 @@
 """Collecting and cancelling through a Slurm login node, and on a group."""
 
+import signal
+
 import pytest
 
 from ..rig.disks import Disk
@@ -30,13 +32,19 @@ def set_timeout(orch, host, seconds):
         db.execute(f"UPDATE runs SET plan = json_set(plan, '$.hosts.{host}.connect_timeout', ?)", [seconds])
 
 
-def test_a_slurm_job_stays_cancellable_while_scancel_fails_and_the_workdir_is_read_only(orch, disk, slurm):
+def inventory(orch, slurm, settings=""):
+    """Gives the file whose presence makes scancel fail."""
     broken = orch.dir / "broken"
     script = f'[ -e {broken} ] && echo "no contact" >&2 && exit 1; exec {slurm.bin}/scancel "$@"'
     program(orch.dir / "bin", "scancel", script)
-    keys = slurm.host_keys(orch, PATH=f"{orch.dir / 'bin'}:{slurm.env['PATH']}")
+    keys = slurm.host_keys(orch, settings, PATH=f"{orch.dir / 'bin'}:{slurm.env['PATH']}")
     workload = f"{{command: 'touch {orch.dir}/began{{s}}; sleep {{s}}', params: {{s: [0, 600]}}}}"
     orch.inventory(f"hosts: {{hpc: {{local: true, {keys}}}}}\nworkloads: {{w: {workload}}}")
+    return broken
+
+
+def test_a_slurm_job_stays_cancellable_while_scancel_fails_and_the_workdir_is_read_only(orch, disk, slurm):
+    broken = inventory(orch, slurm)
     orch("run", "--detach", "--trials", 1, "--workloads", "w")
     until((orch.dir / "began600").exists)
     disk.make_read_only()
@@ -64,4 +72,31 @@ def test_a_group_is_not_called_stopped_while_a_follower_does_not_answer(orch, ss
         set_timeout(orch, "b", 20)
         orch("cancel")
     assert [cell.status for cell in stored(orch)] == ["cancelled"]
+    assert_nothing_left(orch)
+
+
+def test_a_probing_job_that_could_not_be_withdrawn_is_told_of_and_tried_again(orch, disk, slurm):
+    broken = inventory(orch, slurm, "options: [--hold]")
+    broken.touch()
+    run = orch.start("run", "--", "true")
+    until(lambda: list(disk.path.glob("*/runs/*/submitted")))
+    disk.make_read_only()
+    run.send_signal(signal.SIGINT)
+    assert "scancel --name=" in run.communicate()[1]
+    assert "again later" in orch("cancel", expect=3).stderr
+    assert slurm.jobs()
+    broken.unlink()
+    orch("cancel")
+    assert not slurm.jobs()
+
+
+def test_a_follower_that_cannot_start_fails_the_cell_and_leaves_nothing(orch, sshd):
+    orch.use(sshd)
+    hosts = ", ".join(f"{name}: {{{orch.host_keys(name)}}}" for name in "ab")
+    orch.inventory(f"hosts: {{{hosts}}}\ngroups: {{pair: 'a,b'}}")
+    with Disk(orch.workdir("b") / "runs") as disk:
+        disk.make_read_only()
+        assert "has not ended" not in orch(*ALLREDUCE, "--hosts", "pair", expect=1).stderr
+    (cell,) = stored(orch)
+    assert cell.status == "failed" and cell.reason.startswith("b: ")
     assert_nothing_left(orch)
