@@ -56,8 +56,6 @@ def cancel(
 
     done, failed = Cancellation(), {name for name, error in stops.items() if error}
     try:
-        with contextlib.suppress(StoreError):
-            ongoing.cancel()  # a controller of an earlier release knows only this
         if _take_over(ongoing, board):
             failed |= _collect(ongoing, plan, ssh_config, stops, set(lacking), done)
             discard_staged(ongoing, plan, [name for name in names if stages[name] == PLANNED], ssh_config)
@@ -96,6 +94,8 @@ def _take_over(ongoing: Ongoing, board: Board) -> bool:
     """Takes control of the run, once any other controller has ended. False if that one does not end."""
     began = heard = time.monotonic()
     sign, announced = ongoing.last_cancel_request(), False
+    with contextlib.suppress(StoreError):  # a wait for the store counts as the controller's silence
+        ongoing.cancel()  # a controller of an earlier release knows only this
     while not ongoing.take_control():
         if not announced:
             announced = True

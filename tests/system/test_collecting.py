@@ -101,14 +101,17 @@ def journal_is_unreadable(orch):
     (orch.dir / "aside").rename(path)
 
 
-@pytest.mark.parametrize("fault", [workdir_is_away, journal_is_unreadable])
-def test_a_host_that_answers_with_an_error_is_collected_once_it_is_mended(orch, gate, fault):
+def test_a_host_that_answers_with_an_error_is_collected_once_it_is_mended(orch, gate):
     detach(orch, gate, finish=True)
-    with fault(orch) as cause:
-        said = orch("attach", expect=1).stderr
-        assert cause in said and "`orch attach 0001`" in said
-        assert "was not collected" in orch("cancel").stderr
-        assert "has not ended on box" in orch("runs").stderr
+    faults = (workdir_is_away, journal_is_unreadable)
+    for fault in faults:
+        with fault(orch) as cause:
+            said = orch("attach", expect=1).stderr
+            assert cause in said and "`orch attach 0001`" in said
+    for fault in faults:
+        with fault(orch):
+            assert "was not collected" in orch("cancel").stderr
+            assert "has not ended on box" in orch("runs").stderr
     orch("attach")
     assert outcomes(orch) == [("ok", 1)] * 2
     assert_nothing_left(orch)

@@ -106,7 +106,7 @@ def cancel(name: str, reason: str, force: bool) -> str | None:
     folder = JobFolder(name)
     asked, agents = folder.ask_to_stop(reason), agents_of(name)
     for pid, command in agents.items():
-        if force or not (asked or "follower" in command):  # a follower stops when its leader says so
+        if force or not (asked or "cluster.follower" in command):  # a follower stops when its leader says so
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL if force else CANCEL_SIGNAL)
     if agents or folder.is_alive():
