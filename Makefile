@@ -10,7 +10,9 @@ BENCHES = linpack training questions twins sampler shipping report check cluster
 demo: .venv/installed
 	$(BIN)/orch run --quick --device cpu; status=$$?; $(BIN)/orch report && exit $$status
 
+# Compiled first: under PYTHONDONTWRITEBYTECODE, every orch that a test starts would compile itself again.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q orchestrator
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
