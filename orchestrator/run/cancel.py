@@ -58,7 +58,8 @@ def cancel(
     try:
         if _take_over(ongoing, board):
             failed |= _collect(ongoing, plan, ssh_config, stops, set(lacking), done)
-            discard_staged(ongoing, plan, [name for name in names if stages[name] == PLANNED], ssh_config)
+            unstarted = [name for name in names if stages[name] == PLANNED]
+            discard_staged(ongoing, plan, unstarted, ssh_config, board.note)
         elif ongoing.unfinished():
             done.uncollected.append(
                 "The orch that follows the run does not answer, and may be suspended. It stores what was "

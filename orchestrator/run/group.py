@@ -13,7 +13,7 @@ from ..remote import probing
 from ..remote.client import Agent, connect
 from . import cells, prepare
 from .state import RunState
-from .stopping import stop_job
+from .stopping import discard_job, stop_job
 
 
 class Followers:
@@ -65,7 +65,7 @@ class Followers:
         running = None
         for host in self._hosts:
             with contextlib.suppress(OrchError), self._link(host) as agent:
-                if left := agent.discard(self._folder(host)):
+                if left := discard_job(agent, host, self._folder(host), self._state.board.note):
                     running = f"{host.name}: {left}"
         return running
 

@@ -18,7 +18,7 @@ from .closing import give_up
 from .collector import Collector, Stopped
 from .group import Followers
 from .state import RunState
-from .stopping import BY_HAND, stop_job
+from .stopping import BY_HAND, discard_job, stop_job
 
 _FIRST_CONTACT_TRIES = 4
 _PREPARE_TRIES = 30
@@ -97,9 +97,7 @@ class HostRun:
                         raise self._stop_failure
                     return self._out_of_time()
             # The host is done only after this, so that a killed controller leaves no folder for good.
-            if not self._stop_failure and (
-                running := agent.discard(self._folder) or self._followers.discard()
-            ):
+            if not self._stop_failure and (running := self._discard(agent) or self._followers.discard()):
                 self._stop_failure = HostError(running[:1000])
             if self._stop_failure:
                 raise self._stop_failure
@@ -155,8 +153,11 @@ class HostRun:
                 prepare.send_files(agent, self._folder, planned, store, self._reason_to_stop)
         except HostError:
             if not self._reason_to_stop():
-                agent.discard(self._folder)
+                self._discard(agent)
                 raise
+
+    def _discard(self, agent: Agent) -> str | None:
+        return discard_job(agent, self._host, self._folder, self._state.board.note)
 
     def _probe(self, agent: Agent) -> Probe:
         self._say("probing")

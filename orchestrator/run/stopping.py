@@ -73,8 +73,18 @@ def stop_hosts(
     return stops
 
 
-def discard_staged(ongoing: Ongoing, plan: Plan, names: list[str], ssh_config: Path | None) -> None:
-    """Removes what a killed controller sent to these unstarted hosts. What stays is for `orch clean`."""
+def discard_job(agent: Agent, host: Host, folder: str, note: Callable[[str], None]) -> str | None:
+    """Removes a job's folder, or says that it stays. Returns what of the job may still run."""
+    done = agent.discard(folder)
+    if done.stays:
+        note(f"warning: {host.name}: cannot remove {done.stays[:300]}. Mend its disk, then run `orch clean`")
+    return done.running
+
+
+def discard_staged(
+    ongoing: Ongoing, plan: Plan, names: list[str], ssh_config: Path | None, note: Callable[[str], None]
+) -> None:
+    """Removes what a killed controller sent to these unstarted hosts."""
     probed = {cell.host for cell in ongoing.store.cells(ongoing.run) if cell.machine.probe}
     folders: dict[str, list[str]] = {}
     for name in probed.intersection(names) - ongoing.unfinished().keys():
@@ -82,7 +92,7 @@ def discard_staged(ongoing: Ongoing, plan: Plan, names: list[str], ssh_config: P
 
     def discard(agent: Agent, host: Host) -> None:
         for folder in folders[host.name]:
-            agent.discard(folder)
+            discard_job(agent, host, folder, note)
 
     visit([plan.hosts[machine] for machine in folders], ssh_config, discard, partial(_locate, ongoing))
 

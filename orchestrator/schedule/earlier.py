@@ -9,6 +9,7 @@ from ..errors import OrchError, Unreachable
 from ..inventory import Inventory
 from ..records import Status
 from ..run.cluster import withdraw_probes
+from ..run.progress import Board
 from ..run.start import plan_to_resume, resume, stored_plan
 from ..run.state import Errand
 from ..run.stopping import discard_staged
@@ -70,12 +71,13 @@ def _collect(
     """Gives the error of each host that stays open because of one."""
     plan, lacking = plan_to_resume(ongoing, lambda: inventory)
     unstarted = [name for name, stage in ongoing.unfinished().items() if stage == PLANNED]
-    queued = [plan.members_of(name)[0] for name in unstarted if name not in lacking]
+    reachable = [name for name in unstarted if name not in lacking]
+    queued = [plan.members_of(name)[0] for name in reachable]
     still_queued = withdraw_probes(ongoing.run, queued, ssh_config)
     for name in unstarted:
         if name not in still_queued:
             ongoing.close_host(name, Status.CANCELLED, "its controller ended before it started")
-    discard_staged(ongoing, plan, [name for name in unstarted if name not in lacking], ssh_config)
+    discard_staged(ongoing, plan, reachable, ssh_config, Board([]).note)
     errors: dict[str, OrchError] = {**dict.fromkeys(down, Unreachable("it does not answer")), **lacking}
     errors |= still_queued
     hosts = [name for name in ongoing.unfinished() if name not in errors]

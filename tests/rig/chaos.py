@@ -184,6 +184,7 @@ class _Run:
             cancel = self.orch.start("cancel")
             time.sleep(self.rng.uniform(0.3, 1.5))
             cancel.kill()
+            self.said += cancel.communicate()[1]
         else:
             if fault == "suspend and cancel":
                 controller.send_signal(signal.SIGSTOP)

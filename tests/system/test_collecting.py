@@ -51,7 +51,7 @@ def test_a_read_only_workdir_is_collected_and_its_folder_left_to_clean(orch, dis
     detach(orch, gate, finish=True)
     assert "`orch attach 0001`" in orch("clean", "--dry-run").stdout
     disk.make_read_only()
-    orch("attach")
+    assert "Mend its disk, then run `orch clean`" in orch("attach").stderr
     assert outcomes(orch) == [("ok", 1)] * 2
     disk.mend()
     assert "attach" not in orch("clean", "--yes").stdout

@@ -14,7 +14,7 @@ from .. import home
 from ..errors import AgentError
 from ..files import remove_tree
 from ..lock import boot_id
-from ..protocol.job import Job, Meeting
+from ..protocol.job import Discarded, Job, Meeting
 from ..protocol.journal import FollowReply
 from . import journal
 from .folder import CANCEL_SIGNAL, HEARTBEAT_SECONDS, JobFolder, is_missing, runs_folder, write_record
@@ -114,12 +114,13 @@ def cancel(name: str, reason: str, force: bool) -> str | None:
     return _remove_leftovers(folder)
 
 
-def discard(name: str) -> str | None:
-    """Removes what it can of a job's folder, which the controller has stored. Or says what may still run."""
+def discard(name: str) -> Discarded:
+    """Removes what it can of a job's folder, which the controller has stored."""
     folder = JobFolder(name)
-    if not (running := _remove_leftovers(folder)):
-        remove_tree(folder.path)
-    return running
+    if running := _remove_leftovers(folder):
+        return Discarded(running=running)
+    remove_tree(folder.path)
+    return Discarded(stays=folder.path if os.path.exists(folder.path) else None)
 
 
 def never_started() -> list[str]:

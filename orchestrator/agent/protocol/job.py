@@ -93,3 +93,8 @@ class Job(Record):
     @property
     def cells(self) -> list[JobCell]:
         return [cell for turn in self.turns for cell in turn]
+
+
+class Discarded(Record):
+    running: str | None = None  # what of the job may still run, for which its folder was kept
+    stays: str | None = None  # the folder, if the disk would not let it go
