@@ -11,9 +11,7 @@ import pytest
 from . import needs
 from .docker import TINY, Dockerd, cache_lock
 
-_SOURCE = (
-    "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main"
-)
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _PACKAGES = ("docker.io", "docker-cli", "docker-buildx", "containerd")
 
 
@@ -26,9 +24,17 @@ def unpacked():
     return path
 
 
+def _mirror():
+    """Where this machine gets Debian's own packages."""
+    query = ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]
+    mirrors = subprocess.check_output([needs.program("apt-get"), *query], text=True).split()
+    assert mirrors, "apt lists no mirror of Debian. Run `apt-get update`"
+    return mirrors[0]
+
+
 def _fetch(folder):
     (folder / "lists/partial").mkdir(parents=True)
-    (folder / "sources.list").write_text(_SOURCE + "\n")
+    (folder / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {_mirror()} trixie main\n")
     (folder / "status").touch()
     places = {
         "Etc::SourceList": "sources.list",
