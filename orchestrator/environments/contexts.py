@@ -80,7 +80,7 @@ def users_context(workload: Workload) -> BuildContext:
 
 
 def _features(files: dict[str, Path]) -> list[BuildFeature]:
-    found = dockerfiles.features(files["Dockerfile"].read_text("utf-8-sig", errors="replace"))
+    found = dockerfiles.features(files["Dockerfile"].read_bytes().decode(errors="replace"))
     if "Containerfile" in files and not filecmp.cmp(
         files["Containerfile"], files["Dockerfile"], shallow=False
     ):
