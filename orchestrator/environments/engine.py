@@ -79,10 +79,10 @@ class Engine:
             return self._command_line.build_problem(features)
 
     def build(self, reference: str, context: Iterable[bytes], features: Sequence[BuildFeature] = ()) -> None:
-        if problem := self.build_problem(features):
+        if problem := self.build_problem([feature for feature in features if not feature.is_guess]):
             raise HostError(f"{problem.cause}. On the controller, {problem.fix}")
         with self._client_to("build the image") as client:
-            if any(feature.needs_buildkit for feature in features):  # the SDK has only the legacy builder
+            if self._command_line.uses_buildkit(features):  # the SDK has only the legacy builder
                 self._command_line.build_image(reference, context, features)
                 return
             options: Json = {"custom_context": True, "rm": True, "forcerm": True, "decode": True}

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from ..agent import runtimes
-from ..agent.protocol.install import Image
+from ..agent.protocol.install import BuildFeature, Image
 from ..errors import HostError
 from ..inventory import Host
 from ..remote.client import Agent
@@ -99,17 +99,9 @@ class RoutePlanner:
         if not runtimes.get(runtime).builds_images:
             build_problem = f"{runtime} cannot build it"
         if wanted.context and (features := wanted.context.features):
-            fixes = []
-            if not ship_problem and (unfit := self._engine.build_problem(features)):
-                ship_problem = f"on the controller {unfit.cause}"
-                fixes.append(f"On the controller, {unfit.fix}")
-            if ship_problem and not build_problem and (unfit := agent.build_problem(runtime, features)):
-                build_problem = f"on the host {unfit.cause}"
-                fixes.append(f"On the host, {unfit.fix}")
-            if fixes and build_problem:
-                raise HostError(
-                    f"cannot build the image: {ship_problem}; {build_problem}. {'. '.join(fixes)}"
-                )
+            ship_problem, build_problem = self._builder_problems(
+                agent, runtime, features, ship_problem, build_problem
+            )
         if not ship_problem and wanted.recipe and not self._engine.inspect(base):
             if on_host(base) and not build_problem:
                 ship_problem = f"only the host has {base}"
@@ -128,6 +120,29 @@ class RoutePlanner:
                 "Run Docker on the controller, or set `base_image:` or `registry:`"
             )
         return Route.BUILD, name, f"build on the host, since {ship_problem}"
+
+    def _builder_problems(
+        self,
+        agent: Agent,
+        runtime: str,
+        features: list[BuildFeature],
+        ship_problem: str | None,
+        build_problem: str | None,
+    ) -> tuple[str | None, str | None]:
+        """Why the controller and the host cannot build a Dockerfile, given the problems known so far."""
+        controller, host, fixes = ship_problem, build_problem, []
+        if not controller and (unfit := self._engine.build_problem(features)):
+            controller = f"on the controller {unfit.cause}"
+            fixes.append(f"On the controller, {unfit.fix}")
+        if controller and not host and (unfit := agent.build_problem(runtime, features)):
+            host = f"on the host {unfit.cause}"
+            fixes.append(f"On the host, {unfit.fix}")
+        if not (fixes and host):
+            return controller, host
+        certain = [feature for feature in features if not feature.is_guess]
+        if certain != features:
+            return self._builder_problems(agent, runtime, certain, ship_problem, build_problem)
+        raise HostError(f"cannot build the image: {controller}; {host}. {'. '.join(fixes)}")
 
     def _controller_problem(self, arch: str) -> str | None:
         if not self._engine.arch():

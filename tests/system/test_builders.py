@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.environments import contexts
+from orchestrator.agent.install.tarstream import Member, tar_chunks
+from orchestrator.environments import contexts, dockerfiles
 from orchestrator.environments.environment import Route
 from orchestrator.errors import HostError
 
@@ -102,6 +103,20 @@ def test_a_builder_that_would_skip_a_heredoc_is_refused(site, kind, buildkit, sa
         host = site.host(engine=engine, env={**env, "DOCKER_BUILDKIT": buildkit}, runtime=engine.program)
         deliver(site, host, HEREDOCS)
     assert engine.images() == {TINY}
+
+
+def test_a_run_on_a_volume_prefers_buildkit_but_does_without(site, new_controller, monkeypatch):
+    dockerfile = f"FROM {TINY}\nWORKDIR /data\nVOLUME /data\nRUN echo kept >a\n"
+    found = dockerfiles.features(dockerfile)
+    for buildkit, left in (("", "kept"), ("0", "dropped")):
+        with monkeypatch.context() as patch:
+            control_with(patch, {**new_controller.env, "DOCKER_BUILDKIT": buildkit})
+            context = tar_chunks([Member.of("Dockerfile", dockerfile.encode())])
+            site.provisioner().engine.build(left, context, found)
+        assert new_controller("run", "--rm", left, "sh", "-c", "cat a || echo dropped") == left
+
+    host = site.host(engine=new_controller, env={"DOCKER_BUILDKIT": "0"})
+    assert deliver(site, host, dockerfile)[0].route is Route.BUILD
 
 
 def test_image_build_refuses_on_a_controller_without_buildkit(orch, new_controller):

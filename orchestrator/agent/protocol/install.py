@@ -112,6 +112,11 @@ class BuildFeature(Record):
     def needs_buildkit(self) -> bool:
         return self.kind != "containerfile"
 
+    @property
+    def is_guess(self) -> bool:
+        """A RUN that names a volume may write nothing there. A guess chooses a builder, but refuses none."""
+        return self.kind == "volume"
+
 
 class BuildProblem(Record):
     """Why a builder would get a feature wrong."""

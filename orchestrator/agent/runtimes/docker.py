@@ -128,13 +128,16 @@ class Docker(ContainerEngine):
                 return BuildProblem(f"{feature.what} needs Docker {since}, not {version}", fix)
         return None
 
+    def uses_buildkit(self, features: Sequence[BuildFeature]) -> bool:
+        return any(one.needs_buildkit and not (one.is_guess and self._why_no_buildkit()) for one in features)
+
     def build_image(self, reference: str, context: Iterable[bytes], features: Sequence[BuildFeature]) -> None:
         # The daemon's own builder has its context's name. Others neither see its images nor add to them.
         env = {
             **os.environ,
             "BUILDX_BUILDER": (self.info().get("ClientInfo") or {}).get("Context") or "default",
         }
-        if any(feature.needs_buildkit for feature in features):
+        if self.uses_buildkit(features):
             env["DOCKER_BUILDKIT"] = "1"  # or the client may fall back on the legacy builder
         output_of(
             ["docker", "build", "--force-rm", "--tag", reference, "-"], TRANSFER_TIMEOUT_S, env, context
