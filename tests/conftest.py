@@ -1,4 +1,9 @@
+import uuid
+from pathlib import Path
+
 import pytest
+
+from orchestrator.agent.lock import MachineLock
 
 from .rig import needs
 from .rig.cli import Orch
@@ -17,6 +22,16 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [*map(item.nodeid.startswith, _SLOWEST), True].index(True))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def worker_machine():
+    """Makes this process and its sshd a machine of their own, whose lock no other worker takes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ORCH_MACHINE_ID", name := f"test-{uuid.uuid4().hex[:12]}-worker")
+        lock = Path(MachineLock().path)
+        yield name
+    lock.unlink(missing_ok=True)
+
+
 @pytest.fixture
 def orch(tmp_path):
     driver = Orch(tmp_path)
@@ -25,9 +40,9 @@ def orch(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def sshd(tmp_path_factory):
+def sshd(tmp_path_factory, worker_machine):
     from .rig.sshd import Sshd
 
     needs.program("sshd")
-    with Sshd(tmp_path_factory.mktemp("sshd")) as server:
+    with Sshd(tmp_path_factory.mktemp("sshd"), env={"ORCH_MACHINE_ID": worker_machine}) as server:
         yield server

@@ -14,7 +14,7 @@ import pytest
 
 from orchestrator.agent.cluster.allocation import ComputeNode
 from orchestrator.agent.job import processes
-from orchestrator.agent.lock import Holder, MachineLock
+from orchestrator.agent.lock import Holder
 from orchestrator.agent.protocol.install import WheelRequest
 from orchestrator.agent.protocol.probe import Probe
 from orchestrator.environments.sharing import HOSTS_AT_ONCE, Shared
@@ -22,7 +22,7 @@ from orchestrator.environments.waiting import Waiter
 from orchestrator.environments.wheelhouse import Wheelhouse
 from orchestrator.errors import Unreachable
 
-from ..rig.building import await_line, building  # noqa: F401
+from ..rig.building import await_line, building, machine  # noqa: F401
 from ..rig.provisioning import site  # noqa: F401
 from ..rig.sshd import Relay
 from ..rig.trials import Gate, stored
@@ -94,13 +94,6 @@ def test_the_controller_fetches_nothing_while_its_own_machine_is_measured(orch, 
         assert "the controller is in use by another benchmark" in refused.stderr
         assert not list(orch.dir.glob(".orch/cache/wheels/*"))
     assert orch(*RUN, "--wait", "0s").returncode == 0
-
-
-@pytest.fixture
-def machine(orch, monkeypatch):
-    """The lock of this process, as a controller that no other test shares."""
-    monkeypatch.setenv("ORCH_MACHINE_ID", f"test-{orch.id}-controller")
-    return MachineLock()
 
 
 def test_frozen_transfers_hold_up_neither_a_healthy_host_nor_a_benchmark(

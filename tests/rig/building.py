@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.agent.lock import MachineLock
+
 from . import docker
 from .trials import is_alive
 from .wait import until
@@ -58,7 +60,7 @@ class Building:
         self.pip = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": self.url, "PIP_TIMEOUT": "600"}
         orch.env = {name: value for name, value in orch.env.items() if not name.startswith("PIP_")}
         orch.env.update(docker.NO_ENGINES, PIP_NO_INDEX="1", PIP_CONFIG_FILE=os.devnull, no_proxy="127.0.0.1")
-        orch.env.update(ORCH_MACHINE_ID=f"test-{orch.id}-controller", ORCH_STORE=str(orch.dir / ".orch"))
+        orch.env.update(ORCH_STORE=str(orch.dir / ".orch"))
 
     def host(self, machine, keys="", **env):
         """Inventory keys for a native host. Its `python3` is this one, which has pip."""
@@ -93,6 +95,13 @@ def building(orch):
     made = Building(orch)
     yield made
     made.close()
+
+
+@pytest.fixture
+def machine(orch, monkeypatch):
+    """The lock of this process, as a controller that no other test shares."""
+    monkeypatch.setenv("ORCH_MACHINE_ID", f"test-{orch.id}-controller")
+    return MachineLock()
 
 
 def running(word):

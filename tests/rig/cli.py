@@ -24,6 +24,7 @@ class Orch:
             name: value for name, value in os.environ.items() if not name.startswith(("ORCH_", "VAST_"))
         }
         self.env.update(VAST_URL=NOBODY_LISTENS, GPUEATER_URL=NOBODY_LISTENS, COLUMNS="200")
+        self.env["ORCH_MACHINE_ID"] = f"test-{self.id}-controller"  # or it would wait for other tests' jobs
         self._started = []
 
     def inventory(self, text):
