@@ -47,8 +47,12 @@ def fetch(request: WheelRequest, root: Path, python: str, source: str | None) ->
     from_anywhere = [pin for pin in request.pins if pin not in from_vendor]
     for group, sources in ((from_vendor, [general[0], *vendor, *general[1:]]), (from_anywhere, general)):
         missing = [pin for pin in group if not _find(folder, pin)]
-        if missing:
-            _download([[*pip, "--no-deps", *request.pin_options, *way, *missing] for way in sources], folder)
+        # pip saves nothing before it has everything, so only the first layer's small wheels share a call.
+        small = [pin for pin in missing if pin in request.layers[0]]
+        for pins in filter(None, [small, *([pin] for pin in missing if pin not in small)]):
+            attempts = [[*pip, "--no-deps", *request.pin_options, *way, *pins] for way in sources]
+            worked = _download(attempts, folder)
+            sources = [*sources[worked:], *sources[:worked]]
     layers = [[f"{folder.name}/{_require(folder, pin)}" for pin in layer] for layer in request.layers]
     if not request.requirements:
         return layers
@@ -80,18 +84,22 @@ def _fetch_requirements(request: WheelRequest, pinned: Path, pips: list[list[str
             constraints.write_text("\n".join(pin for layer in layers for pin in layer))
             options = [*request.requirement_options, "--find-links", str(pinned), "-c", str(constraints)]
             attempts += [[*pip, *options, *request.requirements] for pip in pips]
-        _download(attempts, partial)
+        _download(attempts, partial, [pinned / _require(pinned, pin) for pin in request.pins])
         for copy in filter(None, (_find(partial, pin) for pin in request.pins)):
             (partial / copy).unlink()
     return folder
 
 
-def _download(attempts: Sequence[list[str]], folder: Path) -> None:
+def _download(attempts: Sequence[list[str]], folder: Path, at_hand: Sequence[Path] = ()) -> int:
+    """The index of the first attempt that works. The wheels `at_hand` are not downloaded again."""
     said = []
-    for argv in attempts:
+    for number, argv in enumerate(attempts):
         # pip's own scratch files go here too: /tmp is often too small for a CUDA build.
         with scratch(folder / "pip-") as temporary:
             os.mkdir(temporary)
+            for wheel in at_hand:  # pip prefers an index to --find-links, but looks in --dest first
+                with contextlib.suppress(OSError):
+                    Path(temporary, wheel.name).symlink_to(wheel.absolute())
             try:
                 output_of([*argv, "--dest", temporary], LONGEST_DOWNLOAD_S, env=disk.confined_to(temporary))
             except ToolFailed as error:
@@ -99,7 +107,7 @@ def _download(attempts: Sequence[list[str]], folder: Path) -> None:
                 continue
             for wheel in Path(temporary).glob("*.whl"):
                 os.replace(wheel, folder / wheel.name)
-            return
+            return number
     cause = said[-1].split(" / ")[-1]
     if any("No space left" in text for text in said):
         raise AgentError(f"the disk of {folder} filled up while pip was downloading. Make room there")
