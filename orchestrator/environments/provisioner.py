@@ -106,14 +106,14 @@ class Provisioner:
         progress: Progress,
         wait: float | None = DEFAULT_WAIT,
         must_stop: Callable[[], str | None] = lambda: None,
+        rented: bool = False,
     ) -> Installed:
         """Installs an environment. Under `auto` the result's runtime may be a later one than planned.
 
         Raises Busy if another run's benchmark is in the way for longer than `wait`.
         """
-        return self._deliver(
-            Delivery(agent, host, Waiter(progress, wait, must_stop), self._shared), environment
-        )
+        waiter = Waiter(progress, wait, must_stop, rented)
+        return self._deliver(Delivery(agent, host, waiter, self._shared), environment)
 
     def _deliver(self, to: Delivery, environment: Environment) -> Installed:
         try:

@@ -29,6 +29,7 @@ class Waiter:
     say: Progress
     wait: float | None = DEFAULT_WAIT  # None is no limit
     must_stop: Callable[[], str | None] = lambda: None
+    rented: bool = False  # billed while it waits
 
     def check(self) -> None:
         """Gives up the link if the host has to stop. Its caller learns why on dialling again."""
@@ -40,17 +41,24 @@ class Waiter:
         since, announced = time.monotonic(), None
         while obstacle := attempt():
             machine, holder = obstacle
-            who = holder.describe(run)
+            ours = holder.run == run
+            who = "this run's benchmark" if ours and not holder.building else holder.describe(run)
+            limit = self._limit_for_own_run() if ours else self.wait
             if (machine, who) != announced:
                 self.say(f"waiting for {who} on {machine}")
-            elif holder.run != run and self.wait is not None and time.monotonic() > since + self.wait:
+            elif limit is not None and time.monotonic() > since + limit:
                 raise Busy(
                     f"{machine} is in use by {who}, which building the environment would disturb. "
-                    "Try later, or allow `orch run` more with --wait",
+                    f"{'Run this host by itself' if ours else 'Try later'}, "
+                    "or allow `orch run` more with --wait",
                     machine,
                 )
-            if holder.run == run:  # taking turns with ourselves is not a busy machine
+            if ours and limit is None:
                 since = time.monotonic()
             announced = machine, who
             time.sleep(POLL_SECONDS)
             self.check()
+
+    def _limit_for_own_run(self) -> float | None:
+        """Taking turns with our own run is not a busy machine, unless we pay for the wait."""
+        return max(self.wait or 0, DEFAULT_WAIT) if self.rented else None

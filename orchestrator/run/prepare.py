@@ -58,9 +58,10 @@ def provision(
     chosen = choose_environments(state.provisioner, agent, host, probe, state.plan, items)
     wait = longest_wait(state.plan, host)
     must_stop = must_stop or (lambda: "cancelled by hand" if state.stop.is_set() else None)
+    rented = state.plan.hosts[host.name].rented_per_run  # `host` is the box as it is reached
     for environment, users in chosen.items():
         try:
-            delivered = state.provisioner.deliver(agent, host, environment, say, wait, must_stop)
+            delivered = state.provisioner.deliver(agent, host, environment, say, wait, must_stop, rented)
             for item in users:
                 item.cell.environment, item.cell.runtime = delivered, delivered.runtime
         except HostError as error:
