@@ -111,12 +111,14 @@ class MachineLock:
             if len(self._slots()) > 64 and (alone := self.try_to_take(builder)) is not None:
                 os.close(alone)  # that emptied the file, on a machine where no benchmark does
             descriptor = self._lock(fcntl.LOCK_SH)
-        except AgentError:  # no benchmark of ours can start here either
+        except (AgentError, OSError):  # no benchmark of ours can start here either
             return Share(builder, [])
         if descriptor is None:
             return self.holder(builder.run)
         with contextlib.suppress(OSError, AgentError), open(self._open(os.O_APPEND), "wb", 0) as file:
-            file.write(builder.slot() * (1 if os.fstat(descriptor).st_size else 2))  # the first is not ours
+            if os.fstat(descriptor).st_size < TRIALS.stop:  # several may do this at once
+                os.pwrite(descriptor, b" ", TRIALS.stop - 1)
+            file.write(builder.slot())
             return Share(builder, [descriptor], file.tell() - _SLOT)
         return Share(builder, [descriptor])
 
@@ -158,6 +160,9 @@ class MachineLock:
         except (BlockingIOError, FileNotFoundError):
             os.close(descriptor)
             return None
+        except OSError:
+            os.close(descriptor)
+            raise
         return descriptor
 
     def _open(self, flags: int = 0) -> int:

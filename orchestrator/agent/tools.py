@@ -76,6 +76,7 @@ def output_of(
             with ThreadPoolExecutor(1, initializer=lambda: setattr(scope, "reaper", reaper)) as pool:
                 feeding = pool.submit(_feed, process, feed)
                 output = _finish(process, timeout, being_fed=feeding.running)
+                stack.close()  # the feed may wait for long, while the program's id is given to another
                 feeding.result()
         else:
             output = _finish(process, timeout)

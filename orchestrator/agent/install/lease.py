@@ -24,13 +24,15 @@ def begin(run: str, host: str, silence: float) -> Holder | None:
     share = MachineLock().try_to_share(Holder(run, user_name(), os.getpid(), building=True, host=host))
     if isinstance(share, Holder):
         return share
-    _held.callback(share.close)
-    reaper = Reaper(share.descriptors)
-    _held.enter_context(reaper.in_charge())
-    share.pass_to(reaper.pid)
-    over = threading.Event()
-    _held.callback(over.set)
-    threading.Thread(target=_watch_link, args=(over, silence), daemon=True).start()
+    with contextlib.ExitStack() as stack:  # nobody would end a lease that failed to begin
+        stack.callback(share.close)
+        reaper = Reaper(share.descriptors)
+        stack.enter_context(reaper.in_charge())
+        share.pass_to(reaper.pid)
+        over = threading.Event()
+        stack.callback(over.set)
+        threading.Thread(target=_watch_link, args=(over, silence), daemon=True).start()
+        _held.push(stack.pop_all())
     return None
 
 
