@@ -14,6 +14,7 @@ import os
 import re
 import stat
 import sys
+from typing import Iterator
 
 from .errors import AgentError
 from .protocol.record import Record
@@ -49,9 +50,14 @@ class Share:
     def __init__(self, holder: Holder, descriptors: list[int], offset: int | None = None) -> None:
         self._holder, self.descriptors, self._offset = holder, descriptors, offset
 
-    def pass_to(self, pid: int) -> None:
-        """Names the process that has inherited the descriptors, and may outlive this one."""
+    @contextlib.contextmanager
+    def passed_to(self, pid: int) -> Iterator[None]:
+        """For the block, names the process that has inherited the descriptors, and may outlive this one."""
         self._write(self._holder.replace(pid=pid))
+        try:
+            yield
+        finally:
+            self._write(self._holder)
 
     def close(self) -> None:
         self._write(Holder())

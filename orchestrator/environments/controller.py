@@ -39,9 +39,8 @@ class Controller:
                 if self._closed:
                     raise AgentError("the building was stopped")
                 self._reapers.add(reaper := Reaper(share.descriptors))
-            share.pass_to(reaper.pid)
             try:
-                with reaper.in_charge():
+                with reaper.in_charge(), share.passed_to(reaper.pid):
                     yield
             finally:
                 with self._changing:

@@ -65,6 +65,14 @@ def test_a_lease_that_fails_to_begin_holds_nothing(machine, monkeypatch):
     os.close(job)
 
 
+def test_a_builder_is_named_until_it_has_let_go(machine, monkeypatch):
+    close, named = Reaper.close, []
+    monkeypatch.setattr(Reaper, "close", lambda reaper: (close(reaper), named.append(machine.holder().run)))
+    with Shared("run").controller.working():
+        pass
+    assert named == ["run"]
+
+
 def test_the_reaper_forgets_a_program_that_ended_while_its_feed_waits():
     reaper = Reaper()
 

@@ -151,6 +151,7 @@ def test_an_index_that_hangs_holds_up_only_the_hosts_that_name_it(orch, building
     for name, value in {
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_INDEX_URL": building.url,
+        "PIP_TIMEOUT": "600",
         "no_proxy": "*",
     }.items():
         monkeypatch.setenv(name, value)

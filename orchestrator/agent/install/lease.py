@@ -28,7 +28,7 @@ def begin(run: str, host: str, silence: float) -> Holder | None:
         stack.callback(share.close)
         reaper = Reaper(share.descriptors)
         stack.enter_context(reaper.in_charge())
-        share.pass_to(reaper.pid)
+        stack.enter_context(share.passed_to(reaper.pid))
         over = threading.Event()
         stack.callback(over.set)
         threading.Thread(target=_watch_link, args=(over, silence), daemon=True).start()
