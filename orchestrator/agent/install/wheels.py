@@ -51,8 +51,7 @@ def fetch(request: WheelRequest, root: Path, python: str, source: str | None) ->
         small = [pin for pin in missing if pin in request.layers[0]]
         for pins in filter(None, [small, *([pin] for pin in missing if pin not in small)]):
             attempts = [[*pip, "--no-deps", *request.pin_options, *way, *pins] for way in sources]
-            worked = _download(attempts, folder)
-            sources = [*sources[worked:], *sources[:worked]]
+            sources = sources[_download(attempts, folder) :]  # one that failed is not asked again
     layers = [[f"{folder.name}/{_require(folder, pin)}" for pin in layer] for layer in request.layers]
     if not request.requirements:
         return layers
