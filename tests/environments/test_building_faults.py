@@ -66,6 +66,7 @@ def test_a_lease_that_fails_to_begin_holds_nothing(machine, monkeypatch):
 
 
 def test_a_builder_is_named_until_it_has_let_go(machine, monkeypatch):
+    os.close(machine.try_to_take(Holder("earlier")))
     close, named = Reaper.close, []
     monkeypatch.setattr(Reaper, "close", lambda reaper: (close(reaper), named.append(machine.holder().run)))
     with Shared("run").controller.working():
