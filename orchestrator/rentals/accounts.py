@@ -5,8 +5,8 @@ import threading
 import time
 
 from ..inventory import Rent
+from .lookup import Listing, list_boxes
 from .provider import Offer, Provider
-from .sighting import Listing, list_boxes
 
 
 def provider_class(name: str) -> type[Provider]:

@@ -33,25 +33,25 @@ class LedgerEntry:
     instance: str | None = None  # the id of a box that was shown with the label
     ended: float | None = None  # set only while the provider shows no box with the label
     named_in_reply: str | None = None  # the id that the create gave: a place to look, never a proof
-    asks: int = 1  # the create calls that may each have made a box
-    twins: dict[str, float] = field(default_factory=dict)  # further ids with the label: when last alive
+    creates: int = 1  # the create calls that may each have made a box
+    duplicates: dict[str, float] = field(default_factory=dict)  # further ids with the label: when last alive
 
     @property
     def ids(self) -> list[str]:
-        return [self.instance, *self.twins] if self.instance else []
+        return [self.instance, *self.duplicates] if self.instance else []
 
     @property
     def all_appeared(self) -> bool:
-        return len(self.ids) >= self.asks
+        return len(self.ids) >= self.creates
 
     def note_alive(self, ids: list[str]) -> None:
         """Boxes were shown with the label. That opens a closed entry again."""
         if self.instance not in ids:
             if self.instance:
-                self.twins[self.instance] = self.ended or time.time()
+                self.duplicates[self.instance] = self.ended or time.time()
             self.instance = ids[0]
-            self.twins.pop(self.instance, None)
-        self.twins |= {instance: time.time() for instance in ids if instance != self.instance}
+            self.duplicates.pop(self.instance, None)
+        self.duplicates |= {instance: time.time() for instance in ids if instance != self.instance}
         self.ended = None
 
     @property
@@ -73,7 +73,7 @@ class LedgerEntry:
         """An estimate that errs high: every second since the create call, at the full price."""
         if self.ended and not self.instance:
             return 0.0
-        ends = [self.ended or time.time(), *self.twins.values()]
+        ends = [self.ended or time.time(), *self.duplicates.values()]
         return sum(self.traffic_usd + self.usd_per_hour * max(end - self.created, 0) / 3600 for end in ends)
 
     @property

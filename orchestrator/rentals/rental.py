@@ -20,9 +20,10 @@ from ..remote.client import connect
 from ..remote.transport import Connector
 from ..store import Store
 from ..text import dollars
-from . import ledger, login, patience, teardown
+from . import ledger, login, teardown, timeouts
 from .accounts import SharedAccount
 from .budget import PRICE_SLACK, WIND_DOWN_SECONDS, Budget, CapReached
+from .lookup import Lookup, look_up
 from .matching import shortfall
 from .provider import (
     AccountError,
@@ -35,7 +36,6 @@ from .provider import (
     Refused,
     TryAgain,
 )
-from .sighting import Sighting, look
 
 LATE_SECONDS = 20  # how long after a create call has ended its box may still appear
 LOGIN_SECONDS = 180  # how long sshd and the key may lag behind a running box
@@ -95,7 +95,7 @@ class Rental:
             deadline=deadline,
             appears_by=0,
             folder=str(self._folder),
-            asks=0,
+            creates=0,
         )
 
     @property
@@ -114,16 +114,16 @@ class Rental:
     def create(self) -> str | None:
         """Ask for the box. Raises Refused if the provider refuses; gives the call's error if unsure."""
         self.entry.created = time.time()
-        with patience.limited(interrupted=self._unwanted):
+        with timeouts.limited(interrupted=self._unwanted):
             for tries in itertools.count(1):
                 try:
-                    self._ask()
+                    self._create_once()
                 except CreateLeftBox as error:
                     raise BadBox(str(error)) from None
                 except TryAgain as error:
                     self._context.stop.wait(min(error.seconds * tries, 60))  # a hasty call draws a penalty
                     self._check_wanted()
-                    if self._look(time.monotonic()).boxes:
+                    if self._look_up(time.monotonic()).boxes:
                         break
                     if tries == CREATE_TRIES:
                         raise Refused(str(error)) from None
@@ -135,11 +135,11 @@ class Rental:
                     break
         return None
 
-    def _ask(self) -> None:
+    def _create_once(self) -> None:
         """One create call, which is on record before it is made."""
         entry, store, asked_before = self.entry, self._context.store, self.asked
         self._check_wanted()
-        entry.asks += 1
+        entry.creates += 1
         entry.appears_by = time.time() + self._provider.create_timeout + LATE_SECONDS
         ledger.save(store, entry)
         if not asked_before:
@@ -152,10 +152,10 @@ class Rental:
             entry.named_in_reply = error.instance
             raise
         except Refused as error:
-            entry.asks -= 1
+            entry.creates -= 1
             self.asked = asked_before or not isinstance(error, NotSent)
             raise
-        except patience.GaveUp:
+        except timeouts.TimedOut:
             answered = False  # the provider may be at work on it for the whole timeout
             raise
         finally:
@@ -178,7 +178,7 @@ class Rental:
             self._check_wanted()
             box = None
             try:
-                with patience.limited(interrupted=self._unwanted):
+                with timeouts.limited(interrupted=self._unwanted):
                     if box := self._find(slept_from, create_problem):
                         waiting_for = f"it is still {box.state}"
                         self._check_listing(box)
@@ -207,7 +207,7 @@ class Rental:
     def end(self) -> None:
         """Destroy the box, whatever state it is in. Sets `leaked` if that cannot be confirmed."""
         context, entry = self._context, self.entry
-        with self._ending, self._held, patience.limited(interrupted=context.hurried):
+        with self._ending, self._held, timeouts.limited(interrupted=context.hurried):
             if self._ended:
                 return
             self._ended = True
@@ -231,26 +231,26 @@ class Rental:
         if reason := self.must_stop():
             raise CapReached(reason)
 
-    def _look(self, since: float) -> Sighting:
+    def _look_up(self, since: float) -> Lookup:
         known = self.entry.ids
-        sighting = look(self._provider, self.entry, self._account.listing_since(since))
-        self._seen |= {box.id: box for box in sighting.boxes}
+        found = look_up(self._provider, self.entry, self._account.listing_since(since))
+        self._seen |= {box.id: box for box in found.boxes}
         if self.entry.ids != known:
             ledger.save(self._context.store, self.entry)
-        return sighting
+        return found
 
     def _find(self, since: float, create_problem: str | None) -> Box | None:
-        sighting = self._look(since)
-        for twin in sighting.boxes[1:]:
+        found = self._look_up(since)
+        for duplicate in found.boxes[1:]:
             with suppress(ProviderError):  # `end` makes sure
-                self._provider.destroy(twin)
-        if sighting.boxes:
-            return sighting.boxes[0]
-        if sighting.problem:
-            raise sighting.problem
+                self._provider.destroy(duplicate)
+        if found.boxes:
+            return found.boxes[0]
+        if found.problem:
+            raise found.problem
         if self._seen:
             raise BadBox("it vanished while starting")
-        if not sighting.awaited:
+        if not found.awaited:
             raise BadBox(f"it never appeared ({create_problem or 'the provider reported no error'})")
         return None
 

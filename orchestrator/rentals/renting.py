@@ -14,14 +14,14 @@ from ..records import RentedBox, Run
 from ..remote.transport import Connector
 from ..store import Store
 from ..text import dollars
-from . import login, patience
+from . import login, timeouts
 from .accounts import Accounts, SharedAccount
 from .budget import DESTROY_SECONDS, Budget
 from .ledger import LedgerEntry
+from .lookup import LIST_SECONDS
 from .provider import AccountError, Offer, Provider, ProviderError, Refused
 from .quoting import Quote
 from .rental import BadBox, BadImage, Rental, RunResources
-from .sighting import LIST_SECONDS
 
 BOXES_PER_HOST = 3
 Say = Callable[[str], None]
@@ -142,7 +142,7 @@ def borrow(provider: Provider, host: Host, connector: Connector, store_folder: P
     assert host.rent and host.rent.instance
     instance = host.rent.instance
     try:
-        with patience.limited(LIST_SECONDS):
+        with timeouts.limited(LIST_SECONDS):
             box = provider.box(instance)
     except ProviderError as error:
         raise Unreachable(f"cannot look up instance {instance}: {error}") from None

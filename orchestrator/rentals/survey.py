@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from ..errors import BadInput
 from ..store import Store
-from . import ledger, patience, teardown
+from . import ledger, teardown, timeouts
 from .accounts import Accounts
 from .ledger import LedgerEntry
+from .lookup import Listing, list_boxes, look_up
 from .provider import Provider, ProviderError
-from .sighting import Listing, list_boxes, look
 
 SURVEY_SECONDS = 120  # for one provider
 RECENT_SECONDS = 24 * 3600
@@ -42,7 +42,7 @@ def survey(store: Store, accounts: Accounts) -> Survey:
             problem = error
             found.statuses += [BoxStatus(e, e.name, "unknown", str(error)) for e in own if not e.ended]
         else:
-            with patience.limited(SURVEY_SECONDS):
+            with timeouts.limited(SURVEY_SECONDS):
                 listing = list_boxes(provider)
                 for entry in own:
                     found.statuses += _statuses_of(store, provider, entry, listing)
@@ -58,17 +58,17 @@ def _statuses_of(store: Store, provider: Provider, entry: LedgerEntry, listing: 
     if entry.ended and not listing.labelled(entry.label):
         return []
     in_use = entry.in_use  # then its controller keeps the entry
-    sighting = look(provider, entry, listing)
-    if sighting.boxes:
+    found = look_up(provider, entry, listing)
+    if found.boxes:
         if not in_use:
             ledger.save(store, entry)
-        return [BoxStatus(entry, box.id, box.state) for box in sighting.boxes]
-    if sighting.problem:
-        return [BoxStatus(entry, entry.name, "unknown", str(sighting.problem))]
+        return [BoxStatus(entry, box.id, box.state) for box in found.boxes]
+    if found.problem:
+        return [BoxStatus(entry, entry.name, "unknown", str(found.problem))]
     if in_use:
         return [BoxStatus(entry, entry.name, "not listed")]
-    if sighting.doubt or sighting.awaited:
-        doubt = sighting.doubt or "it was asked for a moment ago, and may yet appear"
+    if found.doubt or found.awaited:
+        doubt = found.doubt or "it was asked for a moment ago, and may yet appear"
         return [BoxStatus(entry, entry.name, "unknown", doubt)]
     # Found gone a month later, a box has still not been billed past its dead-man timer.
     timed = provider.self_destructs and entry.instance

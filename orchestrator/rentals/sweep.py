@@ -6,12 +6,12 @@ from contextlib import suppress
 from ..errors import BadInput
 from ..records import Run
 from ..store import Store
-from . import ledger, patience, teardown
+from . import ledger, teardown, timeouts
 from .accounts import Accounts, provider_class
 from .ledger import LedgerEntry
+from .lookup import LIST_SECONDS, Listing, list_boxes
 from .provider import AccountError, Box, Provider
 from .renting import Renter
-from .sighting import LIST_SECONDS, Listing, list_boxes
 
 TRYING_SECONDS = 30  # for each label; most have had their two minutes
 
@@ -25,7 +25,7 @@ def sweep(
     entries = rented_here or ledger.of_run(store, run.id)
     accounts = renter.accounts if renter else Accounts()
     leaks = []
-    with patience.limited(interrupted=hurried):
+    with timeouts.limited(interrupted=hurried):
         for name in dict.fromkeys(entry.provider for entry in entries):
             own = [entry for entry in entries if entry.provider == name]
             try:
@@ -66,12 +66,12 @@ def _sweep_account(
 
 
 def _list_with_retries(provider: Provider) -> Listing:
-    with patience.limited(LIST_SECONDS), suppress(patience.GaveUp):
+    with timeouts.limited(LIST_SECONDS), suppress(timeouts.TimedOut):
         listing = list_boxes(provider)
         for pause in teardown.PAUSES[: teardown.LIST_RETRIES]:
             if not listing.problem or isinstance(listing.problem, AccountError):
                 break
-            patience.pause(pause)
+            timeouts.sleep(pause)
             listing = list_boxes(provider)
     return listing
 

@@ -11,10 +11,10 @@ from ..errors import OrchError
 from ..store import Store
 from ..store.ongoing import Ongoing
 from ..text import dollars
-from . import ledger, patience
+from . import ledger, timeouts
 from .ledger import LedgerEntry
+from .lookup import Listing, list_boxes, look_up
 from .provider import AccountError, Box, Provider, ProviderError, TryAgain
-from .sighting import Listing, list_boxes, look
 
 TRYING_SECONDS = 120
 PAUSES = (0.5, 1, 2, 4, 8, 15, 15, 15, 30, 30)  # between tries
@@ -52,7 +52,7 @@ def destroy(
     if seen and entry.ended:
         entry.note_alive([box.id for box in seen])
     try:
-        with patience.limited(seconds):
+        with timeouts.limited(seconds):
             _destroy_all(provider, store, entry, seen, say)
     except Exception as error:  # no fault of ours may hide a box that is billing
         _save(store, entry)
@@ -63,7 +63,7 @@ def destroy(
 def _destroy_all(
     provider: Provider, store: Store, entry: LedgerEntry, seen: Sequence[Box], say: Callable[[str], object]
 ) -> None:
-    alive = {box.id: box for box in seen or look(provider, entry, Listing()).boxes}
+    alive = {box.id: box for box in seen or look_up(provider, entry, Listing()).boxes}
     retries, speak_at = 0, time.monotonic() + SILENT_SECONDS
     while True:
         failure, tried = None, set(alive)
@@ -72,26 +72,26 @@ def _destroy_all(
                 provider.destroy(box)
             except ProviderError as error:
                 failure = error  # perhaps because it is gone already
-        sighting = look(provider, entry, list_boxes(provider))
-        alive = {id: box for id, box in alive.items() if id not in sighting.absent}
-        alive |= {box.id: box for box in sighting.boxes}
+        found = look_up(provider, entry, list_boxes(provider))
+        alive = {id: box for id, box in alive.items() if id not in found.absent}
+        alive |= {box.id: box for box in found.boxes}
         if alive.keys() - tried:
             _save(store, entry)
             continue
-        if not entry.asks and not entry.ids:
+        if not entry.creates and not entry.ids:
             return  # the create was refused; if the list failed, the run's sweep asks again
         still_there = ProviderError("it is still listed after the provider agreed to destroy it")
-        problem = (failure or sighting.problem or still_there) if alive else sighting.problem
+        problem = (failure or found.problem or still_there) if alive else found.problem
         if problem:
             most = LIST_RETRIES if entry.all_appeared and not alive else len(PAUSES)
             if retries >= most or isinstance(problem, AccountError):
                 raise problem
             pause = max(PAUSES[retries], min(problem.seconds, 30) if isinstance(problem, TryAgain) else 0)
             retries += 1
-        elif sighting.awaited:
+        elif found.awaited:
             pause = min(LOOK_EVERY, entry.appears_by - time.time())
-        elif sighting.doubt:
-            raise ProviderError(sighting.doubt)
+        elif found.doubt:
+            raise ProviderError(found.doubt)
         else:
             return
         if time.monotonic() + pause > speak_at:
@@ -100,8 +100,8 @@ def _destroy_all(
                 why = problem or "a box may yet appear"
                 say(f"Making sure that {entry.title} is gone: {why}. Repeated Ctrl-C ends the wait.")
         try:
-            patience.pause(pause)
-        except patience.GaveUp as error:
+            timeouts.sleep(pause)
+        except timeouts.TimedOut as error:
             raise problem or error from None
 
 
@@ -118,7 +118,7 @@ def close(provider: Provider, store: Store, entry: LedgerEntry, ended: float) ->
 
 def clean_up(provider: Provider, entries: list[LedgerEntry]) -> None:
     # A left-over public key costs nothing, and `orch rentals` tries again.
-    with suppress(ProviderError), patience.limited(CLEAN_UP_SECONDS):
+    with suppress(ProviderError), timeouts.limited(CLEAN_UP_SECONDS):
         provider.clean_up({entry.label for entry in entries})
 
 

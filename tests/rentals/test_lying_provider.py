@@ -40,7 +40,7 @@ def test_a_create_that_answers_429_but_made_a_box_is_not_repeated(orch, vast):
     assert len(vast.calls("create")) == 1 and not ours(vast)
 
 
-def test_a_twin_is_destroyed_and_billed_and_the_box_that_the_reply_names_is_left_alone(orch, vast):
+def test_a_duplicate_is_destroyed_and_billed_and_the_box_that_the_reply_names_is_left_alone(orch, vast):
     vast.offer(0.2, inet_down_cost=0.01)
     vast.plays["create"] = [lambda ordinary: twice(vast)(ordinary) and (200, {"new_contract": STRANGER})]
     orch(*PAID, "--", "true")

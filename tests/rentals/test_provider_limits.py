@@ -11,7 +11,7 @@ import pytest
 from orchestrator.errors import Unreachable
 from orchestrator.inventory import Host, Rent
 from orchestrator.remote.transport import Connector
-from orchestrator.rentals import ledger, login, patience, rental, teardown
+from orchestrator.rentals import ledger, login, rental, teardown, timeouts
 from orchestrator.rentals.provider import AccountError, Box, ProviderError, Refused
 from orchestrator.rentals.providers import web
 from orchestrator.rentals.providers.vast import Vast, onstart, read_box
@@ -53,9 +53,9 @@ def test_a_destroy_has_one_deadline_whatever_retry_after_asks_for(vast, store):
 
 
 def test_an_interrupt_ends_any_wait(monkeypatch):
-    monkeypatch.setattr(patience, "GRACE_SECONDS", 0.1)
-    with patience.limited(interrupted=lambda: True), patience.limited(3600), pytest.raises(patience.GaveUp):
-        patience.pause(3600)
+    monkeypatch.setattr(timeouts, "GRACE_SECONDS", 0.1)
+    with timeouts.limited(interrupted=lambda: True), timeouts.limited(3600), pytest.raises(timeouts.TimedOut):
+        timeouts.sleep(3600)
 
 
 def test_an_id_on_record_whose_box_has_another_label_is_left_alone_aloud(vast, store):

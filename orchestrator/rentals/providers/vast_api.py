@@ -10,7 +10,7 @@ import requests
 from ...errors import BadInput
 from ...files import read_secrets
 from ...records import Json
-from .. import patience
+from .. import timeouts
 from ..provider import AccountError, CreateLeftBox, ProviderError, Refused, TryAgain
 from . import web
 from .web import as_number, as_text
@@ -42,7 +42,7 @@ class Api:
             except TryAgain as error:
                 if error.seconds > LONGEST_PAUSE:
                     raise
-                patience.pause(error.seconds)
+                timeouts.sleep(error.seconds)
         return self.call_once(method, path, **options)
 
     def call_once(self, method: str, path: str, **options: Any) -> Json:

@@ -15,7 +15,7 @@ from requests.exceptions import InvalidSchema, InvalidURL, MissingSchema
 from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 
 from ...text import clean
-from .. import patience
+from .. import timeouts
 from ..provider import NotSent, ProviderError
 
 CONNECT_SECONDS = 10
@@ -55,10 +55,10 @@ def send(method: str, url: str, timeout: float | None = None, **options: Any) ->
             outcome.append(_explain(error, url))
         done.set()
 
-    patience.check()
+    timeouts.check()
     # In a thread, because the timeout of requests starts again with every byte and covers no name lookup.
     threading.Thread(target=fetch, daemon=True).start()
-    if not patience.wait(done, seconds):
+    if not timeouts.wait(done, seconds):
         raise ProviderError(f"no whole answer from {url} within {seconds:g} s")
     if isinstance(outcome[0], Exception):
         raise outcome[0]

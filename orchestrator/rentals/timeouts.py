@@ -1,4 +1,4 @@
-"""Time limits for a thread's dealings with a provider. Every request and every pause obeys them."""
+"""Nested timeouts for a thread's calls to a provider. Every request and every sleep obeys them."""
 
 import math
 import threading
@@ -14,7 +14,7 @@ GRACE_SECONDS = 5  # after an interrupt, a provider in good health still gets to
 _TICK = 0.1
 
 
-class GaveUp(ProviderError):
+class TimedOut(ProviderError):
     """A limit ended the wait. A request that was on its way may still take effect."""
 
 
@@ -29,7 +29,7 @@ class _Limit:
         if self.end > now + GRACE_SECONDS and self.interrupted():
             self.end, self.reason = now + GRACE_SECONDS, "orch was told to stop waiting for the provider"
         if now >= self.end:
-            raise GaveUp(self.reason)
+            raise TimedOut(self.reason)
 
 
 _limits: ContextVar[tuple[_Limit, ...]] = ContextVar("limits", default=())
@@ -37,7 +37,7 @@ _limits: ContextVar[tuple[_Limit, ...]] = ContextVar("limits", default=())
 
 @contextmanager
 def limited(seconds: float = math.inf, interrupted: Callable[[], object] = bool) -> Iterator[None]:
-    """Waits inside raise GaveUp after `seconds`, or soon after `interrupted` turns true. Limits nest."""
+    """Waits inside raise TimedOut after `seconds`, or soon after `interrupted` turns true. Limits nest."""
     limit = _Limit(time.monotonic() + seconds, f"the provider took more than {seconds:.0f} s", interrupted)
     token = _limits.set((*_limits.get(), limit))
     try:
@@ -61,5 +61,5 @@ def wait(done: threading.Event, seconds: float) -> bool:
             return done.is_set()
 
 
-def pause(seconds: float) -> None:
+def sleep(seconds: float) -> None:
     wait(threading.Event(), seconds)

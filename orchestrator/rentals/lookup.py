@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from . import patience
+from . import timeouts
 from .ledger import LedgerEntry
 from .provider import Box, Provider, ProviderError
 
@@ -23,7 +23,7 @@ class Listing:
 
 
 @dataclass
-class Sighting:
+class Lookup:
     """What a provider shows of one ledger entry."""
 
     boxes: list[Box]  # those with the entry's label; first the one that is its `instance`
@@ -36,7 +36,7 @@ class Sighting:
 def list_boxes(provider: Provider) -> Listing:
     listing = Listing()
     try:
-        with patience.limited(LIST_SECONDS):
+        with timeouts.limited(LIST_SECONDS):
             for page in provider.pages():
                 listing.boxes += page
     except ProviderError as error:
@@ -44,7 +44,7 @@ def list_boxes(provider: Provider) -> Listing:
     return listing
 
 
-def look(provider: Provider, entry: LedgerEntry, listing: Listing) -> Sighting:
+def look_up(provider: Provider, entry: LedgerEntry, listing: Listing) -> Lookup:
     """Searches the list, asks for each known id that it lacks, and notes in the entry what was found."""
     hints = {*entry.ids, *filter(None, [entry.named_in_reply])}
     shown = {box.id: box for box in listing.boxes if box.id in hints}
@@ -63,7 +63,7 @@ def look(provider: Provider, entry: LedgerEntry, listing: Listing) -> Sighting:
         entry.account = provider.account  # its key may have been replaced
         entry.note_alive([box.id for box in ours])
     others = [box.id for box in shown.values() if box.label != entry.label]
-    return Sighting(
+    return Lookup(
         boxes=sorted(ours, key=lambda box: box.id != entry.instance),
         absent=absent | set(others),
         problem=problem,
