@@ -4,6 +4,7 @@ Every command reads it, so this module imports nothing slow and uses no network.
 """
 
 import fcntl
+import os
 import time
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -85,6 +86,12 @@ class LedgerEntry:
         except OSError as error:
             return isinstance(error, BlockingIOError)
         return False
+
+    @property
+    def may_be_in_use(self) -> bool:
+        """Like `in_use`, but allows for a store that was copied from a machine whose lock we cannot see."""
+        elsewhere = not os.path.exists(Path(self.folder) / LOCK_FILE) and time.time() < self.deadline
+        return not self.ended and (elsewhere or self.in_use)
 
 
 def save(store: Store, entry: LedgerEntry) -> None:

@@ -24,10 +24,14 @@ def sweep(
     rented_here = renter.entries if renter else []
     entries = rented_here or ledger.of_run(store, run.id)
     accounts = renter.accounts if renter else Accounts()
-    leaks = []
+    # Control of a run in a copy of its store does not show that the run's own controller has ended.
+    spared = [] if rented_here else [entry for entry in entries if entry.may_be_in_use]
+    cause = "the orch that rented it may still be using it, through another copy of this store"
+    leaks = [str(teardown.Leak(provider_class(entry.provider), entry, cause)) for entry in spared]
+    swept = [entry for entry in entries if entry not in spared]
     with timeouts.limited(interrupted=hurried):
-        for name in dict.fromkeys(entry.provider for entry in entries):
-            own = [entry for entry in entries if entry.provider == name]
+        for name in dict.fromkeys(entry.provider for entry in swept):
+            own = [entry for entry in swept if entry.provider == name]
             try:
                 leaks += _sweep_account(store, accounts[name], own, say)
             except BadInput as error:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import signal
 
 import pytest
@@ -91,6 +92,10 @@ def test_the_last_sweep_finds_a_box_of_a_closed_entry_and_spares_another_runs(or
     vast.offer(0.3), vast.offer(0.4, box={"actual_status": "exited"})
     vast.plays["create"] = [(410, {"error": "no_such_ask"}), appear_late]
     orch(*PAID, "--", "true", expect=3)
+    assert ours(vast) == [in_use]
+
+    shutil.copytree(orch.dir / ".orch", orch.dir / "copy")
+    assert "another copy of this store" in orch("--store", "copy", "attach", "1", expect=1).stderr
     assert ours(vast) == [in_use]
 
     # A killed run is swept by the orch that takes it over.

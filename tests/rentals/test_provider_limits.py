@@ -4,12 +4,14 @@ import itertools
 import os
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
 from orchestrator.errors import Unreachable
 from orchestrator.inventory import Host, Rent
+from orchestrator.records import Run
 from orchestrator.remote.transport import Connector
 from orchestrator.rentals import ledger, login, rental, teardown, timeouts
 from orchestrator.rentals.provider import AccountError, Box, ProviderError, Refused
@@ -170,3 +172,12 @@ def test_a_refused_login_is_not_repeated_before_its_penalty_has_run_out(vast, st
             pass
     until(lambda: "[preauth]" in vast.containers[9000].log.read_text())
     assert pauses == [login.PENALTY_SECONDS]
+
+
+def test_a_box_rented_on_another_machine_is_swept_only_after_its_deadline(vast, store):
+    entry = recorded(store, vast.add_instance("orch-1", actual_status="running"))
+    for seconds, spared in ((3600, 1), (-1, 0)):
+        entry.deadline = time.time() + seconds
+        ledger.save(store, entry)
+        leaks = sweep(store, Run(1, "uid", time.time()), None, print, bool)
+        assert len(leaks) == len(vast.instances) == spared
