@@ -47,7 +47,7 @@ def rentals(ctx: typer.Context) -> None:
             err.print(f"Cannot tell whether {entry.title} is alive: {status.doubt}.")
         run = f"{entry.run:04d}" + (" (running)" if entry.in_use else "")
         age = f"{(time.time() - entry.created) / 60:.0f} min"
-        money = [dollars(entry.usd_per_hour), dollars(entry.cost_usd)]
+        money = [dollars(entry.usd_per_hour), dollars(entry.cost_of(status.name))]
         rows.append([status.name, entry.provider, entry.host, run, status.state, age, *money])
     if rows:
         _print_table(["instance", "provider", "host", "run", "state", "age", "an hour", "so far"], rows)

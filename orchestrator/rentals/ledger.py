@@ -35,7 +35,7 @@ class LedgerEntry:
     ended: float | None = None  # set only while the provider shows no box with the label
     named_in_reply: str | None = None  # the id that the create gave: a place to look, never a proof
     creates: int = 1  # the create calls that may each have made a box
-    duplicates: dict[str, float] = field(default_factory=dict)  # further ids with the label: when last alive
+    duplicates: dict[str, float | None] = field(default_factory=dict)  # further ids: when shown gone
 
     @property
     def ids(self) -> list[str]:
@@ -49,11 +49,15 @@ class LedgerEntry:
         """Boxes were shown with the label. That opens a closed entry again."""
         if self.instance not in ids:
             if self.instance:
-                self.duplicates[self.instance] = self.ended or time.time()
+                self.duplicates[self.instance] = self.ended
             self.instance = ids[0]
             self.duplicates.pop(self.instance, None)
-        self.duplicates |= {instance: time.time() for instance in ids if instance != self.instance}
+        self.duplicates |= {instance: None for instance in ids if instance != self.instance}
         self.ended = None
+
+    def note_gone(self, ids: set[str]) -> None:
+        for instance in ids & self.duplicates.keys():
+            self.duplicates[instance] = self.duplicates[instance] or time.time()
 
     @property
     def name(self) -> str:
@@ -71,11 +75,16 @@ class LedgerEntry:
 
     @property
     def cost_usd(self) -> float:
-        """An estimate that errs high: every second since the create call, at the full price."""
+        """The cost of all the boxes with its label."""
         if self.ended and not self.instance:
             return 0.0
-        ends = [self.ended or time.time(), *self.duplicates.values()]
-        return sum(self.traffic_usd + self.usd_per_hour * max(end - self.created, 0) / 3600 for end in ends)
+        return sum(map(self.cost_of, [self.name, *self.duplicates]))
+
+    def cost_of(self, name: str) -> float:
+        """An estimate for one box that errs high: every second since the create call, at the full price."""
+        end = self.ended or time.time()
+        end = min(end, self.duplicates.get(name) or end)
+        return self.traffic_usd + self.usd_per_hour * max(end - self.created, 0) / 3600
 
     @property
     def in_use(self) -> bool:

@@ -62,6 +62,7 @@ def look_up(provider: Provider, entry: LedgerEntry, listing: Listing) -> Lookup:
     if ours:
         entry.account = provider.account  # its key may have been replaced
         entry.note_alive([box.id for box in ours])
+    entry.note_gone(absent)
     others = [box.id for box in shown.values() if box.label != entry.label]
     return Lookup(
         boxes=sorted(ours, key=lambda box: box.id != entry.instance),

@@ -14,6 +14,7 @@ from orchestrator.inventory import Host, Rent
 from orchestrator.records import Run
 from orchestrator.remote.transport import Connector
 from orchestrator.rentals import ledger, login, rental, teardown, timeouts
+from orchestrator.rentals.lookup import list_boxes, look_up
 from orchestrator.rentals.provider import AccountError, Box, ProviderError, Refused
 from orchestrator.rentals.providers import web
 from orchestrator.rentals.providers.vast import Vast, onstart, read_box
@@ -181,3 +182,15 @@ def test_a_box_rented_on_another_machine_is_swept_only_after_its_deadline(vast, 
         ledger.save(store, entry)
         leaks = sweep(store, Run(1, "uid", time.time()), None, print, bool)
         assert len(leaks) == len(vast.instances) == spared
+
+
+def test_a_duplicate_is_billed_until_it_is_shown_gone(vast, store, monkeypatch):
+    used, brief, lasting = (vast.add_instance("orch-1", actual_status="running") for _ in range(3))
+    entry, provider = recorded(store, used), Vast()
+    seen = look_up(provider, entry, list_boxes(provider)).boxes
+    vast.remove(brief)
+    look_up(provider, entry, list_boxes(provider))
+    monkeypatch.setattr(time, "time", lambda: entry.created + 100 * 3600)
+    teardown.destroy(provider, store, entry, seen)
+    assert entry.cost_of(str(lasting)) == pytest.approx(20)
+    assert ledger.bill_usd(store, 1) == pytest.approx(40, abs=0.1)
