@@ -44,7 +44,7 @@ def survey(store: Store, accounts: Accounts) -> Survey:
         else:
             with timeouts.limited(SURVEY_SECONDS):
                 listing = list_boxes(provider)
-                for entry in own:
+                for entry in _still_current(store, own):
                     found.statuses += _statuses_of(store, provider, entry, listing)
                 if not (problem := listing.problem):
                     teardown.clean_up(provider, [entry for entry in own if entry.ended])
@@ -52,6 +52,12 @@ def survey(store: Store, accounts: Accounts) -> Survey:
             found.unlisted[name] = str(problem)
             found.unsure |= any(entry.ended and entry.ended > time.time() - RECENT_SECONDS for entry in own)
     return found
+
+
+def _still_current(store: Store, before: list[LedgerEntry]) -> list[LedgerEntry]:
+    """The entries read anew, less those closed meanwhile, whose boxes an older list may still show."""
+    ended = {entry.label: entry.ended for entry in before}
+    return [e for e in ledger.entries(store) if e.label in ended and e.ended in (None, ended[e.label])]
 
 
 def _statuses_of(store: Store, provider: Provider, entry: LedgerEntry, listing: Listing) -> list[BoxStatus]:

@@ -14,12 +14,15 @@ from orchestrator.inventory import Host, Rent
 from orchestrator.records import Run
 from orchestrator.remote.transport import Connector
 from orchestrator.rentals import ledger, login, rental, teardown, timeouts
+from orchestrator.rentals.accounts import Accounts
 from orchestrator.rentals.lookup import list_boxes, look_up
 from orchestrator.rentals.provider import AccountError, Box, ProviderError, Refused
 from orchestrator.rentals.providers import web
 from orchestrator.rentals.providers.vast import Vast, onstart, read_box
 from orchestrator.rentals.renting import borrow
+from orchestrator.rentals.survey import survey
 from orchestrator.rentals.sweep import sweep
+from orchestrator.store import Store
 
 from ..rig.market import DRIP
 from ..rig.sshd import keygen, public
@@ -194,3 +197,15 @@ def test_a_duplicate_is_billed_until_it_is_shown_gone(vast, store, monkeypatch):
     teardown.destroy(provider, store, entry, seen)
     assert entry.cost_of(str(lasting)) == pytest.approx(20)
     assert ledger.bill_usd(store, 1) == pytest.approx(40, abs=0.1)
+
+
+def test_a_box_that_its_run_destroys_while_the_list_is_read_is_not_reported_alive(vast, store):
+    entry = recorded(store, vast.add_instance("orch-1", actual_status="running"))
+
+    def answer_late(ordinary):
+        reply = ordinary()
+        teardown.destroy(Vast(), Store(store.folder), entry)
+        return reply
+
+    vast.plays["list"] = [answer_late]
+    assert not survey(store, Accounts()).statuses and not ledger.alive_warning(store)
