@@ -209,3 +209,11 @@ def test_a_box_that_its_run_destroys_while_the_list_is_read_is_not_reported_aliv
 
     vast.plays["list"] = [answer_late]
     assert not survey(store, Accounts()).statuses and not ledger.alive_warning(store)
+
+
+def test_hosts_that_ask_for_different_cpus_stay_within_ten_searches(vast):
+    cpus, accounts = ["EPYC", "7950X", "Threadripper"], Accounts()
+    for number in range(400):
+        vast.offer(0.1 + number / 1000, cpu_name=cpus[number % 3] if 100 <= number < 103 else "Xeon")
+    vast.plays["search"], vast.always["search"] = [None] * 10, (429, "", {"Retry-After": "60"})
+    assert [accounts.offers(Rent(provider="vast", cpu=cpu))[0].cpu for cpu in cpus] == cpus

@@ -52,6 +52,7 @@ class Vast(Provider):
     def __init__(self) -> None:
         self._api = Api()
         self.account = self._api.account
+        self._searches: dict[str, list[Json]] = {}
 
     def offers(self, rent: Rent) -> list[Offer]:
         """The CPU and the image are matched here, so dearer offers are fetched until enough of them fit."""
@@ -59,7 +60,7 @@ class Vast(Provider):
         rows: dict[str, Json] = {}
         for _ in range(MOST_SEARCHES):
             try:
-                page = _rows(self._api.call("POST", "/api/v0/bundles/", json=query), "offers")
+                page = self._search(query)
             except ProviderError:
                 if fitting:
                     break
@@ -73,6 +74,13 @@ class Vast(Provider):
             floor = {"gte" if len(rows) > known else "gt": dearest}  # a page may end among equal prices
             query["dph_total"] = search_query(rent).get("dph_total", {}) | floor
         return fitting
+
+    def _search(self, query: Json) -> list[Json]:
+        """Wishes that differ only in their CPU or image send the same queries, and share the replies."""
+        key = json.dumps(query)
+        if key not in self._searches:
+            self._searches[key] = _rows(self._api.call("POST", "/api/v0/bundles/", json=query), "offers")
+        return self._searches[key]
 
     def create(self, wanted: BoxRequest) -> str | None:
         request: Json = {
