@@ -1,4 +1,5 @@
 # Runs at the first login to a vast.ai box. Prints why its dead-man timer is not armed, or nothing.
+HOME=~root
 touch ~/.orch-logged-in
 # sshd may be up before the onstart script has run.
 for _ in 1 2 3 4 5; do [ -s ~/.orch-dead-man ] || sleep 1; done

@@ -1,6 +1,9 @@
 #!/bin/sh
 # Runs at every start of a box that orch rented on vast.ai. At most 4048 characters.
 
+# The image may set HOME to another folder than the one that sshd uses.
+HOME=~root
+
 # Without this file, vast.ai wraps each login in tmux.
 touch ~/.no_auto_tmux
 
@@ -33,7 +36,7 @@ admit
 (
     trap '' HUP
     while left=$((deadline - $(date +%s))); [ "$left" -gt 0 ]; do
-        # vast.ai may rewrite the file at any time. Once orch is in, a benchmark must not be disturbed.
+        # vast.ai may rewrite the file at any time. Once orch is in, look rarely, for the benchmark's sake.
         [ -e ~/.orch-logged-in ] && pause=60 || pause=2
         sleep $((left < pause ? left : pause))
         admit

@@ -6,8 +6,9 @@ from .test_rentals import A_3090, PAID, RUN, rent, vast
 __all__ = ["vast"]
 
 
-def test_a_box_lets_us_in_whatever_the_attach_call_does_to_the_key(orch, vast):
+def test_a_box_lets_us_in_whatever_the_attach_call_does_to_the_key_and_the_image_to_home(orch, vast):
     vast.offer(0.2)
+    vast.image_env["HOME"] = str(orch.dir / "tmp")
     vast.key_fault = "unwritten"
     said = orch(*PAID, "--", "true").stderr
     assert len(vast.containers) == 1 and "cannot destroy itself" not in said

@@ -3,12 +3,14 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
 import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from . import needs
@@ -16,7 +18,7 @@ from .sshd import free_port
 from .wait import until
 
 # sshd checks each folder above authorized_keys, and refuses /tmp. So a box's home is mounted here, in the
-# box's own mount namespace.
+# box's own mount namespace, where it is also root's home in /etc/passwd.
 _HOME = "/run/sshd/home"
 
 
@@ -34,6 +36,8 @@ class Container:
         self.change_host_key()
         (folder / "banner").write_text("Welcome to the box.\n")
         (folder / "onstart").write_text(onstart)
+        passwd = Path("/etc/passwd").read_text()
+        (folder / "passwd").write_text(re.sub(r"(?m)^(root:(?:[^:]*:){4})[^:]*", rf"\1{_HOME}", passwd))
         os.makedirs("/run/sshd", exist_ok=True)
         self.log = folder / "log"
         assert any(self._start(folder, env or {}) for _ in range(5)), self.log.read_text()
@@ -43,13 +47,13 @@ class Container:
         self.port = free_port()
         (folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {self.host_key}\n"
-            f"AuthorizedKeysFile {_HOME}/.ssh/authorized_keys\nStrictModes yes\n"
-            f"Banner {folder}/banner\nSetEnv HOME={_HOME}\nPidFile none\nUsePAM no\nPermitUserRC no\n"
+            f"StrictModes yes\nBanner {folder}/banner\nPidFile none\nUsePAM no\nPermitUserRC no\n"
             "PasswordAuthentication no\nKexAlgorithms curve25519-sha256@libssh.org\n"
         )
         script = (
             f"mount -t tmpfs -o mode=755 none /run/sshd && mkdir {_HOME} && mount --bind {self.home} {_HOME} "
-            f"|| exit; sh {folder}/onstart; exec {needs.program('sshd')} -D -f {folder}/config -E {self.log}"
+            f"&& mount --bind {folder}/passwd /etc/passwd && [ ~root = {_HOME} ] || exit; "
+            f"sh {folder}/onstart; exec {needs.program('sshd')} -D -f {folder}/config -E {self.log}"
         )
         self.log.write_text("")
         self._process = subprocess.Popen(

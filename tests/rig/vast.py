@@ -31,6 +31,7 @@ class FakeVast(FakeProvider):
         self.offers = {}
         self.accounts = {KEY: self.instances}
         self.gives_container_key = True
+        self.image_env = {}  # which the onstart script sees, and a login does not
         self.key_fault = None  # what attaching a key does to authorized_keys: see Container.spoil_keys
         self._boxes = {}  # by offer: how its instance's row differs from a healthy one
         self._ids = itertools.count(9000)
@@ -86,7 +87,7 @@ class FakeVast(FakeProvider):
             "jupyter_token": "secret",
         }
         if "actual_status" not in fields:
-            env = {"CONTAINER_ID": str(id)}
+            env = {"CONTAINER_ID": str(id), **self.image_env}
             if self.gives_container_key:
                 env["CONTAINER_API_KEY"] = f"instance-key-{id}"
             self.containers[id] = Container(self.folder / str(id), onstart, env)
