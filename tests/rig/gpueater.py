@@ -31,6 +31,7 @@ class FakeGpuEater(FakeProvider):
         id = f"i-{next(self._ids)}"
         self.instances[id] = {"instance_id": id, "machine_resource_id": 77, "tag": tag, "state": "RUNNING"}
         self.instances[id] |= fields
+        self.labels[id] = tag
         return id
 
     def route(self, request):

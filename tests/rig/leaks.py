@@ -6,6 +6,7 @@ What counts is what the fake provider holds and what the trials wrote, never wha
 import json
 import os
 import random
+import re
 import select
 import signal
 import socket
@@ -140,12 +141,17 @@ class _Scenario:
         self._liar.settle()
         # A late box that nothing announced can come after the run's last look. `orch rentals` must find it.
         alive = [id for id in self._ours() if id not in self._liar.unannounced]
+        self.outcome.silent_leaks += [f"{id}, by the run" for id in alive if not self._was_named(id, said)]
+
+    def _was_named(self, id, said):
+        """Whether the user was told of this box, or of one with its label, which `destroy` takes along."""
+        label = self._fake.labels[id]
+        names = {label, *(name for name, other in self._fake.labels.items() if other == label)}
         if "SIGKILL" in self._sent:
-            told = not alive or "may still be alive" in self._orch("runs").stderr
-        else:
-            told = self._controller.returncode != 0 and ("NOT DESTROYED" in said or "NOT CHECKED" in said)
-        if not told:
-            self.outcome.silent_leaks += [f"{id}, by the run" for id in alive]
+            warning = self._orch("runs").stderr
+            return any(f"instance {name} (" in warning for name in names)
+        named = any(re.search(rf"NOT DESTROYED: \w+ instance {name} ", said) for name in names)
+        return self._controller.returncode != 0 and (named or "NOT CHECKED" in said)
 
     def recover(self):
         """What a user does next: `orch rentals`, while the provider may still fail, and what it advises."""

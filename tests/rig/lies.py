@@ -94,7 +94,8 @@ class Liar:
             with self._fake.lock:
                 before = set(self._fake.instances)
                 self._again(ordinary)
-                if self._doubled:  # every create has its box already, as far as anyone can tell
+                # Every create has its box already, as far as anyone can tell. But a destroy is read back.
+                if self._doubled and self._calls["destroy"]:
                     self.unannounced |= self._fake.instances.keys() - before
 
         timer = threading.Timer(self._rng.uniform(0.3, 5), work)

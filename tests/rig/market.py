@@ -121,6 +121,7 @@ class FakeProvider:
     def __init__(self, folder):
         self.folder = folder
         self.instances = {}
+        self.labels = {}  # of every instance that there has been
         self.containers = {}
         self.plays = {}
         self.always = {}

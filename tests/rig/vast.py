@@ -94,7 +94,7 @@ class FakeVast(FakeProvider):
             port = self.containers[id].port
             row |= {"public_ipaddr": "127.0.0.1\n", "ports": {"22/tcp": [{"HostPort": str(port)}]}}
             row |= {"ssh_host": "127.0.0.1", "ssh_port": port, "image_runtype": "ssh_direc ssh_proxy"}
-        self.instances[id] = row | fields
+        self.instances[id], self.labels[id] = row | fields, label
         return id
 
     def route(self, request):
