@@ -3,10 +3,14 @@
 import importlib
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ..inventory import Rent
 from .lookup import Listing, list_boxes
-from .provider import Offer, Provider
+from .provider import Offer, Provider, TryAgain
+
+LONGEST_CREATE_GAP = 15
 
 
 def provider_class(name: str) -> type[Provider]:
@@ -39,6 +43,20 @@ class SharedAccount:
         self.creating = threading.Lock()
         self._lock = threading.Lock()
         self._listed, self._listing = 0.0, Listing()
+        self._create_gap = self._next_create = 0.0
+
+    @contextmanager
+    def paced(self, stop: threading.Event) -> Iterator[None]:
+        """Around a create call, with `creating` held: keeps the gap that a rate limit has asked for."""
+        if (left := self._next_create - time.monotonic()) > 0:
+            stop.wait(left)
+        try:
+            yield
+        except TryAgain as error:
+            self._create_gap = min(error.seconds, LONGEST_CREATE_GAP)
+            raise
+        finally:
+            self._next_create = time.monotonic() + self._create_gap
 
     def listing_since(self, moment: float) -> Listing:
         """The account's list, as read after that monotonic time. One call serves every waiting host."""

@@ -117,7 +117,8 @@ class Rental:
         with timeouts.limited(interrupted=self._unwanted):
             for tries in itertools.count(1):
                 try:
-                    self._create_once()
+                    with self._account.paced(self._context.stop):
+                        self._create_once()
                 except CreateLeftBox as error:
                     raise BadBox(str(error)) from None
                 except TryAgain as error:

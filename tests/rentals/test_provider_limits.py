@@ -217,3 +217,16 @@ def test_hosts_that_ask_for_different_cpus_stay_within_ten_searches(vast):
         vast.offer(0.1 + number / 1000, cpu_name=cpus[number % 3] if 100 <= number < 103 else "Xeon")
     vast.plays["search"], vast.always["search"] = [None] * 10, (429, "", {"Retry-After": "60"})
     assert [accounts.offers(Rent(provider="vast", cpu=cpu))[0].cpu for cpu in cpus] == cpus
+
+
+def test_after_one_429_creates_keep_the_gap_that_it_asked_for(vast, store, monkeypatch):
+    monkeypatch.setattr(rental, "LATE_SECONDS", 0.1)
+    for price in (0.1, 0.2, 0.3, 0.4):
+        vast.offer(price)
+    moments = []
+    vast.plays["create"] = [(429, "API requests too frequent endpoint threshold=0.3")]
+    vast.always["create"] = lambda ordinary: moments.append(time.monotonic()) or (410, {})
+    host = Host(name="box", rent=A_3090)
+    with pytest.raises(Unreachable), renter_for(host, store, None).lease(host, print):
+        pass
+    assert len(moments) == 4 and all(b - a >= 0.3 for a, b in itertools.pairwise(moments))
