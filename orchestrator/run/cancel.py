@@ -18,7 +18,7 @@ from .cluster import withdraw_probes
 from .progress import Board
 from .start import plan_to_resume, resume, stored_plan
 from .state import Errand
-from .stopping import STORE_PATIENCE_SECONDS, discard_staged, stop_hosts
+from .stopping import STORE_TIMEOUT_SECONDS, discard_staged, stop_hosts
 
 _SILENCE_SECONDS = 5  # after which the run's controller is taken to be suspended
 _LONGEST_WAIT_SECONDS = 300  # for one that is at work, as in destroying its boxes
@@ -36,7 +36,7 @@ def cancel(
     ongoing: Ongoing, inventory: Callable[[], Inventory], ssh_config: Path | None, forget: bool
 ) -> Cancellation:
     """Stops the hosts, then collects them. With `forget`, the run is closed without those that fail."""
-    ongoing.store.patience = STORE_PATIENCE_SECONDS
+    ongoing.store.busy_timeout = STORE_TIMEOUT_SECONDS
     # First, so that whatever is not launched by now never starts.
     ongoing.request_cancel()
     if not ongoing.cancelled:

@@ -25,7 +25,7 @@ from .closing import give_up
 from .host import HostRun
 from .progress import DONE, Board
 from .state import Errand, RunState
-from .stopping import STORE_PATIENCE_SECONDS, stop_hosts, unstopped_text
+from .stopping import STORE_TIMEOUT_SECONDS, stop_hosts, unstopped_text
 
 if TYPE_CHECKING:
     from ..rentals.quoting import Quote
@@ -148,7 +148,7 @@ class _Fanout:
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         self._signals += 1
-        self._ongoing.store.patience = STORE_PATIENCE_SECONDS
+        self._ongoing.store.busy_timeout = STORE_TIMEOUT_SECONDS
 
     def _attend(self, name: str) -> None:
         fault = None

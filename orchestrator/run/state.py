@@ -19,9 +19,7 @@ class Errand:
     hosts: list[str] | None = None  # only these
     detach: bool = False  # leave each host once it is started
     collect_until: float | None = None  # start nothing, and leave a host that is still at work by then
-    stops: dict[str, OrchError | None] = field(
-        default_factory=dict
-    )  # how stopping each went, if it was tried
+    stops: dict[str, OrchError | None] = field(default_factory=dict)  # how stopping went, if it was tried
 
 
 @dataclass

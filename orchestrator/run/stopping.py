@@ -18,7 +18,7 @@ from . import cells
 from .progress import Board
 
 BY_HAND = "cancelled by hand"
-STORE_PATIENCE_SECONDS = 5  # whoever is stopping a run waits no longer for another writer of the store
+STORE_TIMEOUT_SECONDS = 5  # whoever is stopping a run waits no longer for another writer of the store
 _GRACES = 6  # the whole wait for a job to stop, in graces
 _TRIES = 3  # at a link that drops
 _MOST_EXPLAINED = 20

@@ -22,9 +22,8 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.path = folder / FILE_NAME
-        self.patience: float = (
-            _LOCK_TIMEOUT_SECONDS  # for another writer; a change applies to waits under way
-        )
+        # How long to wait for another writer. A change applies to waits that are under way.
+        self.busy_timeout: float = _LOCK_TIMEOUT_SECONDS
         self._lock = threading.RLock()
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -87,7 +86,7 @@ class Database:
                     ) from error
                 finally:
                     self._db.rollback()
-            if time.monotonic() > since + self.patience:
+            if time.monotonic() > since + self.busy_timeout:
                 raise StoreError(
                     f"Another process keeps the store {self.path} locked. Resume or end any suspended orch; "
                     "`orch attach` then collects what the hosts have measured."
