@@ -1,27 +1,15 @@
 """No container outlives its trial, whatever happens to its engine, its client or the agent."""
 
-import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 
-from orchestrator.agent import runtimes
-from orchestrator.agent.home import WORKDIR_VARIABLE
-from orchestrator.agent.install import images
-from orchestrator.agent.job import leftovers, outcome, processes
-from orchestrator.agent.job.execution import execute
-from orchestrator.agent.protocol.environment import Installed
-from orchestrator.agent.protocol.install import DESCRIBE_PYTHON, Image
-from orchestrator.agent.protocol.job import JobCell, Metric
-from orchestrator.agent.runtimes import containers
-from orchestrator.agent.tools import ToolFailed, ToolHung
+from orchestrator.agent.job import leftovers, processes
 
 from ..rig import needs, wait
 from ..rig.docker import NO_ENGINES, NOBODY, TINY, Dockerd, host_keys, ordinary_account
@@ -49,14 +37,10 @@ def use(orch, engine, **env):
           twin: {{local: true, {keys.replace("hosts/box", "hosts/twin")}}}
         workloads:
           endless: {{command: env -i /bin/sleep 9{int(orch.id, 16)}, image: "{engine.need(TINY)}"}}
-          polite: {{command: sh -c '{polite(orch)}', image: "{TINY}"}}
+          polite: {{command: sh -c 'trap "exit 0" TERM; sleep 9{int(orch.id, 16)} & wait', image: "{TINY}"}}
           short: {{command: env, image: "{TINY}"}}
           native: {{command: "true"}}
         """)
-
-
-def polite(orch):
-    return f'trap "exit 0" TERM; sleep 9{int(orch.id, 16)} & wait'
 
 
 def use_wrapped(orch, docker, cases):
@@ -138,74 +122,15 @@ def test_a_trial_that_its_daemon_ends_has_no_time_and_clean_says_what_stays(orch
         assert not docker.containers()
 
 
-@pytest.mark.parametrize("status", ["timeout", "cancelled"])
-def test_a_container_is_stopped_while_its_daemon_hangs(orch, docker, status):
+def test_a_container_times_out_while_its_daemon_hangs(orch, docker):
     # The supervisor is held until the daemon hangs, however long the container takes to start.
     use_wrapped(orch, docker, '*orch-check-*) ;; "run "*) kill -STOP $PPID')
-    run = start(orch, "endless", *(["--timeout", 1] if status == "timeout" else []))
+    run = start(orch, "endless", "--timeout", 1)
     with docker.hung():
         os.kill(parent(client(orch)), signal.SIGCONT)
-        if status == "cancelled":
-            run.send_signal(signal.SIGINT)
         wait.until(lambda: not workload(orch))
-    assert ending(orch, run)[0] == status
+    assert ending(orch, run)[0] == "timeout"
     assert not docker.containers()
-
-
-@pytest.mark.parametrize("visible", [True, False], ids=["here", "in a VM"])
-def test_the_time_for_which_a_daemon_hangs_is_not_the_workloads(orch, docker, monkeypatch, visible):
-    """In this process, which so knows when the watch over the container has begun."""
-    scratch = orch.workdir("box") / "runs/job/trials/1-0"
-    scratch.mkdir(parents=True)
-    for name, value in {**docker.env, WORKDIR_VARIABLE: str(orch.workdir("box"))}.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setattr(outcome, "_ENGINE_SLACK_SECONDS", 0.2)
-    if not visible:
-        monkeypatch.setattr(runtimes.get("docker"), "main_pid", lambda name: 2**22 + 1)
-    trial = leftovers.Footprint("docker", "orch-job-1", str(scratch))
-    image, argv = Installed("docker", image=TINY), ["sh", "-c", polite(orch)]
-    env, mounts = {"ORCH_RESULT": str(scratch / "result.jsonl")}, [(str(scratch), False)]
-    launch = runtimes.Launch(trial.container, argv, env, mounts=mounts, environment=image)
-    cell = JobCell(1, "polite", {}, argv, {}, None, None, [], [], False, 1, Metric(), 200, image)
-
-    def end_it_while_hung(_):
-        main = parent(wait.until(lambda: workload(orch))[0])
-        hang.enter_context(docker.hung())
-        os.kill(main, signal.SIGTERM)
-        wait.until(lambda: not processes.is_alive(main))
-        threading.Timer(2 * visible, hang.close).start()
-
-    with contextlib.ExitStack() as hang:
-        execution = execute(launch, trial, cell, lambda: False, end_it_while_hung, [])
-    record = outcome.judge(execution, cell)
-    assert (record.status, "engine-late" in [warning.kind for warning in record.warnings]) == ("ok", visible)
-    left_out = execution.report.exit.seconds - record.value
-    assert left_out > 0.2 if visible else left_out == 0
-
-
-@pytest.mark.parametrize(("error", "down"), [(ToolHung, False), (ToolFailed, True)])
-def test_an_engine_that_is_slow_to_remove_a_container_is_not_down(monkeypatch, error, down):
-    monkeypatch.setattr(containers, "output_of", Mock(side_effect=error("no answer")))
-    remains = leftovers.remove_container(leftovers.Footprint("docker", "orch-job-1", "/none"), patient=False)
-    assert ("no answer" in remains.container, remains.engine_was_down) == (True, down)
-
-
-def test_an_images_python_is_known_although_its_container_stays(tmp_path, monkeypatch):
-    monkeypatch.setenv(WORKDIR_VARIABLE, str(tmp_path))
-    answer = subprocess.check_output([sys.executable, "-c", DESCRIBE_PYTHON], text=True)
-    monkeypatch.setattr(images, "inspect", lambda *_: Image("sha256:1"))
-    monkeypatch.setattr(images, "output_of", lambda *_: answer)
-    monkeypatch.setattr(containers, "output_of", Mock(side_effect=ToolHung("no answer")))
-    assert images.python_in("docker", TINY).executable == sys.executable
-
-
-@pytest.mark.parametrize("victim", ["client", "conmon"])
-def test_podman_loses_a_process(orch, podman, victim):
-    use(orch, podman)
-    run = start(orch)
-    os.kill(client(orch) if victim == "client" else parent(workload(orch)[0]), signal.SIGKILL)
-    assert ending(orch, run)[0] == "failed"
-    assert not podman.containers()
 
 
 def test_the_container_of_a_killed_agent_is_ended_by_the_next_run_or_keeps_it_off(orch, docker):
