@@ -29,7 +29,7 @@ class Diagnosis(NamedTuple):
     exit_code: int = 0
 
 
-def diagnose(host: Host, probe: Probe | OrchError) -> Diagnosis:
+def diagnose(host: Host, probe: Probe | OrchError, slurm_problem: str | None) -> Diagnosis:
     if host.rented_per_run:
         note = Check("note", "rent", "Rented only during a run. `orch rentals offers` shows its market.")
         return Diagnosis(host.name, "not checked", [note])
@@ -38,6 +38,8 @@ def diagnose(host: Host, probe: Probe | OrchError) -> Diagnosis:
             host.name, "not ready", [Check("problem", "login", str(probe))], Unreachable.exit_code
         )
     checks = _examine(host, probe)
+    if slurm_problem:
+        checks.append(Check("problem", "slurm", slurm_problem))
     if any(check.state == "problem" for check in checks):
         return Diagnosis(host.name, "not ready", checks, OrchError.exit_code)
     return Diagnosis(host.name, "ready", checks)

@@ -65,6 +65,7 @@ class Agent:
     cancel = _call(control.cancel, within=150)
     discard = _call(control.discard, within=120)
 
+    slurm_check_partitions = _call(slurm_partitions.partitions, within=120)
     slurm_nodes = _call(slurm_partitions.nodes, within=120)
     slurm_known_probe = _call(slurm.known_probe, within=120)
     slurm_await_probe = _call(slurm.await_probe, within=900)

@@ -47,6 +47,14 @@ def with_each_node(plan: Plan, ssh_config: Path | None) -> Plan:
     return plan
 
 
+def check_settings(agent: Agent, host: Host) -> None:
+    """Raises if Slurm lacks a partition of the host, or any node for `each_node`. Nothing is submitted."""
+    if host.slurm and host.slurm.each_node:
+        _list_nodes(agent, host)
+    elif host.slurm:
+        agent.slurm_check_partitions(slurm_settings(host))
+
+
 def known_probe(agent: Agent, host: Host) -> Probe | None:
     found = agent.slurm_known_probe(host.name, slurm_settings(host))
     return probing.checked(found) if found else None

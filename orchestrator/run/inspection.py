@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..agent.protocol.probe import Probe
-from ..errors import OrchError, Unreachable
+from ..errors import HostError, OrchError, Unreachable
 from ..inventory import Host
 from ..records import Json
 from ..remote import probing
@@ -23,6 +23,7 @@ class Inspection:
     host: Host
     probe: Probe | OrchError  # or why there is none
     slurm_node: Literal["compute", "login"] | None = None  # which of a cluster's nodes the probe is of
+    slurm_problem: str | None = None  # why Slurm would not take its jobs
 
     def to_json(self) -> Json:
         if isinstance(self.probe, OrchError):
@@ -43,7 +44,12 @@ def hardware(agent: Agent, host: Host) -> Inspection:
 
 def readiness(agent: Agent, host: Host) -> Inspection:
     """The probe of the machine that we log in to, with every runtime asked afresh."""
-    return Inspection(host, probing.probe(agent, fresh=True))
+    probe = probing.probe(agent, fresh=True)
+    try:
+        cluster.check_settings(agent, host)
+    except HostError as error:
+        return Inspection(host, probe, slurm_problem=str(error))
+    return Inspection(host, probe)
 
 
 def inspect(

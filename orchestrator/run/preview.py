@@ -31,6 +31,8 @@ def preview(plan: Plan, store: Store, ssh_config: Path | None) -> dict[str, Prev
         previews[cell.host].cells.append(cell)
 
     def look(agent: Agent, host: Host) -> Preview:
+        if host.name not in plan.entries:  # a node's partitions were checked when it was listed
+            cluster.check_settings(agent, host)
         probe = cluster.known_probe(agent, host) if host.slurm else probing.probe(agent)
         if not probe:
             return Preview(previews[host.name].cells, ["the first run will send a short job to see a node"])
@@ -40,8 +42,10 @@ def preview(plan: Plan, store: Store, ssh_config: Path | None) -> dict[str, Prev
 
     # A group is previewed on its first member.
     firsts = [plan.members_of(target)[0].model_copy(update={"name": target}) for target in plan.targets]
+    usable = [host for host in firsts if not host.rent and host.name not in plan.unavailable]
+    unavailable = {name: Unreachable(reason) for name, reason in plan.unavailable.items()}
     with Provisioner(store.folder / "cache") as provisioner:
-        for target, seen in visit([host for host in firsts if not host.rent], ssh_config, look).items():
+        for target, seen in (visit(usable, ssh_config, look) | unavailable).items():
             if isinstance(seen, OrchError):
                 for cell in previews[target].cells:
                     cell.status = Status.UNREACHABLE if isinstance(seen, Unreachable) else Status.FAILED

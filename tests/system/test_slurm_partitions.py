@@ -85,6 +85,18 @@ def test_each_node_of_the_partitions_that_are_named(orch, slurm):
     assert sorted(cell.machine.probe.hostname for cell in ran) == ["n1", "n2", "n3"]
 
 
+def test_a_mistyped_partition_shows_before_a_run(orch, slurm):
+    typo = "partition: 'main,lfet'"
+    hosts(orch, slurm, good="partition: left", plain=typo, each=f"{typo}, each_node: true")
+    submitted = slurm.calls("sbatch")
+    told = orch("doctor", expect=1).stdout
+    assert re.findall(r"^(\w+): not ready", told, re.M) == ["plain", "each"]
+    assert told.count("slurm: Slurm has no partition lfet") == 2
+    shown = orch("run", "--dry-run", "--", "true").stdout
+    assert " ".join(shown.split()).count("Slurm has no partition lfet") == 2
+    assert slurm.calls("sbatch") == submitted
+
+
 @pytest.mark.usefixtures("login_node")
 def test_the_nodes_are_those_of_the_partition_that_sbatch_will_get(monkeypatch):
     def nodes(**settings):

@@ -30,18 +30,27 @@ class _Node(NamedTuple):
     partitions: list[str]
 
 
-def nodes(settings: SlurmSettings) -> dict[str, str | None]:
-    """Each node of the partitions, and why it takes no jobs if it does not."""
+def partitions(settings: SlurmSettings) -> list[str]:
+    """The partitions that the jobs go to. Raises if Slurm lacks one of them."""
     try:
         known = list(dict.fromkeys(ask(*_SINFO, "--format=%P", timeout=50).split()))
-        rows = _node_rows(settings.nodelist)
     except ToolFailed as error:
-        raise AgentError(f"cannot list the nodes: {error}") from None
+        raise AgentError(f"cannot list the partitions: {error}") from None
     names = [name.rstrip("*") for name in known]
     wanted = _named(settings) or [name.rstrip("*") for name in known if name.endswith("*")]
     for name in wanted:
         if name not in names:
             raise AgentError(f"Slurm has no partition {name}. Set `partition` to one of {', '.join(names)}")
+    return wanted
+
+
+def nodes(settings: SlurmSettings) -> dict[str, str | None]:
+    """Each node of the partitions, and why it takes no jobs if it does not."""
+    wanted = partitions(settings)
+    try:
+        rows = _node_rows(settings.nodelist)
+    except ToolFailed as error:
+        raise AgentError(f"cannot list the nodes: {error}") from None
     found: dict[str, str | None] = {}
     for name, partition, state, reason in rows:
         if partition in wanted:
