@@ -158,6 +158,10 @@ def test_every_way_of_giving_up_leaves_the_queue_empty(orch, slurm):
     orch("run", "--wait", "1s", "--", "true", expect=3)
     cell = orch.cells("--run", "last")[0]
     assert slurm.jobs() == [other] and cell["status"] == "busy" and "(Resources)" in cell["reason"]
+    orch("run", "--detach", "--wait", "1s", "--", "true")
+    assert len(slurm.jobs()) == 2
+    orch("attach", expect=3)
+    assert slurm.jobs() == [other] and orch.cells("--run", "last")[0]["status"] == "busy"
 
     # Time in the queue is no part of a trial's.
     process = orch.start("run", *ONCE, "--timeout", "2s", "--", "true")
