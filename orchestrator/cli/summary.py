@@ -30,7 +30,7 @@ def close(store: Store, run: Run, ending: "Ending") -> None:
     try:
         out.print(_table(results), soft_wrap=False)
         _explain_warnings(results)
-        _explain_missing(run, cells)
+        _explain_missing(store, run, cells)
         for name, error in list(ending.left_open.items())[:_MOST_EXPLAINED]:
             if not any(cell.host == name and cell.status is Status.UNREACHABLE for cell in cells):
                 err.print(clean(f"{name}  {error}"))
@@ -117,7 +117,16 @@ def _explain_warnings(results: Sequence[Result]) -> None:
         err.print(clean(f"{host}  {kind}  {message}"), style="yellow")
 
 
-def _explain_missing(run: Run, cells: Sequence[Cell]) -> None:
+def _retry_command(store: Store, run: Run, cell: Cell) -> str | None:
+    from ..run.start import stored_plan
+
+    # Only a retry can name one node of an `each_node` host.
+    if Ongoing(store, run).plan() and cell.host in stored_plan(store, run).entries:
+        return f"orch run --retry {run.name} --hosts {shlex.quote(cell.host)}"
+    return cell.reproduce
+
+
+def _explain_missing(store: Store, run: Run, cells: Sequence[Cell]) -> None:
     alike: dict[tuple[str, Status, str | None], list[tuple[Cell, str]]] = {}
     for cell, title in zip(cells, titles(cells), strict=True):
         if cell.status not in (Status.OK, Status.PENDING):
@@ -132,6 +141,6 @@ def _explain_missing(run: Run, cells: Sequence[Cell]) -> None:
             for line in clean(cell.trials[-1].log).strip().splitlines()[-_LOG_LINES:]:
                 err.print(f"  {line[:300]}", style="dim")
             err.print(f"  log:    orch logs {run.name} --hosts {shlex.quote(cell.host)}")
-            err.print(clean(f"  retry:  {cell.reproduce}"))
+            err.print(clean(f"  retry:  {_retry_command(store, run, cell)}"))
     if len(alike) > _MOST_EXPLAINED:
         err.print(f"{len(alike) - _MOST_EXPLAINED} more reasons: orch logs {run.name}")

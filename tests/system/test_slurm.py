@@ -122,6 +122,10 @@ def test_check_finds_the_slow_node_of_a_partition(orch, slurm):
     assert {(f["host"], f["kind"]) for f in findings} == {("hpc-n2", "outlier"), ("hpc-n2", "expectation")}
     assert "compute node n1" in orch("probe").stdout
 
+    said = orch("run", *ONCE, "--", "test $(hostname) = n1", expect=1).stderr
+    orch(*said.partition("retry:  orch ")[2].splitlines()[0].split(), expect=1)
+    assert [cell["host"] for cell in orch.cells("--run", "last")] == ["hpc-n2"]
+
     slurm("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan")
     orch("run", "--workloads", "rate", expect=3)
     good, drained = orch.cells("--run", "last")
