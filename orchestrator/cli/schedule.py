@@ -149,11 +149,12 @@ def run(
         err.print(clean(f"Nothing was measured on {host}: {reason}."))
     for problem in outcome.problems:
         err.print(f"orch: {clean(problem)}", style="red")
-    err.print(
-        f"Open findings: {len(outcome.findings)}; `orch check` lists them."
-        if outcome.findings
-        else "No findings."
-    )
+    if outcome.findings:
+        err.print(f"Open findings: {len(outcome.findings)}; `orch check` lists them.")
+    elif outcome.late:
+        err.print("This pass found nothing, but an earlier one did not finish: see above.")
+    else:
+        err.print("No findings.")
     raise typer.Exit(outcome.exit_code)
 
 

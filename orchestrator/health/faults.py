@@ -18,7 +18,8 @@ def unreachable(
     streak = list(takewhile(lambda visit: not visit.reached, reversed(visits)))
     if not streak or streak[0].run <= accepted_run or streak[0].run < probed_run:
         return None
-    message = _sentence(cell(streak[0].cell).reason or "No answer") + _repeats(len(streak))
+    runs = 1 + sum(not visit.recheck for visit in streak[:-1])
+    message = _sentence(cell(streak[0].cell).reason or "No answer") + _repeats(runs)
     return Finding(host, None, None, None, "unreachable", message, streak[-1].time, cell=streak[0].cell)
 
 

@@ -69,6 +69,8 @@ def _post(url: str, message: Message) -> str | None:
             return "accepted, but the receiver does not say whether it was posted. Look for it in the channel"
         if 200 <= status < 300:
             return None
+        if status == requests.codes.too_many:
+            raise OrchError("The webhook is limiting its rate of messages (HTTP 429). Try again later.")
         problem = f"answered with HTTP {status}"
     raise OrchError(f"The webhook {problem}. Check alerts.webhook, then try `orch schedule test-alert`.")
 

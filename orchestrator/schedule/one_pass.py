@@ -38,6 +38,7 @@ class Outcome:
     cells: list[Cell] = field(default_factory=list)  # the latest attempt at each
     findings: list[Finding] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    late: list[Finding] = field(default_factory=list)  # about earlier passes
     uncollected: bool = False  # an earlier pass has hosts that are still not collected
 
     @contextmanager
@@ -102,7 +103,8 @@ def run_pass(
                 f"A pass of {suite} is still running, so this one did not start. See `orch runs`."
             )
         _rotate(log_path(store.folder, suite))
-        outcome, late = Outcome(), []
+        outcome = Outcome()
+        late = outcome.late
         try:
             with channels.secrets_hidden(inventory.alerts):
                 for past in earlier.collect(inventory, store, suite, ssh_config):

@@ -105,9 +105,9 @@ def read(store: Store) -> History:
         for _, cell, device, workload, version, params, higher, status in cells[machine]:
             if status == "unreachable":
                 history.unreached[host, label, device, workload, version, params, quick] = cell
-                visit = Visit(cell, run, time, label, hardware, False, bool(rented))
+                visit = Visit(cell, run, time, label, hardware, False, bool(rented), run in replaces)
                 continue
-            visit = visit or Visit(cell, run, time, label, hardware, True, bool(rented))
+            visit = visit or Visit(cell, run, time, label, hardware, True, bool(rented), run in replaces)
             if (columns := (device, workload, version, params)) not in known:
                 case = Case.of(workload, version, json.loads(params), bool(quick))
                 key = (host, label, device, hardware.model(device) if hardware else None, case, bool(rented))

@@ -52,6 +52,7 @@ class Visit(NamedTuple):
     hardware: Hardware | None
     reached: bool
     rented: bool  # for this run alone, and so another machine than the last time
+    recheck: bool  # a scheduled pass's second look at it
 
 
 @dataclass(slots=True, eq=False)

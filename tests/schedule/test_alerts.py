@@ -143,3 +143,14 @@ def test_a_suspect_is_measured_again_and_nothing_else_is(orch, second, told):
     assert again == [("a", "linpack")]
     assert [each.host for each in seen] == ["box", "a"][: 2 if told else 1]
     assert not told or told in seen[1].message
+
+
+def test_a_pass_and_its_second_look_at_a_dead_host_count_as_one_run(orch):
+    nights = Nights(orch.store())
+
+    def night(after):
+        return nights.add(cell("a", Status.UNREACHABLE), after=after)
+
+    for ending in ("it was unreachable.", "(2 runs in a row.)"):
+        (seen,) = confirm.check(nights.store, None, night(86400), ["chat"], lambda cells: night(60)).seen
+        assert seen.message.endswith(ending)

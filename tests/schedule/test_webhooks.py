@@ -69,7 +69,7 @@ def test_a_rate_limit_is_waited_out_unless_it_lasts(hook):
     send(hook.url)
     assert (len(hook.bodies), len(hook.texts)) == (3, 1)
     for hook.throttled in (["0"] * 3, ["1337"]):
-        with pytest.raises(OrchError, match="HTTP 429") as raised:
+        with pytest.raises(OrchError, match=r"HTTP 429.*again later") as raised:
             send(hook.url)
         assert SECRET not in str(raised.value) and not hook.throttled
     assert len(hook.texts) == 1

@@ -38,7 +38,9 @@ def test_the_next_pass_collects_a_killed_one_and_starts_none_of_its_work(orch):
         fleet(orch, hook, a="local: true", b="local: true")
         gate = kill_a_pass(orch)
         assert "run 0001 of nightly has not been collected" in orch("schedule", "list").stderr
-        assert "The pass of run 0001 was cut off. Collected now: " in orch(*PASS).stdout
+        done = orch(*PASS)
+    assert "The pass of run 0001 was cut off. Collected now: " in done.stdout
+    assert "an earlier one did not finish" in done.stderr and "No findings" not in done.stderr
     (told,) = hook.texts
     assert "run 0001 was cut off" in told
     assert sorted(cell.status for cell in stored(orch) if cell.run.id == 1) == ["cancelled", "ok"]
