@@ -30,7 +30,7 @@ PartitionName=right Nodes=n[2-3]
 PartitionName=large Nodes=n4
 PartitionName=unlimited Nodes=n4 MaxMemPerNode=32000
 PartitionName=per-node Nodes=n3 MaxMemPerNode=900 MaxTime=10
-PartitionName=per-cpu Nodes=n[1-2] MaxMemPerCPU=400
+PartitionName=per-cpu Nodes=n[1-2] MaxMemPerCPU=400 MinNodes=2
 PartitionName=mixed Nodes=n[2-3] MaxMemPerCPU=2000
 PartitionName=crowded Nodes=n4 OverSubscribe=FORCE:2
 """

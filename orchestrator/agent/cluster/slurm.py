@@ -20,6 +20,7 @@ from ..protocol.probe import Probe
 from ..protocol.record import Record
 from ..tools import ToolFailed
 from . import slurm_queue
+from .slurm_partitions import fewest_nodes
 from .slurm_queue import State
 
 # Per final state: the status of the cells that it cut short, its sign in the job's output, and the cause.
@@ -70,7 +71,9 @@ def await_probe(name: str, host: str, settings: SlurmSettings, wait: float) -> P
     os.makedirs(folder.path, exist_ok=True)
     deadline, state = time.monotonic() + wait, State("UNSEEN")
     try:
-        slurm_queue.submit_once(folder, "cluster.slurm", settings.replace(time="5"), nodes=1)
+        if not slurm_queue.was_submitted(folder):
+            nodes = fewest_nodes(settings)
+            slurm_queue.submit_once(folder, "cluster.slurm", settings.replace(time="5"), nodes)
         while True:
             state = slurm_queue.state_of(folder)
             if os.path.exists(folder.at("probe.json")):

@@ -75,6 +75,15 @@ def partition_options(settings: SlurmSettings) -> list[str]:
     return [f"--partition={','.join(fit)}"] if fit else []
 
 
+def fewest_nodes(settings: SlurmSettings) -> int:
+    """The size of the smallest job that one of the partitions takes."""
+    try:
+        least = [fields.get("MinNodes", "") for fields in _chosen(_named(settings))]
+    except ToolFailed:
+        return 1
+    return max(1, min(map(int, filter(str.isdigit, least)), default=1))
+
+
 def memory_option(settings: SlurmSettings) -> str:
     """The sbatch option for the most memory that the job may have on whichever node it gets.
 
@@ -115,13 +124,18 @@ def _named(settings: SlurmSettings) -> list[str]:
     return list(filter(None, next(filter(None, reversed(named)), "").split(",")))
 
 
-def _limits(wanted: list[str]) -> tuple[dict[str, _Limit | None], str]:
-    """The memory limit of each of these partitions, or of the default one, and a list of all their nodes."""
-    chosen = [
+def _chosen(wanted: list[str]) -> list[dict[str, str]]:
+    """scontrol's records of these partitions, or of the default one."""
+    return [
         fields
         for fields in _show("partition")
         if (fields.get("PartitionName") in wanted if wanted else fields.get("Default") == "YES")
     ]
+
+
+def _limits(wanted: list[str]) -> tuple[dict[str, _Limit | None], str]:
+    """The memory limit of each of these partitions, or of the default one, and a list of all their nodes."""
+    chosen = _chosen(wanted)
     config = dict(
         re.findall(r"^(MaxMemPer\w+) *= (\S+)", ask("scontrol", "show", "config", timeout=30), re.M)
     )

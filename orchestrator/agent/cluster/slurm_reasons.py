@@ -17,7 +17,8 @@ _ADVICE = {
         "it asks for more time than it may have. Set a shorter `time` under `slurm:`"
     ),
     "PartitionNodeLimit": (
-        "the partition cannot give it this number of nodes. Compare `nodes` with `scontrol show partition`"
+        "the partition cannot give it this number of nodes. Compare `nodes` with `scontrol show partition`; "
+        "workloads that do not span nodes ask for one"
     ),
     _ONE_JOB.format(r"\w+") + r"|QOSMin\w+": (
         "its size is outside the limits of its QOS or account. Compare `slurm:` with `sacctmgr show qos`"
