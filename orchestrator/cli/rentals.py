@@ -54,10 +54,11 @@ def rentals(ctx: typer.Context) -> None:
     elif not found.unlisted:
         out.print("No rented box is alive.")
     _tell_unlisted(found)
+    forgotten = _tell_forgotten(found)
     if any(status.entry.left_behind for status in found.statuses):
         err.print("End the billing with `orch rentals destroy ID`, or `orch rentals destroy --all`.")
         raise typer.Exit(Exit.FAILED)
-    if found.unsure:
+    if found.unsure or forgotten:
         raise typer.Exit(Exit.FAILED)
 
 
@@ -124,12 +125,14 @@ def destroy(
         return
     store, accounts = ctx.obj.store(), Accounts()
     found = survey(store, accounts)  # learns the ids of boxes whose controller died before it did
-    named = ledger.named(store, ids) if ids else ledger.entries(store)
+    named = ledger.named(store, ids) if ids else [e for e in ledger.entries(store) if not e.forgotten]
+    unproven = [entry for entry in named if entry.forgotten or not entry.ended]
     # Those that surely bill come first.
-    chosen = sorted((entry for entry in named if not entry.ended), key=lambda entry: entry.instance is None)
+    chosen = sorted(unproven, key=lambda entry: entry.instance is None)
+    spared = every and _tell_forgotten(found)
     if chosen:
         _confirm("Destroy", chosen, yes)
-    elif not found.unlisted:
+    elif not found.unlisted and not spared:
         out.print("Nothing is left to destroy.")
     try:
         gone = [_destroy(store, accounts, entry) for entry in chosen]
@@ -137,7 +140,7 @@ def destroy(
         err.print(clean(ledger.alive_warning(store) or "Interrupted."), style="bold red")
         raise typer.Exit(Exit.INTERRUPTED) from None
     _tell_unlisted(found)
-    if not all(gone) or found.unsure:
+    if not all(gone) or found.unsure or spared:
         raise typer.Exit(Exit.FAILED)
 
 
@@ -155,6 +158,17 @@ def _destroy(store: Store, accounts: "Accounts", entry: LedgerEntry) -> bool:
     return True
 
 
+def _tell_forgotten(found: "Survey") -> bool:
+    """Names the forgotten boxes that the provider has shown since. True if there are any."""
+    shown = {each.entry.label: each.entry for each in found.statuses if each.entry.forgotten}
+    for entry in shown.values():
+        err.print(
+            f"{entry.title} was forgotten, but the provider has listed it since, so it may be billing. "
+            f"Only `orch rentals destroy {entry.name}` destroys it."
+        )
+    return bool(shown)
+
+
 def _tell_unlisted(found: "Survey") -> None:
     for provider, problem in found.unlisted.items():
         err.print(f"NOT CHECKED: the list of {provider} could not be read, so it may hold a box: {problem}.")
@@ -169,7 +183,7 @@ def forget(ctx: typer.Context, ids: Ids = None, yes: Yes = False) -> None:
     chosen = ledger.named(store, ids)
     _confirm("Forget, without destroying,", chosen, yes)
     for entry in chosen:
-        ledger.erase(store, entry)
+        ledger.forget(store, entry)
         out.print(f"{entry.title} is forgotten. If it is alive, it goes on billing.")
 
 

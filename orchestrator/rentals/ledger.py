@@ -5,6 +5,7 @@ Every command reads it, so this module imports nothing slow and uses no network.
 
 import fcntl
 import os
+import shutil
 import time
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -32,10 +33,11 @@ class LedgerEntry:
     appears_by: float  # a box that is not listed by then is no longer waited for
     folder: str  # holds its login key, its host key, and the lock of its controller
     instance: str | None = None  # the id of a box that was shown with the label
-    ended: float | None = None  # set only while the provider shows no box with the label
+    ended: float | None = None  # set only while the provider shows no box with the label, or by `forget`
     named_in_reply: str | None = None  # the id that the create gave: a place to look, never a proof
     creates: int = 1  # the create calls that may each have made a box
     duplicates: dict[str, float | None] = field(default_factory=dict)  # further ids: when shown gone
+    forgotten: bool = False  # only `orch rentals` names it, and only `destroy ID` destroys it
 
     @property
     def ids(self) -> list[str]:
@@ -71,7 +73,7 @@ class LedgerEntry:
     @property
     def left_behind(self) -> bool:
         """Whether the box may be alive with no controller to destroy it."""
-        return not self.ended and not self.in_use
+        return not self.ended and not self.forgotten and not self.in_use
 
     @property
     def cost_usd(self) -> float:
@@ -107,8 +109,17 @@ def save(store: Store, entry: LedgerEntry) -> None:
     store.set_note(TOPIC, entry.label, asdict(entry))
 
 
-def erase(store: Store, entry: LedgerEntry) -> None:
-    store.set_note(TOPIC, entry.label, None)
+def forget(store: Store, entry: LedgerEntry) -> None:
+    """Closes the entry on the user's word. Its label stays on record, in case the box shows after all."""
+    entry.forgotten, entry.ended = True, entry.ended or time.time()
+    save(store, entry)
+    if not entry.in_use:
+        remove_folder(entry)
+
+
+def remove_folder(entry: LedgerEntry) -> None:
+    if Path(entry.folder).name.startswith(FOLDER_PREFIX):
+        shutil.rmtree(entry.folder, ignore_errors=True)
 
 
 def entries(store: Store) -> list[LedgerEntry]:

@@ -48,9 +48,9 @@ def survey(store: Store, accounts: Accounts) -> Survey:
                     found.statuses += _statuses_of(store, provider, entry, listing)
                 if not (problem := listing.problem):
                     teardown.clean_up(provider, [entry for entry in own if entry.ended])
-        if problem:
+        if problem and (minded := [entry for entry in own if not entry.forgotten]):
             found.unlisted[name] = str(problem)
-            found.unsure |= any(entry.ended and entry.ended > time.time() - RECENT_SECONDS for entry in own)
+            found.unsure |= any(e.ended and e.ended > time.time() - RECENT_SECONDS for e in minded)
     return found
 
 

@@ -25,10 +25,11 @@ def sweep(
     entries = rented_here or ledger.of_run(store, run.id)
     accounts = renter.accounts if renter else Accounts()
     # Control of a run in a copy of its store does not show that the run's own controller has ended.
-    spared = [] if rented_here else [entry for entry in entries if entry.may_be_in_use]
+    minded = [entry for entry in entries if not entry.forgotten]
+    spared = [] if rented_here else [entry for entry in minded if entry.may_be_in_use]
     cause = "the orch that rented it may still be using it, through another copy of this store"
     leaks = [str(teardown.Leak(provider_class(entry.provider), entry, cause)) for entry in spared]
-    swept = [entry for entry in entries if entry not in spared]
+    swept = [entry for entry in minded if entry not in spared]
     with timeouts.limited(interrupted=hurried):
         for name in dict.fromkeys(entry.provider for entry in swept):
             own = [entry for entry in swept if entry.provider == name]

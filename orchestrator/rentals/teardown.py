@@ -1,11 +1,9 @@
 """Ending the boxes of one label, and proving that they have ended. "Cannot tell" is never "gone"."""
 
-import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from ..errors import OrchError
 from ..store import Store
@@ -106,10 +104,9 @@ def _destroy_all(
 
 
 def close(provider: Provider, store: Store, entry: LedgerEntry, ended: float) -> None:
-    entry.ended, in_use = ended, entry.in_use
-    if Path(entry.folder).name.startswith(ledger.FOLDER_PREFIX):
-        shutil.rmtree(entry.folder, ignore_errors=True)
-    _save(store, entry)
+    entry.ended, entry.forgotten, in_use = ended, False, entry.in_use
+    _save(store, entry)  # first, so that a run which misses its key can learn why
+    ledger.remove_folder(entry)
     if not in_use:  # its controller is not there to write the run's bill
         with suppress(OrchError, sqlite3.Error):
             Ongoing(store, store.find_run(str(entry.run))).finish(ledger.bill_usd(store, entry.run))

@@ -72,7 +72,7 @@ def cancel(
     unfinished = ongoing.unfinished()
     done.unstopped = {name: error for name, error in stops.items() if error and name in unfinished} | queued
     for box in ledger.entries(ongoing.store):
-        if box.run == ongoing.run.id and not box.ended:
+        if box.run == ongoing.run.id and not box.ended and not box.forgotten:
             advice = f"its rented box may be alive. End it with `orch rentals destroy {box.name}`"
             done.unstopped[box.host] = OrchError(advice)
     if forget and (given_up := failed & unfinished.keys()):
