@@ -4,7 +4,7 @@ import typer
 
 from ..errors import BadInput, Exit
 from ..store.ongoing import Ongoing
-from ..text import clean
+from ..text import clean, listing
 from . import summary
 from .context import Workspace, err
 
@@ -47,12 +47,21 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
         err.print(clean(problem), style="yellow")
     for leak in done.leaks:
         err.print(clean(leak), style="bold red")
+    # Only the run's controller can collect a host, or end what it is building.
+    held = done.suspended and bool(done.preparing or ongoing.unfinished())
+    if held:
+        err.print(_suspension_text(ongoing, done.preparing), style="red" if done.preparing else "yellow")
+    incomplete = bool(done.preparing) or (held and forget)
     if problem_text := unstopped_text(run, done.unstopped, closed=forget and not ongoing.unfinished()):
         err.print(clean(problem_text), style="red")
         if forget:
-            return Exit.OK
+            return Exit.INCOMPLETE if incomplete else Exit.OK
         bad_input = any(isinstance(error, BadInput) for error in done.unstopped.values())
         return Exit.BAD_INPUT if bad_input else Exit.INCOMPLETE
+    if held:
+        if not done.preparing:
+            err.print(f"The work has stopped, but run {run.name} stays open until then.")
+        return Exit.INCOMPLETE if incomplete else Exit.OK
     if ongoing.unfinished():
         err.print(
             f"Run {run.name} has stopped, and what was finished is kept on the hosts. "
@@ -63,3 +72,12 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
     if done.interrupted:
         return Exit.INTERRUPTED
     return Exit.INCOMPLETE if done.leaks and not forget else Exit.OK
+
+
+def _suspension_text(ongoing: Ongoing, preparing: list[str]) -> str:
+    run = ongoing.run.name
+    building = f" Building for {listing(preparing, 5)} may be going on." if preparing else ""
+    return (
+        f"The orch that follows run {run} does not answer, and may be suspended.{building} "
+        f"Let it go on (`fg`), and it ends the run. Or kill it, and run `orch cancel {run}` again."
+    )

@@ -29,6 +29,8 @@ class Cancellation:
     unstopped: dict[str, OrchError] = field(default_factory=dict)  # why each may still be at work
     uncollected: list[str] = field(default_factory=list)  # why results are still on stopped hosts
     leaks: list[str] = field(default_factory=list)  # rented boxes that may still be alive
+    suspended: bool = False  # the run's controller lives, and does not answer
+    preparing: list[str] = field(default_factory=list)  # hosts for which that controller may be building
     interrupted: bool = False
 
 
@@ -60,13 +62,10 @@ def cancel(
             failed |= _collect(ongoing, plan, ssh_config, stops, set(lacking), done)
             unstarted = [name for name in names if stages[name] == PLANNED]
             discard_staged(ongoing, plan, unstarted, ssh_config, board.note)
-        elif ongoing.unfinished():
-            done.uncollected.append(
-                "The orch that follows the run does not answer, and may be suspended. It stores what was "
-                "finished when it goes on (`fg`)."
-            )
-        else:  # no host had been started
-            ongoing.finish(None)
+        else:
+            done.suspended, done.preparing = True, _in_preparation(ongoing)
+            if not ongoing.unfinished():  # no host had been started
+                ongoing.finish(None)
     except OrchError as error:
         done.uncollected.append(str(error))
     unfinished = ongoing.unfinished()
@@ -86,9 +85,18 @@ def _unprobed_clusters(ongoing: Ongoing) -> list[str]:
     """The Slurm hosts that may have a probing job in the queue, even if an earlier cancel closed them."""
     plan = stored_plan(ongoing.store, ongoing.run)
     clusters = [name for name, host in plan.hosts.items() if host.slurm and name not in plan.unavailable]
-    cells = ongoing.store.cells(ongoing.run, clusters) if clusters else []
+    return _cut_short(ongoing, clusters, probed=False)
+
+
+def _in_preparation(ongoing: Ongoing) -> list[str]:
+    """The hosts whose environments may be being built, even if an earlier cancel closed them."""
+    return _cut_short(ongoing, ongoing.never_launched(), probed=True)
+
+
+def _cut_short(ongoing: Ongoing, names: list[str], probed: bool) -> list[str]:
+    cells = ongoing.store.cells(ongoing.run, names) if names else []
     cut_short = (cell for cell in cells if cell.status in (Status.PENDING, Status.CANCELLED))
-    return list(dict.fromkeys(cell.host for cell in cut_short if not cell.machine.probe))
+    return list(dict.fromkeys(cell.host for cell in cut_short if bool(cell.machine.probe) == probed))
 
 
 def _take_over(ongoing: Ongoing, board: Board) -> bool:

@@ -66,6 +66,13 @@ class Ongoing:
         query = "SELECT name, stage FROM machines WHERE run = :run AND stage != :done ORDER BY id"
         return dict(map(tuple, self._read(query, done=DONE)))
 
+    def never_launched(self) -> list[str]:
+        """The hosts that have no job, and of whose journal nothing is stored."""
+        query = (
+            "SELECT name FROM machines WHERE run = :run AND job IS NULL AND NOT coalesce(journal_offset, 0)"
+        )
+        return [name for (name,) in self._read(query)]
+
     def tally(self) -> tuple[int, dict[str, int]]:
         """The number of hosts, and of cells by status."""
         hosts = self._read("SELECT count(*) FROM machines WHERE run = :run")[0][0]

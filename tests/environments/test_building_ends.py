@@ -51,6 +51,21 @@ def test_the_controllers_pip_ends_with_orch(orch, building, command, number):
     assert_no_trace(orch)
 
 
+def test_cancel_fails_while_a_suspended_controller_may_be_building(orch, building):
+    building.inventory(box=building.host("box", f"wheels: {building.wheels}, local: true"))
+    run = orch.start(*RUN)
+    building.await_import()
+    run.send_signal(signal.SIGSTOP)
+    try:
+        for flags in ([], ["--forget"]):
+            assert "Building for box may be going on" in orch("cancel", *flags, expect=3).stderr
+    finally:
+        run.send_signal(signal.SIGCONT)
+    assert run.wait() == 3
+    assert_no_trace(orch)
+    assert "is cancelled" in orch("cancel").stderr
+
+
 def test_a_build_whose_link_drops_ends_before_the_next_begins(orch, sshd, building):
     orch.use(sshd)
     with Relay(sshd.port) as relay:

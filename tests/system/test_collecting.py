@@ -171,7 +171,7 @@ def test_cancel_stops_the_hosts_of_a_suspended_controller_that_has_the_store_loc
             assert not gate.survivors()
         finally:
             run.send_signal(signal.SIGCONT)
-    assert "may be suspended" in said
+    assert "may be suspended" in said and "orch attach" not in said and "--forget" not in said
     assert run.wait() == 3
     assert len(gate.pids("started")) == 2
     assert sorted(outcomes(orch)) == [("cancelled", 0)] * 3 + [("ok", 1)]
