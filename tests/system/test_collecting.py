@@ -70,6 +70,15 @@ def test_cancel_needs_no_write_not_even_for_a_new_agent(orch, disk, gate, fault)
     assert "cancelled" in orch("runs").stdout
 
 
+def test_a_workdir_that_turns_read_only_is_named_as_the_cause(orch, disk, gate):
+    orch("run", "--trials", 2, "--detach", "--", "./gate.sh")
+    gate.await_start()
+    disk.make_read_only()
+    gate.open()
+    for command in (["attach"], ["run", "--retry", "last"]):
+        assert f"the disk is read-only at {disk.path}. Mend it" in orch(*command, expect=1).stderr
+
+
 def test_a_job_that_runs_out_of_inodes_keeps_its_finished_trial(orch, gate):
     # It takes one of the trial's own inodes too, which the next trial would otherwise get back.
     fill = "rm $ORCH_TRIAL; i=0; while true > f$i; do i=$((i+1)); done; true"

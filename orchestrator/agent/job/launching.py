@@ -8,7 +8,7 @@ import shutil
 from typing import Any
 
 from .. import home, runtimes
-from ..errors import disk_full
+from ..errors import disk_full, disk_read_only, is_read_only
 from ..files import remove_tree
 from ..protocol.job import Job, JobCell
 from ..protocol.probe import Probe
@@ -48,6 +48,8 @@ class Assignment(Record):
 def prepare(
     folder: JobFolder, scratch: str, job: Job, cell: JobCell, probe: Probe, assignment: Assignment
 ) -> Launch:
+    if is_read_only(folder.path):
+        raise disk_read_only()
     if shutil.disk_usage(folder.path).free < _LEAST_FREE_BYTES:
         raise disk_full()
     remove_tree(scratch)
