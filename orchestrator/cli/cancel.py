@@ -62,13 +62,17 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
         if not done.preparing:
             err.print(f"The work has stopped, but run {run.name} stays open until then.")
         return Exit.INCOMPLETE if incomplete else Exit.OK
-    if ongoing.unfinished():
+    if hosts := list(ongoing.unfinished()):
         err.print(
-            f"Run {run.name} has stopped, and what was finished is kept on the hosts. "
-            f"`orch attach {run.name}` collects it; `orch cancel {run.name} --forget` gives it up."
+            f"Run {run.name} has stopped, but is still open on {listing(hosts, 5)}. "
+            f"`orch attach {run.name}` tries again to collect it; `orch cancel {run.name} --forget` gives it up."
+        )
+    elif done.given_up:
+        err.print(
+            f"Run {run.name} is cancelled, without what was not collected from {listing(done.given_up, 5)}."
         )
     else:
-        err.print(f"Run {run.name} is cancelled. What was finished is kept.")
+        err.print(f"Run {run.name} is cancelled. What was collected is kept.")
     if done.interrupted:
         return Exit.INTERRUPTED
     return Exit.INCOMPLETE if done.leaks and not forget else Exit.OK

@@ -31,6 +31,7 @@ class Cancellation:
     leaks: list[str] = field(default_factory=list)  # rented boxes that may still be alive
     suspended: bool = False  # the run's controller lives, and does not answer
     preparing: list[str] = field(default_factory=list)  # hosts for which that controller may be building
+    given_up: list[str] = field(default_factory=list)  # hosts that were closed without being collected
     interrupted: bool = False
 
 
@@ -74,8 +75,9 @@ def cancel(
         if box.run == ongoing.run.id and not box.ended and not box.forgotten:
             advice = f"its rented box may be alive. End it with `orch rentals destroy {box.name}`"
             done.unstopped[box.host] = OrchError(advice)
-    if forget and (given_up := failed & unfinished.keys()):
-        for name in given_up:
+    if forget and failed & unfinished.keys():
+        done.given_up = [name for name in unfinished if name in failed]
+        for name in done.given_up:
             ongoing.close_host(name, Status.UNREACHABLE, "lost during the run, and given up")
         ongoing.finish(None)
     return done

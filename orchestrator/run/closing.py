@@ -7,14 +7,19 @@ from .cluster import NotStarted, NotWithdrawn
 from .state import RunState
 
 
-def give_up(state: RunState, name: str, error: OrchError, unstopped: bool = False) -> None:
-    """Ends this controller's dealings with a host. `unstopped` if its work was to stop, and may not have."""
+def give_up(
+    state: RunState, name: str, error: OrchError, unstopped: bool = False, stopped: bool = False
+) -> None:
+    """Ends this controller's dealings with a host.
+
+    `unstopped` if its work was to stop, and may not have; `stopped` if it was seen to.
+    """
     ongoing = state.ongoing
     launched = ongoing.job(name)[0] is not None
     short_lived = state.plan.members_of(name)[0].rented_per_run  # the box is about to be destroyed
     if launched and not short_lived and (unstopped or ongoing.has_open_cells(name)):
         state.left_open[name] = error
-        leave_open(ongoing, name, error)
+        leave_open(ongoing, name, error, stopped)
         return
     if isinstance(error, NotWithdrawn) and ongoing.cancelled:  # its cells will say only "cancelled"
         state.left_open[name] = error
@@ -23,11 +28,13 @@ def give_up(state: RunState, name: str, error: OrchError, unstopped: bool = Fals
     ongoing.close_host(name, status, f"lost during the run: {error}" if launched else str(error))
 
 
-def leave_open(ongoing: Ongoing, name: str, error: OrchError) -> None:
+def leave_open(ongoing: Ongoing, name: str, error: OrchError, stopped: bool = False) -> None:
     """Puts the error and the next step on a launched host's open cells."""
     run = ongoing.run.name
-    way_on = f"`orch cancel {run}` stops" if ongoing.cancelled else f"`orch attach {run}` collects"
+    way_on = (
+        f"`orch cancel {run}` stops" if ongoing.cancelled and not stopped else f"`orch attach {run}` collects"
+    )
     when = "the host is back" if isinstance(error, Unreachable) else "that is mended"
     cause = f"lost during the run: {str(error).rstrip('.')}"
-    reason = f"{cause}. Its work may be going on; {way_on} it once {when}"
+    reason = f"{cause}. Its work {'has stopped' if stopped else 'may be going on'}; {way_on} it once {when}"
     ongoing.mark_open_cells(name, Status.UNREACHABLE, reason)

@@ -72,7 +72,8 @@ class HostRun:
                     unseen = (
                         self._job and self._job.followers and not self._stopped and self._reason_to_stop()
                     )
-                    give_up(self._state, self._name, error, unstopped=bool(self._stop_failure or unseen))
+                    stopped = bool(self._stopped and not self._stop_failure)
+                    give_up(self._state, self._name, error, bool(self._stop_failure or unseen), stopped)
                     return
 
     def _serve_connection(self) -> bool:

@@ -299,6 +299,12 @@ def test_a_job_whose_folder_is_removed_stops(orch, gate):
     shutil.rmtree(orch.workdir("box") / "runs")
     until(lambda: not gate.survivors())
     assert "is gone" in orch("attach", expect=1).stderr
+    said = orch("cancel", "--forget").stderr
+    assert (
+        "without what was not collected" in said
+        and "may be going on" not in said
+        and "kept" not in said.splitlines()[-1]
+    )
 
 
 def test_a_host_that_never_returns_can_be_forgotten(orch, gate, relay):
