@@ -46,8 +46,9 @@ def cancel(
         ongoing.cancel()
     stages = ongoing.unfinished()
     unprobed = _unprobed_clusters(ongoing)
-    plan, lacking = plan_to_resume(ongoing, inventory, unprobed)
-    names = [name for name in stages if name not in lacking]
+    abandoned = ongoing.abandoned()
+    plan, lacking = plan_to_resume(ongoing, inventory, [*unprobed, *abandoned])
+    names = [name for name in [*stages, *abandoned] if name not in lacking]
     waiting = [plan.hosts[name] for name in unprobed if name not in lacking]
     with Board([*names, *(host.name for host in waiting)]) as board:
         stops = stop_hosts(ongoing, plan, names, ssh_config, board)
@@ -55,13 +56,17 @@ def cancel(
             board.say(host.name, "withdrawing any probing job from the queue")
         queued = withdraw_probes(ongoing.run, waiting, ssh_config)
     queued |= {name: lacking[name] for name in unprobed if name in lacking}
-    stops |= {name: error for name, error in lacking.items() if stages.get(name) == LAUNCHED}
+    stops |= {
+        name: error for name, error in lacking.items() if stages.get(name) == LAUNCHED or name in abandoned
+    }
 
     done, failed = Cancellation(), {name for name, error in stops.items() if error}
     try:
         if _take_over(ongoing, board):
             failed |= _collect(ongoing, plan, ssh_config, stops, set(lacking), done)
-            unstarted = [name for name in names if stages[name] == PLANNED]
+            for name in abandoned.keys() - failed:
+                ongoing.abandon(name, at_work=False)
+            unstarted = [name for name in names if stages.get(name) == PLANNED]
             discard_staged(ongoing, plan, unstarted, ssh_config, board.note)
         else:
             done.suspended, done.preparing = True, _in_preparation(ongoing)
@@ -70,7 +75,8 @@ def cancel(
     except OrchError as error:
         done.uncollected.append(str(error))
     unfinished = ongoing.unfinished()
-    done.unstopped = {name: error for name, error in stops.items() if error and name in unfinished} | queued
+    watched = {*unfinished, *abandoned}
+    done.unstopped = {name: error for name, error in stops.items() if error and name in watched} | queued
     for box in ledger.entries(ongoing.store):
         if box.run == ongoing.run.id and not box.ended and not box.forgotten:
             advice = f"its rented box may be alive. End it with `orch rentals destroy {box.name}`"
@@ -78,7 +84,7 @@ def cancel(
     if forget and failed & unfinished.keys():
         done.given_up = [name for name in unfinished if name in failed]
         for name in done.given_up:
-            ongoing.close_host(name, Status.UNREACHABLE, "lost during the run, and given up")
+            ongoing.abandon(name, bool(stops.get(name)) and not plan.members_of(name)[0].rented_per_run)
         ongoing.finish(None)
     return done
 

@@ -42,7 +42,8 @@ def stop_hosts(
     ongoing: Ongoing, plan: Plan, names: list[str], ssh_config: Path | None, board: Board
 ) -> dict[str, OrchError | None]:
     """Stops the launched ones of these hosts, all at once. Gives for each why it may not have stopped."""
-    run, jobs = ongoing.run, {name: job for name in names if (job := ongoing.job(name)[0])}
+    run, abandoned = ongoing.run, ongoing.abandoned()
+    jobs = {name: job for name in names if (job := ongoing.job(name)[0] or abandoned.get(name))}
     folders: dict[str, dict[str, str]] = {}  # per machine, its folder for each host or group
     for name, job in jobs.items():
         leader, *followers = plan.members_of(name)[: 1 + len(job.followers)]

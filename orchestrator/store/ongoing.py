@@ -123,7 +123,12 @@ class Ongoing:
     def job(self, name: str) -> tuple[Job | None, int]:
         """What the host was launched with, and how much of its journal is stored."""
         row = self._machine(name)
-        return row["job"] and Job.load(row["job"]), row["journal_offset"]
+        return Job.load(row["job"]) if row["job"] and row["stage"] != DONE else None, row["journal_offset"]
+
+    def abandoned(self) -> dict[str, Job]:
+        """The jobs of the hosts that were given up while they might be at work."""
+        query = "SELECT name, job FROM machines WHERE run = :run AND stage = :done AND job IS NOT NULL"
+        return {name: Job.load(job) for name, job in self._read(query, done=DONE)}
 
     def collect(self, name: str, trials: list[tuple[int, Trial]], ended: list[Cell], offset: int) -> None:
         """Stores a part of the host's journal: trials with their cells' ids, and the cells that ended."""
@@ -150,6 +155,13 @@ class Ongoing:
         with self.store.transaction():
             self.mark_open_cells(name, status, reason)
             self._set_machine(name, stage=DONE, job=None)
+
+    def abandon(self, name: str, at_work: bool) -> None:
+        """Closes a launched host uncollected. One that may be `at_work` keeps its job, to be stopped later."""
+        with self.store.transaction():
+            job = self._machine(name)["job"]
+            self.close_host(name, Status.UNREACHABLE, "lost during the run, and given up")
+            self._set_machine(name, job=job if at_work else None)
 
     def is_done(self, name: str) -> bool:
         return bool(self._read(f"SELECT stage FROM machines WHERE id = {_MACHINE}", name=name)[0][0] == DONE)

@@ -307,7 +307,7 @@ def test_a_job_whose_folder_is_removed_stops(orch, gate):
     )
 
 
-def test_a_host_that_never_returns_can_be_forgotten(orch, gate, relay):
+def test_a_host_that_never_returns_can_be_forgotten(orch, gate, relay, sshd):
     one_host(orch, f"port: {relay.port}")
     orch("run", "--detach", "--trials", 1, "--", "./gate.sh")
     relay.close()
@@ -316,3 +316,10 @@ def test_a_host_that_never_returns_can_be_forgotten(orch, gate, relay):
     assert "may be going on" in orch("cancel", expect=3).stderr
     orch("cancel", "--forget")
     assert "cancelled" in orch("runs").stdout
+    assert "may be going on" in orch("cancel", expect=3).stderr
+    gate.await_start()
+    with orch.store().transaction() as db:  # the host is back
+        changes = "'$.hosts.box.connect_timeout', 20, '$.hosts.box.port', ?"
+        db.execute(f"UPDATE runs SET plan = json_set(plan, {changes})", (sshd.port,))
+    orch("cancel")
+    assert not gate.survivors()
