@@ -105,9 +105,11 @@ def run(
     started, ending = begin(store, plan, workspace.ssh_config, quote, detach, announce)
     if detach and not ending.interrupted:
         out.print(started.name)
-        err.print(
-            f"`orch attach {started.name}` follows and collects it; `orch cancel {started.name}` stops it."
-        )
+        name = started.name
+        if started.finished:
+            err.print(f"No host is at work, so run {name} has ended. `orch logs {name}` says why.")
+        else:
+            err.print(f"`orch attach {name}` follows and collects it; `orch cancel {name}` stops it.")
         raise typer.Exit(exit_code(store.cells(started), failed=ending.failed, detached=True))
     summary.close(store, started, ending)
 

@@ -247,7 +247,7 @@ class HostRun:
         lasting = isinstance(error, Unreachable) and not error.transient
         if hopeless or lasting or (not self._job and self._failures >= _PREPARE_TRIES):
             return False
-        if self._seen:
+        if self._seen and (self._job or not self._reason_to_stop()):  # else it is not dialled again
             self._say(f"reconnecting: {error}")
         pause = min(0.125 * 2 ** min(self._failures, 8), timeout) * random.uniform(0.7, 1.3)
         if self._reason_to_stop():

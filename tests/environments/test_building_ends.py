@@ -62,6 +62,7 @@ def test_cancel_fails_while_a_suspended_controller_may_be_building(orch, buildin
     finally:
         run.send_signal(signal.SIGCONT)
     assert run.wait() == 3
+    assert "reconnecting" not in run.stderr.read()
     assert_no_trace(orch)
     assert "is cancelled" in orch("cancel").stderr
 
