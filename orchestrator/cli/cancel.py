@@ -65,7 +65,8 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
     if hosts := list(ongoing.unfinished()):
         err.print(
             f"Run {run.name} has stopped, but is still open on {listing(hosts, 5)}. "
-            f"`orch attach {run.name}` tries again to collect it; `orch cancel {run.name} --forget` gives it up."
+            f"`orch attach {run.name}` tries again to collect it; "
+            f"`orch cancel {run.name} --forget` gives it up."
         )
     elif done.given_up:
         err.print(

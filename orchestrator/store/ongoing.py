@@ -68,9 +68,7 @@ class Ongoing:
 
     def never_launched(self) -> list[str]:
         """The hosts that have no job, and of whose journal nothing is stored."""
-        query = (
-            "SELECT name FROM machines WHERE run = :run AND job IS NULL AND NOT coalesce(journal_offset, 0)"
-        )
+        query = "SELECT name FROM machines WHERE run = :run AND job IS NULL AND journal_offset = 0"
         return [name for (name,) in self._read(query)]
 
     def tally(self) -> tuple[int, dict[str, int]]:
@@ -157,7 +155,7 @@ class Ongoing:
             self._set_machine(name, stage=DONE, job=None)
 
     def abandon(self, name: str, at_work: bool) -> None:
-        """Closes a launched host uncollected. One that may be `at_work` keeps its job, to be stopped later."""
+        """Closes a launched host uncollected. One that may be `at_work` keeps its job, for a later stop."""
         with self.store.transaction():
             job = self._machine(name)["job"]
             self.close_host(name, Status.UNREACHABLE, "lost during the run, and given up")

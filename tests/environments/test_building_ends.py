@@ -57,8 +57,11 @@ def test_cancel_fails_while_a_suspended_controller_may_be_building(orch, buildin
     building.await_import()
     run.send_signal(signal.SIGSTOP)
     try:
-        for flags in ([], ["--forget"]):
-            assert "Building for box may be going on" in orch("cancel", *flags, expect=3).stderr
+        first = orch.start("cancel")
+        until(lambda: stored(orch)[0].status == "cancelled")
+        for cancel in (first, orch.start("cancel", "--forget")):
+            assert "Building for box may be going on" in cancel.communicate()[1]
+            assert cancel.returncode == 3
     finally:
         run.send_signal(signal.SIGCONT)
     assert run.wait() == 3
