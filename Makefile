@@ -13,7 +13,7 @@ demo: .venv/installed
 # Compiled first: under PYTHONDONTWRITEBYTECODE, every orch that a test starts would compile itself again.
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q orchestrator
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
