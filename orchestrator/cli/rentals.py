@@ -56,6 +56,8 @@ def rentals(ctx: typer.Context) -> None:
     _tell_unlisted(found)
     forgotten = _tell_forgotten(found)
     if any(status.entry.left_behind for status in found.statuses):
+        for advice in ledger.collecting_advice(ctx.obj.store()):
+            err.print(advice)
         err.print("End the billing with `orch rentals destroy ID`, or `orch rentals destroy --all`.")
         raise typer.Exit(Exit.FAILED)
     if found.unsure or forgotten:
@@ -147,6 +149,7 @@ def destroy(
 def _destroy(store: Store, accounts: "Accounts", entry: LedgerEntry) -> bool:
     from ..rentals import teardown
 
+    uncollected = ledger.is_uncollected(store, entry)
     try:
         teardown.destroy(accounts[entry.provider], store, entry, say=err.print)
     except OrchError as error:
@@ -155,6 +158,8 @@ def _destroy(store: Store, accounts: "Accounts", entry: LedgerEntry) -> bool:
         )
         return False
     out.print(f"{entry.title} is gone. It cost about {dollars(entry.cost_usd)}.")
+    if uncollected:
+        err.print(f"Any results that run {entry.run:04d} had not collected from it are lost.")
     return True
 
 

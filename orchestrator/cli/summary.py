@@ -11,8 +11,9 @@ from rich.text import Text
 from ..analysis.results import Result
 from ..errors import exit_code
 from ..records import FAILURES, MISSING, Cell, Run, Status, format_params
+from ..rentals import ledger
 from ..store import Store
-from ..store.ongoing import Ongoing
+from ..store.ongoing import LAUNCHED, Ongoing
 from ..text import clean, dollars, listing, number
 from .context import err, out
 
@@ -56,7 +57,13 @@ def way_on(ongoing: Ongoing) -> str | None:
     steps = f"`orch attach {run}` collects it, `orch cancel {run}` stops it"
     if ongoing.cancelled:
         steps = f"its work may be going on. `orch cancel {run}` stops and collects it"
-    return f"Run {run} has not ended on {listing(hosts, 5)}: {steps}. Add --forget to give up a lost host."
+    rented = {entry.host for entry in ledger.of_run(ongoing.store, ongoing.run.id)}
+    launched = [name for name, stage in ongoing.unfinished().items() if stage == LAUNCHED and name in rented]
+    losses = [f"{n}: {lost}." for n in launched if (lost := ledger.loss(ongoing.store, ongoing.run.id, n))]
+    if len(losses) == len(hosts):
+        return "\n".join([*losses, f"`orch cancel {run}` closes run {run}."])
+    advice = f"Run {run} has not ended on {listing(hosts, 5)}: {steps}. Add --forget to give up a lost host."
+    return "\n".join([advice, *losses])
 
 
 def mention_other_runs(store: Store, meant: Run) -> None:

@@ -10,13 +10,22 @@ import time
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
-from ..errors import BadInput
+from ..errors import BadInput, Unreachable
 from ..store import Store
+from ..store.ongoing import LAUNCHED, Ongoing
 from ..text import dollars
 
 TOPIC = "rentals"
 FOLDER_PREFIX = "orch-rental-"
 LOCK_FILE = "controller.lock"
+KEY_FILE = "key"
+
+
+class BoxLost(Unreachable):
+    """Nobody can log in to a rented box any more."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}, so any results that were not collected from it are lost")
 
 
 @dataclass
@@ -133,6 +142,41 @@ def of_run(store: Store, run: int) -> list[LedgerEntry]:
     return [entry for entry in entries(store) if entry.run == run]
 
 
+def latest(store: Store, run: int, host: str) -> LedgerEntry | None:
+    """The entry of the box that got the host's work: the boxes before it had failed."""
+    return next((entry for entry in reversed(of_run(store, run)) if entry.host == host), None)
+
+
+def loss(store: Store, run: int, host: str) -> BoxLost | None:
+    """Why the host's box cannot be collected, as far as that is known without asking its provider."""
+    entry = latest(store, run, host)
+    if not entry or entry.forgotten:
+        return BoxLost("its box was forgotten")
+    if entry.ended:
+        return BoxLost(f"{entry.title} was destroyed")
+    if not os.path.exists(Path(entry.folder) / KEY_FILE):
+        return BoxLost(f"the login key of {entry.title} is not on this machine")
+    return None
+
+
+def is_uncollected(store: Store, entry: LedgerEntry) -> bool:
+    """Whether the box may hold results that `orch attach` can still fetch."""
+    if entry != latest(store, entry.run, entry.host) or loss(store, entry.run, entry.host):
+        return False
+    runs = [Ongoing(store, run) for run in store.runs() if run.id == entry.run]
+    return any(run.unfinished().get(entry.host) == LAUNCHED for run in runs)
+
+
+def collecting_advice(store: Store) -> list[str]:
+    """A line for each run that would lose results if the boxes that it left behind were destroyed."""
+    runs = {entry.run for entry in entries(store) if entry.left_behind and is_uncollected(store, entry)}
+    return [
+        f"Run {run:04d} may have results that are only on its boxes. `orch attach {run:04d}` or "
+        f"`orch cancel {run:04d}` collects them and destroys the boxes; `orch rentals destroy` loses them."
+        for run in sorted(runs)
+    ]
+
+
 def bill_usd(store: Store, run: int) -> float:
     return sum(entry.cost_usd for entry in of_run(store, run))
 
@@ -158,4 +202,4 @@ def alive_warning(store: Store) -> str | None:
         if entry.left_behind
     ]
     advice = "See `orch rentals`, and end the billing with `orch rentals destroy --all`."
-    return "\n".join([*lines, advice]) if lines else None
+    return "\n".join([*lines, *collecting_advice(store), advice]) if lines else None

@@ -45,6 +45,12 @@ def ssh_options(provider: str, instance: str, known_hosts: Path) -> dict[str, st
     }
 
 
+def own_ssh_options(provider: str, instance: str, folder: Path) -> dict[str, str]:
+    """For a box that we rented, which is offered only the key in its folder."""
+    options = ssh_options(provider, instance, folder / "known_hosts")
+    return options | {"IdentitiesOnly": "yes", "IdentityAgent": "none"}
+
+
 def log_in(connector: Connector, host: Host, box: Box, options: dict[str, str]) -> Host:
     """The host as it is reached, by the first of the box's routes that works."""
     problems = [Unreachable(f"it is {box.state}, and has no address", transient=True)]

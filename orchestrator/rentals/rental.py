@@ -76,7 +76,7 @@ class Rental:
     ) -> None:
         self._context, self._account, self._provider = context, account, account.provider
         self._folder = Path(tempfile.gettempdir(), ledger.FOLDER_PREFIX + secrets.token_hex(8))
-        self._host = host.model_copy(update={"identity_file": str(self._folder / "key")})
+        self._host = host.model_copy(update={"identity_file": str(self._folder / ledger.KEY_FILE)})
         self._private_key, public_key = login.make_key()
         self._request = BoxRequest(offer, label, public_key, deadline)
         self._ending, self._ended, self._held = threading.Lock(), False, ExitStack()
@@ -100,8 +100,7 @@ class Rental:
 
     @property
     def ssh_options(self) -> dict[str, str]:
-        options = login.ssh_options(self._provider.name, self.entry.name, self._folder / "known_hosts")
-        return options | {"IdentitiesOnly": "yes", "IdentityAgent": "none"}
+        return login.own_ssh_options(self._provider.name, self.entry.name, self._folder)
 
     def must_stop(self) -> str | None:
         if time.time() < self.entry.deadline - WIND_DOWN_SECONDS:
@@ -167,8 +166,8 @@ class Rental:
     def _make_folder(self) -> None:
         self._folder.mkdir(mode=0o700)
         fcntl.flock(self._held.enter_context((self._folder / ledger.LOCK_FILE).open("w")), fcntl.LOCK_EX)
-        (self._folder / "key").touch(mode=0o600)
-        (self._folder / "key").write_bytes(self._private_key)
+        (self._folder / ledger.KEY_FILE).touch(mode=0o600)
+        (self._folder / ledger.KEY_FILE).write_bytes(self._private_key)
 
     def bring_up(self, create_problem: str | None, say: Callable[[str], None]) -> tuple[Host, Box]:
         """Wait until the box lets us in, and check it against its offer."""

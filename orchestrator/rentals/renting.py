@@ -109,7 +109,8 @@ class Renter:
                 else:
                     machine_id = offer.machine_id or box.machine_id
                     about = RentedBox(account.provider.name, box.id, machine_id)
-                    with _destroyed_by_deadline(rental, self._context.hurried):
+                    last_moment = rental.entry.deadline - DESTROY_SECONDS
+                    with destroyed_by(last_moment, rental.end, self._context.hurried):
                         yield Lease(reached, rental.ssh_options, about, rental.must_stop)
                     return
             finally:
@@ -166,14 +167,14 @@ def locate(store_folder: Path, host: Host, connector: Connector) -> tuple[Host, 
 
 
 @contextmanager
-def _destroyed_by_deadline(rental: Rental, hurried: Callable[[], bool]) -> Iterator[None]:
+def destroyed_by(moment: float, end: Callable[[], None], hurried: Callable[[], bool]) -> Iterator[None]:
     """Keep the cap even if the host's thread is stuck, or too slow to collect."""
     done = threading.Event()
 
     def watch() -> None:
         while not done.wait(1):  # by the wall clock, which also runs while the controller sleeps
-            if time.time() >= rental.entry.deadline - DESTROY_SECONDS or hurried():
-                rental.end()
+            if time.time() >= moment or hurried():
+                end()
                 return
 
     threading.Thread(target=watch, daemon=True).start()

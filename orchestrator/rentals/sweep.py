@@ -1,5 +1,6 @@
 """A run's last step: no box with one of its labels may be left, whatever the provider said before."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -24,12 +25,14 @@ def sweep(
     rented_here = renter.entries if renter else []
     entries = rented_here or ledger.of_run(store, run.id)
     accounts = renter.accounts if renter else Accounts()
-    # Control of a run in a copy of its store does not show that the run's own controller has ended.
     minded = [entry for entry in entries if not entry.forgotten]
-    spared = [] if rented_here else [entry for entry in minded if entry.may_be_in_use]
-    cause = "the orch that rented it may still be using it, through another copy of this store"
-    leaks = [str(teardown.Leak(provider_class(entry.provider), entry, cause)) for entry in spared]
-    swept = [entry for entry in minded if entry not in spared]
+    leaks, swept = [], []
+    for entry in minded:
+        if not rented_here and (cause := _reason_to_spare(store, entry)):
+            leaks.append(str(teardown.Leak(provider_class(entry.provider), entry, cause)))
+        else:
+            swept.append(entry)
+    orphans = [] if rented_here else [entry for entry in swept if not entry.ended]
     with timeouts.limited(interrupted=hurried):
         for name in dict.fromkeys(entry.provider for entry in swept):
             own = [entry for entry in swept if entry.provider == name]
@@ -39,11 +42,23 @@ def sweep(
                 kind = provider_class(name)
                 unended = [str(teardown.Leak(kind, entry, error)) for entry in own if not entry.ended]
                 leaks += unended or [_unswept(kind, error)]
+    for entry in orphans:
+        if entry.ended:
+            say(f"{entry.title} is destroyed.")
     for leak in leaks:
         say(leak)  # now, since a signal may keep the run from its closing words
     if entries and not rented_here:  # the controller that rented them did not live to write the bill
         run.bill_usd = sum(entry.cost_usd for entry in entries)
     return leaks
+
+
+def _reason_to_spare(store: Store, entry: LedgerEntry) -> str | None:
+    # Control of a run in a copy of its store does not show that the run's own controller has ended.
+    if entry.may_be_in_use:
+        return "the orch that rented it may still be using it, through another copy of this store"
+    if time.time() < entry.deadline and ledger.is_uncollected(store, entry):
+        return f"it may hold results, which `orch attach {entry.run:04d}` collects and destroying it loses"
+    return None
 
 
 def _sweep_account(
@@ -61,7 +76,7 @@ def _sweep_account(
         if not entry.ended:
             destroy(entry, [])
     if closed := [entry for entry in entries if entry.ended]:
-        listing = _list_with_retries(provider)
+        listing = list_with_retries(provider)
         for entry in closed:
             if seen := listing.labelled(entry.label):
                 destroy(entry, seen)
@@ -70,7 +85,7 @@ def _sweep_account(
     return list(leaks.values())
 
 
-def _list_with_retries(provider: Provider) -> Listing:
+def list_with_retries(provider: Provider) -> Listing:
     with timeouts.limited(LIST_SECONDS), suppress(timeouts.TimedOut):
         listing = list_boxes(provider)
         for pause in teardown.PAUSES[: teardown.LIST_RETRIES]:

@@ -80,10 +80,12 @@ def cancel(
     for box in ledger.entries(ongoing.store):
         if box.run == ongoing.run.id and not box.ended and not box.forgotten:
             advice = f"its rented box may be alive. End it with `orch rentals destroy {box.name}`"
+            if ledger.is_uncollected(ongoing.store, box):
+                advice += ", which loses the results that are not collected"
             done.unstopped[box.host] = OrchError(advice)
     if forget and failed & unfinished.keys():
-        done.given_up = [name for name in unfinished if name in failed]
-        for name in done.given_up:
+        for name in (name for name in unfinished if name in failed):
+            done.given_up.append(name)
             ongoing.abandon(name, bool(stops.get(name)) and not plan.members_of(name)[0].rented_per_run)
         ongoing.finish(None)
     return done
@@ -143,7 +145,10 @@ def _collect(
     for name, error in silent.items():
         leave_open(ongoing, name, error)
     hosts = [name for name in ongoing.unfinished() if name not in silent and name not in lacking]
-    ending = resume(ongoing, plan, ssh_config, Errand(hosts, stops=stops))
+    # A rented box is stopped only now, by whoever takes it over.
+    tried = {name: error for name, error in stops.items() if not plan.members_of(name)[0].rented_per_run}
+    ending = resume(ongoing, plan, ssh_config, Errand(hosts, stops=tried))
+    done.given_up = ending.lost
     done.interrupted, done.leaks = ending.interrupted, ending.leaks
     for name, failure in ending.left_open.items():
         if not stops.get(name):

@@ -2,6 +2,7 @@
 
 from ..errors import OrchError, Unreachable
 from ..records import Status
+from ..rentals import ledger
 from ..store.ongoing import Ongoing
 from .cluster import NotStarted, NotWithdrawn
 from .state import RunState
@@ -17,6 +18,13 @@ def give_up(
     ongoing = state.ongoing
     launched = ongoing.job(name)[0] is not None
     short_lived = state.plan.members_of(name)[0].rented_per_run  # the box is about to be destroyed
+    if short_lived and launched and ongoing.has_open_cells(name):
+        error = ledger.loss(ongoing.store, ongoing.run.id, name) or error
+        if isinstance(error, ledger.BoxLost):
+            state.lost.add(name)
+            state.board.note(f"{name}: {error}.")
+        elif name in state.rejoined:  # its box is kept for another try
+            short_lived = False
     if launched and not short_lived and (unstopped or ongoing.has_open_cells(name)):
         state.left_open[name] = error
         leave_open(ongoing, name, error, stopped)

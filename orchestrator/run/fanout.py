@@ -37,6 +37,7 @@ class Ending:
     interrupted: bool = False
     leaks: list[str] = field(default_factory=list)  # rented boxes that may still be alive
     left_open: dict[str, OrchError] = field(default_factory=dict)  # the errors that kept hosts from ending
+    lost: list[str] = field(default_factory=list)  # hosts whose rented box went before it was collected
 
     @property
     def failed(self) -> bool:
@@ -87,7 +88,7 @@ class _Fanout:
                 threading.Thread(target=self._attend, args=(name,), daemon=True).start()
             fault = self._wait_for(set(names))
             leaks = self._sweep_rentals()
-        ending = Ending(bool(self._signals), leaks)
+        ending = Ending(bool(self._signals), leaks, lost=sorted(self._state.lost))
         ending.left_open = dict(self._state.left_open)
         if fault:
             problems = [str(fault), *ending.leaks]
@@ -169,13 +170,20 @@ class _Fanout:
             HostRun(self._state, name, host).attend()
             return
         from ..rentals.budget import CapReached
+        from ..rentals.rejoining import rejoin
 
-        if not self._renter or (host.rented_per_run and self._ongoing.job(name)[0]):
-            reason = "the controller that rented it ended. See `orch rentals` for a box that is still alive"
-            self._ongoing.close_host(name, Status.CANCELLED, reason)
+        state = self._state
+        if host.rented_per_run and self._ongoing.job(name)[0]:
+            state.rejoined.add(name)
+            self._paying.add(name)
+            box = rejoin(self._ongoing, host, state.connector, state.board.note, self._hurried)
+        elif self._renter:
+            box = self._renter.lease(host, lambda text: state.board.say(name, text))
+        else:
+            self._ongoing.close_host(name, Status.CANCELLED, "its controller ended before it started")
             return
         try:
-            with self._renter.lease(host, lambda text: self._state.board.say(name, text)) as lease:
+            with box as lease:
                 HostRun(
                     self._state, name, lease.host, lease.ssh_options, lease.rental, lease.must_stop
                 ).attend()

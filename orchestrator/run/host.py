@@ -12,6 +12,7 @@ from ..records import RentedBox, Status
 from ..remote import probing
 from ..remote.client import Agent, connect
 from ..remote.pool import as_orch_error
+from ..rentals import ledger
 from ..store.database import StoreError
 from . import cells, cluster, prepare
 from .closing import give_up
@@ -72,6 +73,8 @@ class HostRun:
                     unseen = (
                         self._job and self._job.followers and not self._stopped and self._reason_to_stop()
                     )
+                    if self._rental and not self._rental.borrowed:  # the cause, where `error` is its effect
+                        error = ledger.loss(self._ongoing.store, self._ongoing.run.id, self._name) or error
                     stopped = bool(self._stopped and not self._stop_failure)
                     give_up(self._state, self._name, error, bool(self._stop_failure or unseen), stopped)
                     return

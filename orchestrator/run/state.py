@@ -35,4 +35,6 @@ class RunState:
     names_by_identity: dict[str, set[str]] = field(default_factory=dict)
     queued_probes: set[str] = field(default_factory=set)  # hosts whose probing job must be withdrawn
     staged: set[str] = field(default_factory=set)  # hosts that have a folder to remove if they never start
+    rejoined: set[str] = field(default_factory=set)  # hosts on a box that an earlier controller rented
+    lost: set[str] = field(default_factory=set)  # hosts whose box went before it was collected
     left_open: dict[str, OrchError] = field(default_factory=dict)  # hosts that an error kept us from closing

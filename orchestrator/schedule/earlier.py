@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..errors import OrchError, Unreachable
 from ..inventory import Inventory
 from ..records import Status
+from ..rentals.ledger import BoxLost
 from ..run.cluster import withdraw_probes
 from ..run.progress import Board
 from ..run.start import plan_to_resume, resume, stored_plan
@@ -50,9 +51,11 @@ def collect(inventory: Inventory, store: Store, suite: str, ssh_config: Path | N
             ongoing.give_up_control()
         left = list(ongoing.unfinished())
         measured = {cell.host for cell in store.cells(ongoing.run) if cell.trials}
-        got = [name for name in stages if name in measured and name not in left]
+        lost = [name for name, error in errors.items() if isinstance(error, BoxLost)]
+        got = [name for name in stages if name in measured and name not in left and name not in lost]
         news = [f"The pass of run {run} {'was cut off' if killed else 'had lost hosts'}."]
         news += [f"Collected now: {listing(got, 20)}."] if got else []
+        news += [f"{name}: {errors[name]}." for name in lost[:20]]
         if unstarted := [name for name, stage in stages.items() if stage == PLANNED]:
             news.append(f"Never started: {listing(unstarted, 20)}.")
         alert = " ".join(news) if killed else None
@@ -68,7 +71,7 @@ def collect(inventory: Inventory, store: Store, suite: str, ssh_config: Path | N
 def _collect(
     ongoing: Ongoing, inventory: Inventory, ssh_config: Path | None, down: set[str]
 ) -> dict[str, OrchError]:
-    """Gives the error of each host that stays open because of one."""
+    """Gives the error of each host that stays open, or was lost, because of one."""
     plan, lacking = plan_to_resume(ongoing, lambda: inventory)
     unstarted = [name for name, stage in ongoing.unfinished().items() if stage == PLANNED]
     reachable = [name for name in unstarted if name not in lacking]
@@ -87,4 +90,4 @@ def _collect(
     if ending.interrupted:
         raise KeyboardInterrupt
     down.update(name for name, error in ending.left_open.items() if isinstance(error, Unreachable))
-    return errors | ending.left_open
+    return errors | ending.left_open | dict.fromkeys(ending.lost, BoxLost("its rented box is out of reach"))

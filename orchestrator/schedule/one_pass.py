@@ -175,6 +175,8 @@ def _boxes_left_behind(store: Store) -> list[Finding]:
                 f"{box.provider} instance {box.name} of run {box.run:04d} may still be billing "
                 f"{dollars(box.usd_per_hour)} an hour. End it with `orch rentals destroy {box.name}`."
             )
+            if ledger.is_uncollected(store, box):
+                message += f" That loses its results: `orch cancel {box.run:04d}` collects them first."
             topic = f"rented box {box.label}"
             findings.append(Finding(box.host, None, None, None, "failed", message, box.created, topic=topic))
     return findings

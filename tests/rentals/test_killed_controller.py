@@ -1,7 +1,9 @@
 """A rented box that outlives its controller, or is destroyed under it."""
 
+from ..rig.trials import stored
+from ..rig.vast import BAD_KEY
 from ..rig.wait import until
-from .test_rentals import PAID, vast
+from .test_rentals import PAID, endless, vast
 
 __all__ = ["vast"]  # a fixture
 
@@ -24,3 +26,31 @@ def test_a_forgotten_box_that_is_still_listed_is_named_and_destroyed_only_by_its
     assert str(box) not in orch("cancel").stderr
     assert box in vast.instances
     orch("rentals", "destroy", box, "--yes")
+
+
+def test_the_trials_on_a_killed_controllers_box_are_collected_before_it_is_destroyed(orch, vast):
+    vast.offer(0.2)
+    started, go = orch.dir / "started", orch.dir / "go"
+    script = f"touch {started}; until [ -e {go} ]; do sleep 0.05; done"
+    run = orch.start(*PAID, "--trials", 3, "--", "sh", "-c", script)
+    until(started.exists)
+    run.kill()
+    run.wait()
+    go.touch()
+    vast.always.update(list=BAD_KEY, show=BAD_KEY)
+    assert "it may hold results" in orch("attach", expect=1).stderr
+    assert not vast.calls("destroy")
+    vast.always.clear()
+    assert "(box) is destroyed" in orch("attach").stderr
+    assert [(cell.status, len(cell.trials)) for cell in stored(orch)] == [("ok", 3)]
+    assert not keys(orch) and orch.store().runs()[0].bill_usd > 0
+
+
+def test_a_run_says_that_its_box_was_destroyed(orch, vast):
+    vast.offer(0.2)
+    command, started = endless(orch)
+    run = orch.start(*PAID, *command)
+    until(started.exists)
+    assert "are lost" in orch("rentals", "destroy", "--all", "--yes").stderr
+    run.communicate(timeout=90)
+    assert "(box) was destroyed" in stored(orch)[0].reason

@@ -101,7 +101,7 @@ def test_the_last_sweep_finds_a_box_of_a_closed_entry_and_spares_another_runs(or
     # A killed run is swept by the orch that takes it over.
     other.kill()
     other.wait()
-    orch("attach", "1", expect=3)
+    orch("cancel", "1")
     assert not ours(vast) and all(run.bill_usd > 0 for run in orch.store().runs())
 
 

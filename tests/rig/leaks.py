@@ -167,6 +167,8 @@ class _Scenario:
                 entry.appears_by = min(entry.appears_by, time.time())
                 ledger.save(store, entry)
             store.close()
+            if "SIGKILL" in self._sent and "only on its boxes" in listed.stderr:
+                orch("attach", expect=None)
             orch("rentals", "destroy", "--all", "--yes", expect=None)
         store = orch.store()
         outcome.leftovers = [
@@ -186,8 +188,8 @@ class _Scenario:
             path = self._written(host)
             written = [float(line) for line in path.read_text().split()] if path.exists() else []
             kept = [t.value for cell in cells if cell.host == host for t in cell.trials if t.status == "ok"]
-            # A signal can fall between a trial's last line and its record. After SIGKILL nothing collects.
-            spared = TRIALS if "SIGKILL" in self._sent else 1 if self._sent else 0
+            # A signal can fall between a trial's last line and its record. SIGKILL does not reach the box.
+            spared = 1 if self._sent and "SIGKILL" not in self._sent else 0
             if kept != written[: len(kept)] or len(written) > min(TRIALS, len(kept) + spared):
                 self.outcome.lost_or_doubled.append(f"{host} wrote {written}, and the store has {kept}")
             self.outcome.trials += len(kept)
