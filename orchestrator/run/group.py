@@ -65,7 +65,7 @@ class Followers:
         running = None
         for host in self._hosts:
             with contextlib.suppress(OrchError), self._link(host) as agent:
-                if left := discard_job(agent, host, self._folder(host), self._state.board.note):
+                if left := discard_job(agent, host, self._folder(host), self._state.board.note).running:
                     running = f"{host.name}: {left}"
         return running
 

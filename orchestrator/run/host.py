@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from ..agent.protocol.job import Job
+from ..agent.protocol.notice import Notice, container_stays
 from ..agent.protocol.probe import Probe
 from ..errors import HostError, OrchError, Unreachable
 from ..inventory import Host
@@ -19,7 +20,7 @@ from .closing import give_up
 from .collector import Collector, Stopped
 from .group import Followers
 from .state import RunState
-from .stopping import BY_HAND, discard_job, stop_job
+from .stopping import BY_HAND, discard_job, stop_job, ticking
 
 _FIRST_CONTACT_TRIES = 4
 _PREPARE_TRIES = 30
@@ -161,7 +162,14 @@ class HostRun:
                 raise
 
     def _discard(self, agent: Agent) -> str | None:
-        return discard_job(agent, self._host, self._folder, self._state.board.note)
+        with ticking(self._say, "cleaning up", lambda: "the host is removing the job's files and containers"):
+            left = discard_job(agent, self._host, self._folder, self._state.board.note)
+        for cell in self._job.cells if self._job and not left.running else []:
+            if why := left.containers.get(str(cell.id)):
+                self._ongoing.add_warning(
+                    self._name, Notice("left-behind", container_stays(why[:500])), cell.id
+                )
+        return left.running
 
     def _probe(self, agent: Agent) -> Probe:
         self._say("probing")

@@ -1,10 +1,14 @@
 """Stopping the work on hosts, and seeing that it has stopped. None of this writes to the store."""
 
+import contextlib
+import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
+from ..agent.protocol.job import Discarded
+from ..agent.protocol.notice import container_stays
 from ..errors import HostError, OrchError, Unreachable
 from ..inventory import Host
 from ..plan import Plan
@@ -13,7 +17,7 @@ from ..remote.client import Agent
 from ..remote.pool import visit
 from ..remote.transport import Connector
 from ..store.ongoing import Ongoing
-from ..text import duration, listing
+from ..text import clean, duration, listing
 from . import cells
 from .progress import Board
 
@@ -28,14 +32,32 @@ def stop_job(agent: Agent, host: Host, folder: str, reason: str, say: Callable[[
     """Returns once nothing of the job is alive. After a grace, its agent is killed."""
     grace = min(max(host.connect_timeout, 2), 25)
     began, pause = time.monotonic(), 1.0 if host.slurm else 0.1
-    while alive := agent.cancel(folder, reason, force=time.monotonic() > began + grace):
-        waited = time.monotonic() - began
-        if waited > _GRACES * grace:
-            raise HostError(f"it was told to stop {duration(waited)} ago, but {alive[:500]}")
-        if waited > 2:
-            say(f"stopping for {waited:.0f} s: {alive[:300]}")
-        time.sleep(pause)
-        pause = min(1.5 * pause, grace / 4)
+    alive: str | None = "it has not answered yet"
+    with ticking(say, "stopping", lambda: alive or "it has stopped"):
+        while alive := agent.cancel(folder, reason, force=time.monotonic() > began + grace):
+            waited = time.monotonic() - began
+            if waited > _GRACES * grace:
+                raise HostError(f"it was told to stop {duration(waited)} ago, but {alive[:500]}")
+            time.sleep(pause)
+            pause = min(1.5 * pause, grace / 4)
+
+
+@contextlib.contextmanager
+def ticking(say: Callable[[str], None], doing: str, why: Callable[[], str]) -> Iterator[None]:
+    """Keeps telling of a slow step, as one request may wait long for a hung engine."""
+    began, over = time.monotonic(), threading.Event()
+
+    def tick() -> None:
+        while not over.wait(2):
+            say(f"{doing} for {time.monotonic() - began:.0f} s: {why()[:300]}")
+
+    ticker = threading.Thread(target=tick, daemon=True)
+    ticker.start()
+    try:
+        yield
+    finally:
+        over.set()
+        ticker.join()
 
 
 def stop_hosts(
@@ -74,12 +96,14 @@ def stop_hosts(
     return stops
 
 
-def discard_job(agent: Agent, host: Host, folder: str, note: Callable[[str], None]) -> str | None:
-    """Removes a job's folder, or says that it stays. Returns what of the job may still run."""
+def discard_job(agent: Agent, host: Host, folder: str, note: Callable[[str], None]) -> Discarded:
+    """Removes a job's folder, and says what stays."""
     done = agent.discard(folder)
     if done.stays:
         note(f"warning: {host.name}: cannot remove {done.stays[:300]}. Mend its disk, then run `orch clean`")
-    return done.running
+    for why in [] if done.running else set(done.containers.values()):
+        note(f"warning: {host.name}: left-behind: {container_stays(clean(why[:500]))}")
+    return done
 
 
 def discard_staged(

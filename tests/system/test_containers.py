@@ -133,6 +133,21 @@ def test_a_container_times_out_while_its_daemon_hangs(orch, docker):
     assert not docker.containers()
 
 
+def test_a_cancel_names_the_engine_that_holds_it_up_and_the_container_that_stays(orch, docker):
+    fail = f"[ -e {orch.dir}/down ] && {{ mkdir {orch.dir}/hung && sleep 7; exit 1; }}"
+    use_wrapped(orch, docker, f'"rm "*) {fail}')
+    start(orch, "endless", "--detach").communicate()
+    with orch.store().transaction() as db:  # a grace that ends before the engine is given up
+        db.execute("UPDATE runs SET plan = json_set(plan, '$.hosts.box.connect_timeout', 5)")
+    (orch.dir / "down").touch()
+    said = orch("cancel").stderr
+    assert "docker has not removed its container" in said and "left-behind" in said
+    (cell,) = orch.store().cells()
+    assert cell.status == "cancelled" and "by a person" not in cell.reason
+    assert "left-behind" in [warning.kind for warning in cell.warnings]
+    assert not workload(orch) and docker.containers()
+
+
 def test_the_container_of_a_killed_agent_is_ended_by_the_next_run_or_keeps_it_off(orch, docker):
     use(orch, docker)
     start(orch, "endless", "--detach").communicate()

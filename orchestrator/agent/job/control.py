@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import time
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from .. import home
 from ..errors import AgentError
@@ -19,6 +19,9 @@ from ..protocol.journal import FollowReply
 from . import journal
 from .folder import CANCEL_SIGNAL, HEARTBEAT_SECONDS, JobFolder, is_missing, runs_folder, write_record
 from .processes import agents_of, has_argument
+
+if TYPE_CHECKING:
+    from .leftovers import Footprint
 
 
 def stage(name: str) -> None:
@@ -105,22 +108,24 @@ def cancel(name: str, reason: str, force: bool) -> str | None:
     """
     folder = JobFolder(name)
     asked, agents = folder.ask_to_stop(reason), agents_of(name)
+    alive = _hindrance(folder) if agents or folder.is_alive() else None
+    if force and agents:
+        _log(folder, f"it did not stop in time, and was killed: {alive}")
     for pid, command in agents.items():
         if force or not (asked or "cluster.follower" in command):  # a follower stops when its leader says so
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL if force else CANCEL_SIGNAL)
-    if agents or folder.is_alive():
-        return "its processes have not ended"
-    return _remove_leftovers(folder)
+    return alive or _remove_leftovers(folder).running
 
 
 def discard(name: str) -> Discarded:
     """Removes what it can of a job's folder, which the controller has stored."""
     folder = JobFolder(name)
-    if running := _remove_leftovers(folder):
-        return Discarded(running=running)
+    left = _remove_leftovers(folder)
+    if left.running:
+        return left
     remove_tree(folder.path)
-    return Discarded(stays=folder.path if os.path.exists(folder.path) else None)
+    return left.replace(stays=folder.path if os.path.exists(folder.path) else None)
 
 
 def never_started() -> list[str]:
@@ -150,8 +155,7 @@ def _kill_if_hung(folder: JobFolder) -> None:
     time.sleep(2 * HEARTBEAT_SECONDS)  # the host may just have woken from sleep, or set its clock
     agent, silent = journal.start_of(folder.journal), os.path.getmtime(folder.alive) == heartbeat
     if silent and agent and has_argument(agent.pid, folder.name):
-        with contextlib.suppress(OSError), open(folder.log, "a") as log:
-            log.write("it stopped responding, and was killed\n")
+        _log(folder, "it stopped responding, and was killed")
         os.kill(agent.pid, signal.SIGKILL)
 
 
@@ -159,7 +163,8 @@ def _post_mortem(folder: JobFolder) -> str | None:
     """Why a job died, after removing what it left running. None if it came to its end."""
     if journal.has_ended(folder.journal):
         return None
-    _remove_leftovers(folder)  # `discard` tells of what survives this
+    if not folder.cancel_reason():  # else `cancel` does it, and a hung engine is not waited for again
+        _remove_leftovers(folder)  # `discard` tells of what survives this
     if (agent := journal.start_of(folder.journal)) and agent.boot != boot_id():
         return "the host restarted during the run"
     if words := folder.log_tail():
@@ -170,16 +175,44 @@ def _post_mortem(folder: JobFolder) -> str | None:
     )
 
 
-def _remove_leftovers(folder: JobFolder) -> str | None:
-    """Ends the trials that have no supervisor any more. Says what of them may still run."""
-    if is_missing(folder.at("trials")) or is_missing(folder.job) or not os.listdir(folder.at("trials")):
-        return None
-    from .execution import remove_leftovers
+def _remove_leftovers(folder: JobFolder) -> Discarded:
+    """Ends the trials that have no supervisor any more. Says what is left of them."""
+    left = Discarded(containers={})
+    for cell, trial in _open_trials(folder).items():
+        from . import leftovers
 
-    job, running = folder.read_job(), None
-    for cell in job.cells:
-        if os.path.isdir(scratch := folder.scratch(cell.id, job.rank)):
-            running = (
-                remove_leftovers(cell.environment.runtime, folder.container(cell.id), scratch) or running
-            )
-    return running
+        remains = leftovers.remove(trial)
+        left.running = remains.running or left.running
+        if remains.container:
+            left.containers[str(cell)] = remains.container
+    return left
+
+
+def _open_trials(folder: JobFolder) -> dict[int, Footprint]:
+    """By cell, the trials that have not been cleaned up."""
+    if is_missing(folder.at("trials")) or is_missing(folder.job) or not os.listdir(folder.at("trials")):
+        return {}
+    from .leftovers import Footprint
+
+    job = folder.read_job()
+    return {
+        cell.id: Footprint(cell.environment.runtime, folder.container(cell.id), os.path.normpath(scratch))
+        for cell in job.cells
+        if os.path.isdir(scratch := folder.scratch(cell.id, job.rank))
+    }
+
+
+def _hindrance(folder: JobFolder) -> str:
+    """What keeps a job alive that was told to stop."""
+    from .. import runtimes
+
+    with contextlib.suppress(OSError):  # the job is removing its trials meanwhile
+        for trial in _open_trials(folder).values():
+            if runtimes.get(trial.runtime).outlives_command and not trial.inside():
+                return f"{trial.runtime} has not removed its container, and may be hung"
+    return "its processes have not ended"
+
+
+def _log(folder: JobFolder, words: str) -> None:
+    with contextlib.suppress(OSError), open(folder.log, "a") as log:
+        log.write(words + "\n")

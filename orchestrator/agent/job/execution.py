@@ -111,11 +111,6 @@ def execute(
     return Execution(report, events.finish(), log.text(), match, remains, late)
 
 
-def remove_leftovers(runtime: str, name: str, scratch: str) -> str | None:
-    """Ends a trial whose supervisor is gone. Says what may still run, and the next step; None if nothing."""
-    return leftovers.remove(Footprint(runtime, name, os.path.normpath(scratch))).running
-
-
 def _watch_main_process(
     runtime: runtimes.Runtime,
     trial: Footprint,

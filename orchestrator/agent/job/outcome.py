@@ -8,7 +8,7 @@ import signal
 from .. import runtimes
 from ..protocol.job import JobCell, Metric
 from ..protocol.journal import TrialRecord
-from ..protocol.notice import Notice
+from ..protocol.notice import Notice, container_stays
 from ..protocol.record import is_number
 from .events import FinalEvent
 from .execution import Execution
@@ -98,7 +98,7 @@ def _left_behind(remains: Remains) -> str | None:
     if remains.running:
         return f"It was not stopped: {remains.running}."
     if remains.container:
-        return f"Its container has stopped, but was not removed: {remains.container}. Use `orch clean`."
+        return container_stays(remains.container)
     return None
 
 

@@ -98,3 +98,4 @@ class Job(Record):
 class Discarded(Record):
     running: str | None = None  # what of the job may still run, for which its folder was kept
     stays: str | None = None  # the folder, if the disk would not let it go
+    containers: dict[str, str] = {}  # by cell id, why its stopped container is still there

@@ -22,3 +22,8 @@ class Notice(Record):
         if not lenient and (len(notice.kind) > _LONGEST_KIND or len(notice.message) > _LONGEST_MESSAGE):
             raise Malformed("message")
         return notice
+
+
+def container_stays(why: str) -> str:
+    """The message of a `left-behind` warning for a container that no longer runs."""
+    return f"Its container has stopped, but was not removed: {why}. Use `orch clean`."
