@@ -1,5 +1,6 @@
 """Things break during a run over real SSH: nothing is lost, counted twice or left behind."""
 
+import contextlib
 import json
 import os
 import resource
@@ -11,7 +12,7 @@ import pytest
 
 from orchestrator.agent.job import journal
 
-from ..rig import needs
+from ..rig.disks import Disk
 from ..rig.sshd import Relay, free_port
 from ..rig.trials import Gate, assert_nothing_left, is_alive, parent_of, processes_of, stored
 from ..rig.wait import until
@@ -215,18 +216,9 @@ def test_floods_binary_and_escapes_are_tamed(orch, gate):
 
 
 @pytest.fixture
-def small_disk(tmp_path):
-    needs.root()
-    mounted = []
-
-    def mount(path, options):
-        path.mkdir(parents=True)
-        subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", path], check=True)
-        mounted.append(path)
-
-    yield mount
-    for path in mounted:
-        subprocess.run(["umount", "--lazy", path], check=True)
+def small_disk():
+    with contextlib.ExitStack() as stack:
+        yield lambda path, options: stack.enter_context(Disk(path, options))
 
 
 def test_a_full_disk_on_the_host_is_named_and_loses_no_trial(orch, gate, small_disk):
