@@ -122,7 +122,9 @@ class Tally:
         if count and not self._job.ab:  # the stop rule has a time limit too
             paces = [pace for cell in going if (pace := self._paces[cell.id]).spent]
             fitting = (math.ceil((stats.ENOUGH_SECONDS - p.spent) * len(p.values) / p.spent) for p in paces)
-            most = min(most, max(fitting, default=most))
+            # A first trial is often the slowest, and faster ones leave time for one more.
+            may_go_on = any(p.spent + fewest * p.shortest / 2 < stats.ENOUGH_SECONDS for p in paces)
+            most = min(most, max(max(fitting, default=most), fewest + may_go_on))
         return fewest, max(fewest, most)
 
     def _trial_seconds(self, cell: JobCell) -> tuple[float, float]:
