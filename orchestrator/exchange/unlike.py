@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from ..agent.protocol.notice import Notice
 from ..analysis.ranking.basis import work_of
 from ..errors import BadInput
-from ..records import Case, Cell
-from ..text import listing
+from ..records import IMPORTED, Case, Cell
+from ..text import listing, run_list
 from . import headings
 from .columns import Column
 from .keys import names_tests
@@ -53,13 +53,21 @@ def check_notes(
 
 def check_parameters(new: list[Cell], shown: Iterable[Cell], remarks: list[str]) -> None:
     """A setting is a parameter only in a file where it varies, so two files' results may not meet."""
-    ours = {cell.workload: _work(cell) for cell in new if cell.values}
-    for old in shown:
-        if old.values and old.workload in ours and (odd := ours[old.workload] ^ _work(old)):
-            remarks.append(
-                f"Only one of this file and {old.run.source} gives {listing(sorted(odd))} as a parameter, "
-                "so they are not ranked together. Give the other that column too, and name it with --by."
-            )
+    # Mapped figures have a built-in workload's parameters, which no column gives.
+    ours = {cell.workload: _work(cell) for cell in new if cell.values and cell.version == IMPORTED}
+    apart: dict[tuple[str | None, str], set[str]] = defaultdict(set)
+    for old in (cell for cell in shown if cell.values and cell.version == IMPORTED and cell.workload in ours):
+        if odd := ours[old.workload] ^ _work(old):
+            apart[old.run.source, listing(sorted(odd))].add(old.run.name)
+    for (source, names), runs in apart.items():
+        advice = "Give the other that column too, and name it with --by."
+        if source == new[0].run.source:
+            source = "the earlier one of its name"
+            advice += f" If this replaces it, set {run_list(sorted(runs))} aside with `orch store hide`."
+        remarks.append(
+            f"Only one of this file and {source} gives {names} as a parameter, so they are not ranked "
+            f"together. {advice}"
+        )
 
 
 def _work(cell: Cell) -> set[str]:
