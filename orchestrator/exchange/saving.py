@@ -11,10 +11,10 @@ from ..analysis import table_runs
 from ..errors import BadInput
 from ..records import Case, Cell, Machine, Run, Status, Trial
 from ..store import Store, order, renaming
-from ..text import count, dollars
-from . import figures, namesakes, unlike
+from ..text import count
+from . import figures, namesakes, repricing, unlike
 from .dates import Date
-from .scores import HOURLY, PURCHASE, Imported, Options, Row, Score
+from .scores import Imported, Options, Row, Score
 
 _MOST_CHANGES = 20  # that are told one by one
 
@@ -44,7 +44,7 @@ def add_rows(store: Store, rows: list[Row], source: str, options: Options, remar
         unlike.check_notes(cells, new, shown.values(), bool(options.workload or options.rank_with), remarks)
         unlike.check_parameters(new, shown.values(), remarks)
         _remark_on_changes(cells, new, shown, remarks)
-        repriced = _set_prices(store, rows, [row[0].machine for row in by_row], earlier)
+        _remark_on_gaps(cells, new, remarks)
         by_run = defaultdict(list)
         for cell in new:
             by_run[id(cell.run)].append(cell)
@@ -62,6 +62,7 @@ def add_rows(store: Store, rows: list[Row], source: str, options: Options, remar
                 remarks.append(
                     f"It is in run {name}, which is hidden. `orch store unhide {name}` brings it back."
                 )
+        repriced = repricing.update(store, list(zip(rows, by_row, strict=True)), new, earlier)
         return Imported(added, remarks, repriced)
 
 
@@ -87,6 +88,8 @@ def _stamp(cell: Cell) -> str | None:
 
 def _cells(row: Row, run: Run) -> list[Cell]:
     machine = Machine(row.name, notes=row.notes)
+    for kind, price in row.prices.items():
+        setattr(machine, kind, price.usd)
     return [_cell(score, run, machine) for score in row.scores]
 
 
@@ -178,6 +181,12 @@ def _new(cells: list[Cell], earlier: list[Cell]) -> list[Cell]:
     return new
 
 
+def _remark_on_gaps(cells: list[Cell], new: list[Cell], remarks: list[str]) -> None:
+    gaps = [sum(bool(_stamp(cell)) and not _figure(cell).values for cell in each) for each in (cells, new)]
+    if new and (dropped := gaps[0] - gaps[1]):
+        remarks.append(f"Left out {count(dropped, 'empty cell')}, where another row speaks of the same test.")
+
+
 def _refuse_mixed_units(added: list[Cell], shown: dict[tuple[str, Case], Cell]) -> None:
     """Replacing every figure of a workload is fine: that is how a wrong --unit is put right."""
     newest = {cell.case: cell for cell in added if cell.values}
@@ -222,37 +231,3 @@ def _remark_on_changes(
     remarks += changes[:_MOST_CHANGES]
     if more := len(changes[_MOST_CHANGES:]):
         remarks.append(f"The same goes for {count(more, 'other figure')}.")
-
-
-def _set_prices(store: Store, rows: list[Row], machines: list[Machine], earlier: list[Cell]) -> list[str]:
-    """Gives a machine its newest prices in every table, since they may come without a new figure."""
-    stored: dict[str, dict[int, Cell]] = defaultdict(dict)
-    for cell in earlier:
-        stored[cell.host][cell.run.id] = cell
-    by_name = defaultdict(list)
-    for row, machine in zip(rows, machines, strict=True):
-        by_name[machine.name].append((row.prices, machine))
-    changes = []
-    for name, own in by_name.items():
-        known = list(stored[name].values())
-        for kind, per in ((PURCHASE, ""), (HOURLY, "/h")):
-            old = next(filter(None, (getattr(cell.machine, kind) for cell in reversed(known))), None)
-            said = [prices[kind] for prices, _ in reversed(own) if kind in prices]
-            new = next(filter(None, (price.usd for price in said)), None) if said else old
-            for _, machine in own:
-                setattr(machine, kind, new)
-            if known and new != old:
-                was, now = (f"{dollars(usd)}{per}" if usd else "no price" for usd in (old, new))
-                changes.append(f"{name}: {now} replaces {was}" if old else f"{name}: {now}")
-                for cell in known:
-                    setattr(cell.machine, kind, new)
-                    cell.machine.notes = _without_note(cell.machine.notes, said[0].heading)
-                    store.replace_machine(cell.run, cell.machine)
-    return changes
-
-
-def _without_note(notes: str | None, heading: str) -> str | None:
-    """An earlier import may have kept the price as a note."""
-    return (
-        "; ".join(note for note in (notes or "").split("; ") if not note.startswith(f"{heading}: ")) or None
-    )

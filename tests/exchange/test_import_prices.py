@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator.analysis import prices
 from orchestrator.exchange import grid, table
 from orchestrator.exchange.scores import Options
+from orchestrator.store import edits
 
 
 def read(heading, *cells, scores="2", **options):
@@ -131,7 +133,8 @@ def test_importing_again_updates_the_price(orch):
 
     def stored():
         with contextlib.closing(orch.store()) as store:
-            return {(c.host, c.machine.usd, c.machine.notes) for c in store.cells()}
+            prices.update(cells := store.cells(), None)
+            return {(c.host, c.machine.usd, c.machine.notes) for c in cells}
 
     load("GPU,BERT (s),Price (EUR)\na,2,500\nb,4,100")
     with contextlib.closing(orch.store()) as store:  # as the release kept a price
@@ -147,3 +150,36 @@ def test_importing_again_updates_the_price(orch):
     assert "a: $450 replaces $500" in said and "b: no price replaces $100" in said
     assert stored() == {("a", 450, None), ("b", None, None)}
     assert "a: no price replaces $450" in load("GPU,BERT (s),Price\na,2,\nb,4,90")
+
+
+DATED = "Host,Date,A (s),Price\n"
+BOTH = f"{DATED}a,2020-01-01,1,$500\na,2020-03-01,2,$400"
+
+
+@pytest.mark.parametrize(
+    ("tables", "present", "without_the_newest_run"),
+    [
+        ([BOTH], 400, 500),
+        ([BOTH, BOTH.replace("$400", "$450")], 450, 500),
+        ([BOTH, BOTH.replace("$500", "$550")], 400, 550),
+        ([BOTH, BOTH.replace("$400", "")], 500, 500),
+        ([BOTH, f"{DATED}a,2020-02-01,3,$480"], 400, 480),
+        ([BOTH, f"{DATED}a,2020-02-01,3,"], 400, None),
+        ([f"{BOTH}\na,2020-04-01,n/a,$300\na,2019-01-01,n/a,$900"], 300, 500),
+        ([BOTH, "Host,B (s)\na,1"], 400, 400),
+        ([BOTH, "Host,B (s),$/h\na,1,0.5"], 400, 400),
+        (["Host,A (s),Price\na,1,$500", "Host,A (s),Price\na,2,$5000"], 5000, 500),
+        (["Host,A (s),Price\na,1,$500", "Host,B (s)\na,1", "Host,A (s),Price\na,1,$450"], 450, 450),
+    ],
+)
+def test_a_price_belongs_to_its_rows_run(load, store, tables, present, without_the_newest_run):
+    def shown():
+        prices.update(cells := store.cells(), None)
+        return {cell.machine.usd for cell in cells}
+
+    for text in tables:
+        load(text, f"{'B' in text}.csv")
+    assert shown() == {present}
+    assert load(text).repriced == [] and shown() == {present}
+    edits.set_hidden(store, store.runs()[-1], True)
+    assert shown() == {without_the_newest_run}
