@@ -1,5 +1,6 @@
 """Turning values into text that is safe and easy to read."""
 
+import calendar
 import difflib
 import math
 import re
@@ -106,6 +107,11 @@ def day(epoch: float) -> str:
 def moment(epoch: float) -> str:
     """In local time, for people."""
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(epoch))
+
+
+def wall_clock(epoch: float) -> int:
+    """The seconds that give the local date and time when they are read as UTC."""
+    return calendar.timegm(time.localtime(epoch))
 
 
 def timestamp(epoch: float) -> str:

@@ -11,6 +11,7 @@ from ..agent import stats
 from ..records import Case, Cell, Measure
 from . import drift
 from .directions import Directions
+from .old_figures import OldFigures
 
 RUNS = 30  # the latest of each case
 _UNUSUAL = 3  # trials that vary this many times more than they used to were made under other conditions
@@ -38,6 +39,7 @@ class Past:
     def __init__(self, cells: Iterable[Cell] = ()) -> None:
         cells = list(cells)
         self.directions = Directions.of(cells)
+        self.old_figures = OldFigures(cells)
         self._cells: dict[tuple[str, str | None], list[Cell]] = defaultdict(list)
         self._moves: dict[tuple[str, str | None], dict[_Topic, list[_Move]]] = {}
         for cell in cells:

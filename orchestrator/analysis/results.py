@@ -95,6 +95,7 @@ class Result:
         from_trials = {warning.kind: warning for trial in cell.trials for warning in trial.warnings}
         recorded = [*cell.warnings, *from_trials.values()]
         judged = [*self._dropped(), *nodes.warnings(cell), *underuse.warnings(cell)]
+        judged += self._past.old_figures.warnings(cell) if self._past else []
         return list(dict.fromkeys([*self._noise(), *recorded, *judged]))
 
     @property

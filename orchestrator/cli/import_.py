@@ -10,7 +10,7 @@ from ..analysis import table_runs
 from ..exchange.importer import import_file
 from ..exchange.scores import Options
 from ..records import Cell
-from ..text import clean, count, day, listing
+from ..text import clean, count, listing
 from .context import Workspace, err, out
 
 app = typer.Typer()
@@ -95,6 +95,6 @@ def _summary(cells: list[Cell], source: str) -> str:
 
 
 def _days(cells: list[Cell]) -> str:
-    times = sorted(cell.run.started for cell in cells if table_runs.stamp_of(cell.run))
-    days = dict.fromkeys(map(day, times[:1] + times[-1:]))
+    every = sorted(table_runs.day_of(cell.run) for cell in cells if table_runs.stamp_of(cell.run))
+    days = dict.fromkeys(every[:1] + every[-1:])
     return f", dated {' to '.join(days)}" if days else ""

@@ -5,14 +5,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from ..analysis import nodes, software, targets
+from ..analysis import nodes, software, table_runs, targets
 from ..exchange import markdown
 from ..inventory import Inventory
 from ..records import IMPORTED, Cell, model_of
 from ..redact import Secrets
 from ..report.matrix import has_history, is_dated
 from ..report.privacy.names import Names
-from ..text import clean, commas, count, day, memory_size, short_version
+from ..text import clean, commas, count, memory_size, short_version
 
 _HOME = re.compile(r"(?:(?<=/home/)|(?<=/Users/))[\w.-]+|(?<=~)[^\W\d][\w.-]*(?=/)")
 _WORD = re.compile(r"[\w-]+(?:\.[\w-]+)*")
@@ -98,5 +98,5 @@ def _software(cells: list[Cell]) -> str:
 
 
 def _dates(cells: list[Cell]) -> str:
-    days = sorted(day(cell.run.started) for cell in cells if has_history(cell))
+    days = sorted(table_runs.day_of(cell.run) for cell in cells if has_history(cell))
     return " to ".join(dict.fromkeys([days[0], days[-1]])) if days else "unknown (imported)"

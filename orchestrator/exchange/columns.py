@@ -1,7 +1,8 @@
 """The layout of a table: its row of headings, and the columns under them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,6 +43,13 @@ class Column:
     @property
     def varies(self) -> bool:
         return len(set(filter(None, self.cells.values()))) > 1
+
+    def differs_within(self, groups: Mapping[int, Hashable]) -> bool:
+        """Whether two rows of one group, which is given by row number, have different cells."""
+        texts = defaultdict(set)
+        for number, text in self.cells.items():
+            texts[groups[number]].add(text)
+        return any(len(own) > 1 for own in texts.values())
 
     @property
     def has_fractions(self) -> bool:

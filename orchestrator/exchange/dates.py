@@ -62,8 +62,10 @@ def read(text: str, order: str | None) -> Date | None:
         return None
     if not 1971 <= day.year < 2200:
         return None
-    if at == time():  # as a spreadsheet shows a day. Its noon is on that day in most other zones too
-        return Date(day.replace(hour=12).timestamp(), f"{day:%Y%m%d}")
+    if at == time():  # as a spreadsheet shows a day
+        # Its noon, or the nearest time that is on that day in UTC too, which exports use.
+        start, noon = day.replace(tzinfo=UTC).timestamp(), day.replace(hour=12).timestamp()
+        return Date(min(max(noon, start), start + 86399), f"{day:%Y%m%d}")
     moment = datetime.combine(day, at.replace(microsecond=0))
     stamp = f"{moment.astimezone(UTC):%Y%m%dT%H%M%S}Z" if at.tzinfo else f"{moment:%Y%m%dT%H%M%S}"
     return Date(moment.timestamp(), stamp)

@@ -1,16 +1,17 @@
 """The columns that say what a row's figures are of: which machine, which test, and when."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..errors import BadInput
 from ..records import Value
 from ..text import listing
-from . import dates, figures, headings
+from . import figures, headings
 from .columns import Column, called
+from .date_column import holds_dates, read_dates
 from .dates import Date
 from .figures import NOT_RUN, is_figure
 from .grid import tidy
@@ -62,7 +63,7 @@ def find_keys(columns: list[Column], options: Options, remarks: list[str]) -> Ke
     free = [c for c in columns if not c.is_called(options.value) and any(c.cells.values())]
     by = [column for heading in options.by for column in called(heading, free)]
     free = [column for column in free if column not in by]
-    date = next(filter(_holds_dates, free), None)
+    date = next(filter(holds_dates, free), None)
     unit = next((column for column in free if _holds_units(column, columns, options)), None)
     free = [column for column in free if column not in (date, unit)]
     is_long = bool(unit) and any(headings.VALUE.fullmatch(c.heading) for c in columns)
@@ -75,7 +76,7 @@ def find_keys(columns: list[Column], options: Options, remarks: list[str]) -> Ke
     machine = names.cells if names else dict.fromkeys(numbers, tidy(options.host or ""))
     label = {n: " ".join(column.cells[n] for column in tests) for n in numbers}
     rest = [column for column in free if column not in outer and not column.unit]
-    when = _dates(date, {n: (machine[n], label[n]) for n in numbers}, options, remarks) if date else {}
+    when = read_dates(date, {n: (machine[n], label[n]) for n in numbers}, options, remarks) if date else {}
     params = [column for column in by if column not in tests]
     params += _parameters(rest, machine, label, when, is_long=bool(tests or by or options.host))
     test = {n: Test(label[n], tuple(filter(None, (_parameter(c, n) for c in params)))) for n in numbers}
@@ -89,15 +90,6 @@ def find_keys(columns: list[Column], options: Options, remarks: list[str]) -> Ke
     ]
     lines = {n: Line(machine[n], test[n], when.get(n), trial.cells[n] if trial else "") for n in numbers}
     return Keys(lines, [c for c in (*outer, *params, date if when else None, trial, unit) if c], unit)
-
-
-def _holds_dates(column: Column) -> bool:
-    if not headings.DATE.fullmatch(column.heading):
-        return False
-    if re.search("date|stamp", column.heading, re.I):
-        return True
-    # A plain number under `Time` is a time.
-    return any(not is_figure(text) and dates.is_date(text) for text in column.cells.values())
 
 
 def _holds_units(column: Column, columns: list[Column], options: Options) -> bool:
@@ -282,28 +274,6 @@ def _fill_gaps(outer: list[Column], free: list[Column], by: list[Column], remark
                 raise BadInput(f"Row {number}, column '{column.heading}' is empty. Give the row a name.")
 
 
-def _dates(
-    column: Column, about: Mapping[int, Hashable], options: Options, remarks: list[str]
-) -> dict[int, Date]:
-    """Every row's date, or none. A doubt matters only where dates are what tells two rows apart."""
-    order, found = options.date_order or dates.order_of(column.cells.values()), {}
-    # An empty cell, a year or a word makes no history of two machines with one name.
-    days = {n: text for n, text in column.cells.items() if re.search(r"[0-9]{5}|[0-9]\W+\w|\w\W+[0-9]", text)}
-    for number, text in column.cells.items():
-        try:
-            date, problem = dates.read(text, order), "is not a date. Write it as in 2026-03-01."
-        except dates.Ambiguous:
-            date, problem = None, "could start with the day or the month. Add --date-order dmy or mdy."
-        if date:
-            found[number] = date
-        elif _differs_within(replace(column, cells=days), about):
-            raise column.refuse(number, problem)
-        else:
-            remarks.append(f"The dates stay notes. {column.refuse(number, problem)}")
-            return {}
-    return found
-
-
 def _parameters(
     columns: list[Column],
     machine: dict[int, str],
@@ -317,18 +287,11 @@ def _parameters(
     found = []
     for column in (column for column in columns if column.is_setting):
         if headings.WORK.fullmatch(column.heading):
-            if is_long or _differs_within(column, machine):
+            if is_long or column.differs_within(machine):
                 found.append(column)
-        elif _differs_within(column, about) and (is_long or _crosses(column, machine, fully=True)):
+        elif column.differs_within(about) and (is_long or _crosses(column, machine, fully=True)):
             found.append(column)
     return found
-
-
-def _differs_within(column: Column, groups: Mapping[int, Hashable]) -> bool:
-    texts = defaultdict(set)
-    for number, text in column.cells.items():
-        texts[groups[number]].add(text)
-    return any(len(own) > 1 for own in texts.values())
 
 
 def _parameter(column: Column, number: int) -> tuple[str, Value] | None:
@@ -339,4 +302,4 @@ def _parameter(column: Column, number: int) -> tuple[str, Value] | None:
 
 
 def _trial_column(columns: list[Column], about: Mapping[int, Hashable]) -> Column | None:
-    return next((c for c in columns if c.numbers_trials and _differs_within(c, about)), None)
+    return next((c for c in columns if c.numbers_trials and c.differs_within(about)), None)

@@ -7,9 +7,10 @@ from ..agent.protocol.record import is_number
 from ..agent.protocol.samples import reading
 from ..analysis import fairness, nodes, ratings
 from ..analysis.sampled import mapping
+from ..analysis.table_runs import is_table, when
 from ..records import FAILURES, Cell, Json, format_params
 from ..store.trends import MetricSpec
-from ..text import amount, commas, dollars, exact_duration, memory_size, moment, percent, short_number
+from ..text import amount, commas, dollars, exact_duration, memory_size, percent, short_number
 from .matrix import MatrixEntry
 from .metrics import PEAK_MEMORY
 from .privacy import Scrubber
@@ -98,7 +99,7 @@ def _facts(entry: MatrixEntry) -> list[list[str]]:
     lost, usage = result.throttle.speed_lost, entry.usage
     facts = {
         "95 % interval": low is not None and f"{short_number(low)} to {amount(high or 0, unit)}",
-        "Last good result": older and f"{amount(older.value or 0, unit)}, {moment(older.cell.run.started)}",
+        "Last good result": older and f"{amount(older.value or 0, unit)}, {when(older.cell.run)}",
         "Time per epoch": (seconds := entry.figure("epoch_seconds")) and exact_duration(seconds),
         "Share of its rating": (rating := ratings.of(cell)) and rating.describe(),
         "Arithmetic ceiling": usage and usage.arithmetic and usage.arithmetic.describe(),
@@ -111,8 +112,9 @@ def _facts(entry: MatrixEntry) -> list[list[str]]:
         "Speed lost, estimated": lost and percent(lost),
         "Energy per trial": energy and f"{short_number(energy.joules, 3)} J ({energy.covers})",
         "Cost": result.cost_usd and dollars(result.cost_usd),
-        "Run": f"{cell.run.name}, {moment(cell.run.started)}",
+        "Run": f"{cell.run.name}, {when(cell.run)}",
         "Imported from": cell.run.source and PurePath(cell.run.source).name,
+        "Its row's notes": is_table(cell.run) and cell.machine.notes,
         "Settings": format_params(cell.params),
         "Workload version": cell.version,
         "Image": cell.environment and cell.environment.image,

@@ -11,7 +11,7 @@ from ..analysis.past import Past
 from ..inventory import Workload, catalog
 from ..records import Case, Cell, Status, format_value, model_of
 from ..text import short_version
-from .matrix import DAY, Column, Matrix, MatrixEntry, Place, Row, Table, is_dated
+from .matrix import DAY, Column, Matrix, MatrixEntry, Place, Row, Table, has_history, is_dated
 from .wording import meaning, natural
 
 
@@ -137,9 +137,11 @@ def _name_rows(rows: list[Row], cells: list[Cell]) -> None:
     devices = defaultdict(set)
     for row in rows:
         devices[row.host, row.label].add(row.device)
-    newest = max((row.newest.run.time for row in rows if is_dated(row.newest)), default=0)
+    # A table's rows are held against each other, and not against what was measured here.
+    by_age = sorted((row.newest for row in rows if has_history(row.newest)), key=lambda cell: cell.run.time)
+    newest = {is_dated(cell): cell.run.time for cell in by_age}
     for row in rows:
-        row.is_older = is_dated(row.newest) and newest - row.newest.run.time > DAY
+        row.is_older = has_history(row.newest) and newest[is_dated(row.newest)] - row.newest.run.time > DAY
         device = f":{row.device}" if row.device and len(devices[row.host, row.label]) > 1 else ""
         row.name = row.host + device + (f" ({row.label})" if row.label else "")
         row.down = last_status[row.host] is Status.UNREACHABLE

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from ..agent import stats
 from ..agent.protocol.notice import Notice
 from ..agent.protocol.record import is_number
-from ..analysis import fairness, software, table_runs
+from ..analysis import fairness, old_figures, software, table_runs
 from ..analysis.ceilings import Usage
 from ..analysis.compare import Comparison, compare
 from ..analysis.outdated import Outdated
@@ -234,7 +234,16 @@ class MatrixEntry:
     @property
     def is_older(self) -> bool:
         """Whether it was measured well before the rest of its row."""
-        return is_dated(self.cell) and self.row.newest.run.time - self.cell.run.time > DAY
+        if any(warning.kind == old_figures.KIND for warning in self.warnings):
+            return True
+        # An undated figure's import says nothing of the age of a dated one.
+        is_known = has_history(self.cell) and (is_dated(self.cell) or has_history(self.row.newest))
+        return is_known and self.row.newest.run.time - self.cell.run.time > DAY
+
+    @property
+    def own_notes(self) -> str:
+        """Those of its table's notes that the row, which shows the newest, would misstate."""
+        return "; ".join(old_figures.changed_notes(self.cell, self.row.newest))
 
     @cached_property
     def badges(self) -> list[tuple[str, str]]:

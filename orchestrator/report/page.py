@@ -15,6 +15,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from .. import text
+from ..analysis import table_runs
 from ..paths import TEMPLATES
 from ..records import Json, format_params
 from . import detail, timeline, wording
@@ -59,6 +60,9 @@ FILTERS = {
     "dollars": text.dollars,
     "day": text.day,
     "moment": text.moment,
+    "run_day": table_runs.day_of,
+    "run_moment": table_runs.when,
+    "wall_clock": text.wall_clock,
     "listing": text.listing,
     "of": text.count,
     "params": format_params,

@@ -4,7 +4,7 @@ function openDetail(id) {
   const entry = data.entries[id];
   const [row, column] = [data.rows[entry.row], data.columns[entry.column]];
   const part = (title, ...content) => element("div", {}, element("h3", {}, title), ...content);
-  const remark = (tone, name, text) => element("p", { className: `remark ${tone}` }, element("b", {}, name), text && `: ${text}`);
+  const remark = (tone, name, text) => element("p", { className: `remark ${tone}` }, element("b", {}, name), ...withCode(text ? `: ${text}` : ""));
   const chart = (kind) => {
     const box = element("div");
     Object.assign(box.dataset, { chart: kind, index: id });

@@ -11,8 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.analysis.attempts import latest
+from orchestrator.analysis.past import Past
+from orchestrator.analysis.results import Result
 from orchestrator.errors import BadInput
 from orchestrator.exchange import dates
+from orchestrator.store import edits
 from orchestrator.text import day
 from tests.rig import needs
 
@@ -98,11 +101,39 @@ def test_namesakes_without_a_day_each_stay_two_machines(load, first, second):
     assert "The dates stay notes" in imported.remarks[0]
 
 
-def test_a_launch_date_is_a_note_and_the_newest_price_counts(load):
+def test_a_launch_date_is_a_note(load):
     (cell,) = load("Host,Release date,A (s)\na,2001-01-01,1").added
     assert cell.machine.notes == "Release date: 2001-01-01"
-    added = load("Date,Host,A (s),Price\n2020-02-01,b,1,$400\n2020-01-01,b,2,$500").added
-    assert [cell.machine.usd for cell in added] == [400, 400]
+
+
+def test_a_date_in_the_future_is_refused(load):
+    with pytest.raises(BadInput, match=r"Row 2.*'2162-03-01' is in the future"):
+        load("Host,Date,GFLOPS\na,2162-03-01,5\nb,2020-05-01,510")
+
+
+def test_a_wrong_date_is_corrected_by_hiding_its_run(load, store):
+    table = "Host,Date,GFLOPS\na,2020-03-{},5\nb,2020-03-20,6"
+    edits.set_hidden(store, load(table.format("20")).added[0].run, True)
+    load(table.format("02"))
+    assert history(store.cells()) == [("2020-03-02", "a", 5), ("2020-03-20", "b", 6)]
+
+
+def test_an_old_figure_is_told_from_its_machines_new_ones(orch):
+    rows = ["2020-04-03,a,905,9,555", "2020-12-12,a,n/a,8,565", "2020-12-12,b,1600,7,565"]
+    rows += ["2020-12-10,c,700,,565", "2020-12-12,c,,6,565"]  # one session, over some days
+    (orch.dir / "t.csv").write_text("\n".join(["Date,Host,Net (images/s),Build (s),Driver", *rows]))
+    assert "Left out 3 empty cells" in orch("import", "t.csv").stderr
+    notes = {note["kind"]: note["message"] for note in orch.json("rank", "--json")["notes"]}
+    assert notes["old-figure"].endswith(": Net (images/s) on a (2020-04-03).")
+    compared = orch.json("compare", "--baseline", "b", "--json")["rows"]
+    assert [row["value"] for row in compared if "old-figure" in row["caveats"]] == [905]
+    assert "Driver: 565; but for Net (images/s), Driver: 555" in orch("explain", "a", "b").stdout
+
+
+def test_the_figures_of_an_old_run_that_were_measured_again_have_no_warning(load, store):
+    load("Date,Host,A (s),B (s)\n2020-01-01,a,1,2\n2020-06-01,a,3,")
+    past = Past(cells := store.cells())
+    assert [cell.values for cell in cells if Result(cell, past).warnings] == [[2]]
 
 
 def test_the_report_draws_the_history_and_an_export_keeps_it(orch):

@@ -9,6 +9,7 @@ from ...store import Store
 from .. import targets
 from ..ceilings import Ceilings
 from ..compare import Verdict, against, compare
+from ..old_figures import changed_notes
 from ..results import Result, latest
 from . import advice, wording
 from .advice import Step
@@ -46,7 +47,11 @@ def explain(store: Store, first: str, second: str) -> Explanation:
     passed_over = {result for pair in everything for result in pair if result not in paired}
     only = _only(ours, theirs, passed_over), _only(theirs, ours, passed_over)
     newest_last = sorted((result.cell for result in paired), key=lambda cell: cell.run.recency)
-    notes = {cell.host: cell.machine.notes for cell in newest_last}
+    newest = {cell.host: cell for cell in newest_last}
+    notes = {host: cell.machine.notes for host, cell in newest.items()}
+    for cell in newest_last:
+        if own := changed_notes(cell, newest[cell.host]):
+            notes[cell.host] = f"{notes[cell.host]}; but for {cell.workload}, {'; '.join(own)}"
     widest_first = sorted(told, key=lambda each: each.width, reverse=True)
     return Explanation(
         [(each.title, each.lines) for each in told],

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ...agent.protocol.notice import Notice
 from ...records import cards_of
-from ...text import day, listing
-from .. import fairness, sampled, speed
+from ...text import listing
+from .. import fairness, old_figures, sampled, speed, table_runs
 from . import sweeps
 from .standings import Ranking
 
@@ -61,10 +61,18 @@ def _results(ranking: Ranking) -> Iterator[Notice]:
             unlike[warning.message].append(standing.name)
     for message, names in unlike.items():
         yield Notice("other-test", f"{listing(names)}: {message}")
+    dated = [
+        f"{result.cell.workload} on {standing.name} ({table_runs.day_of(result.cell.run)})"
+        for standing in ranking.ranked
+        for result in standing.results
+        if table_runs.stamp_of(result.cell.run) and old_figures.KIND in result.notes
+    ]
+    if dated:
+        yield Notice(old_figures.KIND, f"Older than the machine's latest row in its table: {listing(dated)}.")
     if hot := [s.name for s in ranking.ranked if any(result.throttle.fault for result in s.results)]:
         yield Notice("throttled", f"Throttled in a result that counts: {listing(hot)}.")
     older = {
-        standing.name: day(choice.best.cell.run.started)
+        standing.name: table_runs.day_of(choice.best.cell.run)
         for standing in ranking.ranked
         for part in standing.parts.values()
         for choice in part.choices.values()

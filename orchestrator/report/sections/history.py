@@ -1,12 +1,13 @@
 """Change over time: each host's runs, and its results before and after a label."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
 from ...agent import stats
+from ...analysis import table_runs
 from ...analysis.compare import Comparison, compare
-from ...records import Json
+from ...records import Cell, Json
 from ...store.trends import MetricSpec
 from ..matrix import Matrix, MatrixEntry, has_history
 from ..metrics import Change, change
@@ -33,7 +34,13 @@ class History(Section):
         self.is_empty = not (self.changes or self.lines)
         self._hosts = {host: i for i, host in enumerate(self.lines)}
         falls = [f for f in contents.findings or () if f.kind == "regression" and f.host in self._hosts]
-        self.first = self._hosts[min(falls, key=lambda f: bool(f.further)).host] if falls else 0
+        dips = {host: _lowest(contents.matrix, lines) for host, lines in self.lines.items()}
+        first = (
+            min(falls, key=lambda f: bool(f.further)).host
+            if falls
+            else min(dips, key=dips.__getitem__, default="")
+        )
+        self.first = self._hosts.get(first, 0)
 
     def link_to_host(self, host: str) -> Link | None:
         return Link(self._hosts[host]) if host in self._hosts else None
@@ -72,21 +79,53 @@ def _lines(matrix: Matrix) -> dict[str, list[Json]]:
     """Per host, a line for each metric of each entry that has been measured more than once."""
     repeated = [e for e in matrix.entries if has_history(e.cell) and len(e.values) - e.values.count(None) > 1]
     most = max(8, min(400, POINTS_IN_ALL // max(1, sum(1 + len(entry.last_metrics) for entry in repeated))))
-    lines = defaultdict(list)
+    lines, looks = defaultdict(list), _looks(repeated)
     for entry in repeated:
         kept = extremes(entry.values, most)
         scores = {"y": [as_shown(entry.values[i]) for i in kept], "usual": as_shown(entry.usual_value)}
-        lines[entry.row.host].append(_line(entry, None, kept) | scores)
+        lines[entry.row.host].append(_line(entry, None, kept, looks[entry]) | scores)
         for metric, past in _past_values(entry).items():
             kept = extremes([stats.mean(values) if values else None for values in past], most)
             found = [stats.estimate(past[i]) if past[i] else (None, None, None) for i in kept]
             figures = {key: [as_shown(own[i]) for own in found] for i, key in enumerate(("y", "low", "high"))}
-            lines[entry.row.host].append(_line(entry, matrix.metrics[metric], kept) | figures)
+            lines[entry.row.host].append(_line(entry, matrix.metrics[metric], kept, looks[entry]) | figures)
     return lines
 
 
-def _line(entry: MatrixEntry, metric: int | None, kept: list[int]) -> Json:
-    return {"entry": entry.id, "metric": metric, "t": [round(entry.history[i].run.started) for i in kept]}
+def _looks(entries: list[MatrixEntry]) -> dict[MatrixEntry, int]:
+    """The number of each line's colour and sign. A column has the same on every host, for its first row."""
+    places, rows = {}, Counter[tuple[str, int]]()
+    for entry in entries:
+        places[entry] = rows[entry.row.host, entry.column.id], entry.column.id
+        rows[entry.row.host, entry.column.id] += 1
+    numbers = {place: number for number, place in enumerate(sorted(set(places.values())))}
+    return {entry: numbers[place] for entry, place in places.items()}
+
+
+def _line(entry: MatrixEntry, metric: int | None, kept: list[int], look: int) -> Json:
+    cells = [entry.history[i] for i in kept]
+    return {
+        "entry": entry.id,
+        "metric": metric,
+        "look": look,
+        "t": [table_runs.clock_of(cell.run) for cell in cells],
+        "notes": {i: note for i, cell in enumerate(cells) if (note := _note(cell))},
+        "gaps": [i for i, cell in enumerate(cells) if not cell.values],
+    }
+
+
+def _note(cell: Cell) -> str:
+    """Why a point has no value, and what its row in a table notes."""
+    if table_runs.is_table(cell.run):
+        return "; ".join(filter(None, [cell.reason, cell.machine.notes]))
+    return "" if cell.values else cell.status.value
+
+
+def _lowest(matrix: Matrix, lines: list[Json]) -> float:
+    """The lowest score in a host's lines, as a share of its usual level."""
+    points = ((line, y) for line in lines if line.get("usual") for y in line["y"] if y)
+    shares = (matrix.entries[line["entry"]].column.speedup(y, line["usual"]) for line, y in points)
+    return min(filter(None, shares), default=1)
 
 
 def _past_values(entry: MatrixEntry) -> dict[MetricSpec, list[list[float]]]:

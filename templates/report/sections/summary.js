@@ -12,7 +12,7 @@ const contests = data.contests.map(({ fields, hosts, scope, priceNotes }, index)
     fields: fields.map(({ entrants, workloads }) => ({ entrants: entrants.map(unpack), workloads })),
     form: card.querySelector("form"),
     header: document.querySelector(`[data-overall="${index}"]`),
-    firstNotes: all(".notes li", card).map((note) => note.textContent),
+    firstNotes: all(".notes li", card).map((note) => [...note.childNodes].map((part) => (part.tagName ? `\`${part.textContent}\`` : part.textContent)).join("")),
   };
 });
 
@@ -112,7 +112,7 @@ function showAnswer(contest) {
   const apart = card.querySelector(".apart");
   if (apart.hidden) apart.open = ranking.apart.length <= data.mostLines;
   showIf(".apart", ranking.apart.length);
-  fill(".notes", ...notesOf(contest).map((note) => element("li", { className: "remark note" }, note)));
+  fill(".notes", ...notesOf(contest).map((note) => element("li", { className: "remark note" }, ...withCode(note))));
 }
 
 function showCommand({ form, counted, hosts }) {
