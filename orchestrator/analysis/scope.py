@@ -35,13 +35,22 @@ def select_hosts(cells: Iterable[Cell], inventory: "Inventory | None", pattern: 
     """The hosts that match, whether they are in the inventory or only have results."""
     from ..inventory import patterns  # with pydantic, which `orch --help` does without
 
-    return patterns.select(pattern, tags_by_host(cells, inventory))
+    cells = list(cells)
+    return patterns.select(pattern, tags_by_host(cells, inventory), clusters=_clusters(cells))
 
 
-def tags_by_host(cells: Iterable[Cell], inventory: "Inventory | None") -> dict[str, list[str]]:
+def tags_by_host(cells: list[Cell], inventory: "Inventory | None") -> dict[str, list[str]]:
     """The inventory's present tags, and for a host that it lacks those of its last cell."""
-    tags = {cell.host: cell.machine.tags for cell in cells}
-    return tags | ({name: host.tags for name, host in inventory.hosts.items()} if inventory else {})
+    present = {name: host.tags for name, host in inventory.hosts.items()} if inventory else {}
+    of_nodes = {node: present[cluster] for node, cluster in _clusters(cells).items() if cluster in present}
+    return {cell.host: cell.machine.tags for cell in cells} | of_nodes | present
+
+
+def _clusters(cells: list[Cell]) -> dict[str, str]:
+    """For each node, the cluster that it was measured through."""
+    last = {cell.host: cell for cell in cells if cell.reproduce}
+    asked = {host: cell.asked_host.strip("'") for host, cell in last.items()}
+    return {host: cluster for host, cluster in asked.items() if host.startswith(f"{cluster}-") and cluster}
 
 
 def _workloads(text: str, known: set[str]) -> set[str]:

@@ -17,13 +17,13 @@ def logs(
     hosts: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only these hosts.")] = None,
 ) -> None:
     """Show what each trial of a run printed, and why a cell has no result."""
-    from ..inventory import patterns
+    from ..analysis.scope import select_hosts
 
     workspace: Workspace = ctx.obj
     store = workspace.store()
     cells = store.cells(store.find_run(run))
     if hosts is not None:
-        chosen = set(patterns.select(hosts, {cell.host: cell.machine.tags for cell in cells}))
+        chosen = set(select_hosts(cells, None, hosts))
         cells = [cell for cell in cells if cell.host in chosen]
     store.load_traces(cells)
     for cell, title in zip(cells, titles(cells), strict=True):

@@ -88,14 +88,26 @@ def _fold_at(place: int, names: list[list[str]]) -> list[str]:
 
 
 def select(
-    pattern: str, tags_by_name: Mapping[str, Sequence[str]], everything: Iterable[str] | None = None
+    pattern: str,
+    tags_by_name: Mapping[str, Sequence[str]],
+    everything: Iterable[str] | None = None,
+    clusters: Mapping[str, str] | None = None,
 ) -> list[str]:
     """The names that a pattern picks, in the order of `tags_by_name`.
 
     A pattern that only leaves out starts from `everything` (by default, every name).
+    `clusters` gives the cluster of each node that `each_node` measured, which stands for all its nodes.
     """
-    if pattern in tags_by_name:  # an imported name may hold any character
-        return [pattern]
+    nodes = clusters or {}
+    known = {**dict.fromkeys(nodes.values(), ()), **tags_by_name}
+
+    def with_nodes(names: Iterable[str]) -> set[str]:
+        found = set(names)
+        return found | {node for node, cluster in nodes.items() if cluster in found}
+
+    if pattern in known:  # an imported name may hold any character
+        chosen = with_nodes([pattern])
+        return [name for name in tags_by_name if name in chosen]
     terms = [term.strip() for term in re.split(r",(?![^\[\]]*\])", pattern) if term.strip()]
     if not terms:
         raise BadInput("The host pattern is empty. Give a name, a glob, a range or an @tag.")
@@ -103,11 +115,11 @@ def select(
     unwanted: set[str] = set()
     for term in terms:
         if term.startswith("!"):
-            unwanted |= _matches(term[1:].strip(), tags_by_name)
+            unwanted |= _matches(term[1:].strip(), known)
         else:
-            wanted |= _matches(term, tags_by_name)
-    chosen = (wanted or set(tags_by_name if everything is None else everything)) - unwanted
-    if not chosen:
+            wanted |= _matches(term, known)
+    chosen = with_nodes(wanted or (tags_by_name if everything is None else everything)) - with_nodes(unwanted)
+    if chosen.isdisjoint(tags_by_name):
         raise BadInput(f"The pattern {pattern!r} leaves out every host that it picks.")
     return [name for name in tags_by_name if name in chosen]
 

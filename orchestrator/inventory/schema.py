@@ -186,12 +186,16 @@ class Inventory(Model):
         envs = [owner.env for owners in (self.hosts, self.workloads) for owner in owners.values()]
         return Secrets.for_sharing(envs, (os.path.expandvars(text) for text in alerts if text))
 
-    def select(self, pattern: str | None) -> list[str]:
-        """Host and group names. No pattern means every host that costs nothing to start."""
+    def select(self, pattern: str | None, clusters: dict[str, str] | None = None) -> list[str]:
+        """Host and group names. No pattern means every host that costs nothing to start.
+
+        A pattern picks the nodes in `clusters` too, by their own name or their cluster's.
+        """
         owned = [name for name, host in self.hosts.items() if host.rent is None]
         if pattern is not None:
             tags = {name: host.tags for name, host in self.hosts.items()}
-            return patterns.select(pattern, tags | {name: [] for name in self.groups}, owned)
+            others = (name for name in [*self.groups, *(clusters or ())] if name not in tags)
+            return patterns.select(pattern, tags | {name: [] for name in others}, owned, clusters)
         if not owned:
             step = "Rented hosts are used only when --hosts names them" if self.hosts else "Add some"
             raise BadInput(f"{self.path} has no hosts of your own under `hosts`. {step}.")

@@ -16,6 +16,7 @@ from ..inventory.values import PLACEHOLDER
 from ..inventory.workload import HARNESS
 from ..records import Cell, Params, format_value
 from ..redact import HIDDEN, holds_secret
+from ..text import listing
 from . import params
 from .command import compile_command, plain_words
 from .files import Snapshot, snapshot
@@ -270,12 +271,17 @@ def repeat(
     workloads = list(chosen.values())
     # The nodes of a cluster are hosts in a plan, but not in the inventory.
     nodes = {
-        name: host for name, host in with_secrets(earlier, inventory).hosts.items() if name in earlier.entries
+        name: host
+        for name, host in with_secrets(earlier, inventory).hosts.items()
+        if (entry := earlier.entries.get(name)) in inventory.hosts
+        if host.slurm and name == f"{entry}-{host.slurm.nodelist}"  # unless it was renamed by itself
     }
     inventory = inventory.model_copy(update={"hosts": nodes | inventory.hosts})
     if gone := set(targets) - {*inventory.hosts, *inventory.groups}:
+        lacking = {node: entry for node, entry in earlier.entries.items() if entry not in inventory.hosts}
         raise BadInput(
-            f"{', '.join(sorted(gone))} is no longer in {inventory.path}. Leave it out with --hosts."
+            f"{inventory.path} has no {listing(sorted(lacking.get(name, name) for name in gone), 20)}. "
+            "After `orch store rename-host`, rename it there too. Otherwise leave it out with --hosts."
         )
     plan = assemble(inventory, request, workloads, list(tasks.values()), targets, snapshots)
     return plan.model_copy(update={"entries": earlier.entries})

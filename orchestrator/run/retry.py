@@ -25,7 +25,7 @@ def plan_retry(
         )
     earlier = stored_plan(store, run)
     tags = {target: earlier.members_of(target)[0].tags for target in earlier.targets}
-    hosts = patterns.select(given.hosts, tags) if given.hosts else list(tags)
+    hosts = patterns.select(given.hosts, tags, clusters=earlier.entries) if given.hosts else list(tags)
     if going := [host for host in Ongoing(store, run).unfinished() if host in hosts]:
         raise BadInput(
             f"Run {run.name} has not ended on {listing(going, 20)}. First `orch attach {run.name}` or "
