@@ -10,9 +10,9 @@ from ..agent.errors import AgentError
 from ..agent.home import user_name
 from ..agent.lock import Holder, MachineLock, Share
 from ..agent.reaper import Reaper
-from .waiting import POLL_SECONDS
+from .waiting import CONTROLLER, POLL_SECONDS
 
-NAME = "the controller"
+NAME = CONTROLLER
 
 
 class Controller:

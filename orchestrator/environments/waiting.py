@@ -10,6 +10,7 @@ from .environment import Progress
 
 DEFAULT_WAIT = 1800.0
 POLL_SECONDS = 0.5
+CONTROLLER = "the controller"
 
 
 class Busy(OrchError):
@@ -45,7 +46,9 @@ class Waiter:
             who = "this run's benchmark" if ours and not holder.building else holder.describe(run)
             limit = self._limit_for_own_run() if ours else self.wait
             if (machine, who) != announced:
-                self.say(f"waiting for {who} on {machine}")
+                # Nothing of this host runs while it waits, so our benchmark is that of another name for it.
+                is_twin = ours and not holder.building and machine != CONTROLLER
+                self.say(f"waiting for {holder.describe(run) if is_twin else f'{who} on {machine}'}")
             elif limit is not None and time.monotonic() > since + limit:
                 raise Busy(
                     f"{machine} is in use by {who}, which building the environment would disturb. "

@@ -96,6 +96,13 @@ def test_only_a_rented_box_gives_up_on_its_own_runs_benchmark(machine, monkeypat
     assert said == ["waiting for this run's benchmark on the controller"]
 
 
+def test_a_host_that_waits_for_its_own_run_waits_for_another_name_of_its_machine(monkeypatch):
+    monkeypatch.setattr(waiting, "POLL_SECONDS", 0)
+    said, obstacles = [], iter([("hpc-n1", Holder("run")), None])
+    waiting.Waiter(said.append).until_free("run", obstacles.__next__)
+    assert said == ["waiting for another host of this run that is the same machine"]
+
+
 @pytest.fixture
 def index(tmp_path, monkeypatch):
     """pip's only index, which has `.folder` as its pages and lists the wheels `.sent`."""
