@@ -20,6 +20,10 @@ _MEMBERS = (
     ("trials", "details", f"cell IN ({_CELLS}) AND {_OF_TEAMS}", "cell, number"),
     ("machines", "facts", "run = ? AND instr(facts, '\"nodes\":{\"')", "run, name"),
 )  # fmt: skip
+_SET_NOTES = """
+    UPDATE machines SET facts = json_set(facts, '$.notes', ?) WHERE run = ? AND name = ?
+    AND CASE WHEN json_valid(facts) THEN json_extract(facts, '$.notes') END = ?
+"""
 
 
 def runs_naming(db: sqlite3.Connection, name: str) -> dict[int, set[str]]:
@@ -68,6 +72,9 @@ def change(db: sqlite3.Connection, run: int, names: Names) -> None:
     commands.rewrite(db, run, lambda command: commands.with_host(command, names))
     with suppress(*damage.ERRORS):
         if plan := _plan(db, run):
+            for group, members in plan.get("groups", {}).items():  # whose notes list its members
+                listed = ", ".join(names.get(member, member) for member in members)
+                db.execute(_SET_NOTES, (listed, run, group, ", ".join(members)))
             _in_plan(plan, names)
             db.execute("UPDATE runs SET plan = ? WHERE id = ?", (rows.dump(plan), run))
     for table, column, condition, keys in _MEMBERS:
@@ -111,7 +118,15 @@ def _in_members(stored: Json, names: Names) -> Json:
         found["counters"] = _in_members(found["counters"], names)
     for key in found.keys() & {"nodes", "node_step_seconds"}:
         found[key] = _keys(found[key], names)
+    for key in found.keys() & {"pairs", "links"}:  # of `network`
+        if isinstance(found[key], list):
+            found[key] = [_ends(each, names) if isinstance(each, dict) else each for each in found[key]]
     return found
+
+
+def _ends(link: Json, names: Names) -> Json:
+    ends = {key: link.get(key) for key in ("from", "to", "host")}
+    return link | {key: names.get(name, name) for key, name in ends.items() if isinstance(name, str)}
 
 
 def _keys(table: Any, names: Names) -> Any:
