@@ -7,6 +7,7 @@ from ..store.ongoing import Ongoing
 from ..text import clean, listing
 from . import summary
 from .context import Workspace, err
+from .summary import tell
 
 app = typer.Typer()
 RunName = Annotated[str, typer.Argument(metavar="[RUN]", help="A number from `orch runs`.")]
@@ -43,7 +44,9 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
 
 def _resume_drained(workspace: Workspace, ongoing: Ongoing, forget: bool) -> Exit:
     """Runs each `after` that the run still owes. With `forget`, one that has been tried is given up."""
-    from ..run import debts
+    from ..health.drained import warnings
+    from ..run.paying import pay_late
+    from ..store import debts
 
     store = ongoing.store
     if not (owed := debts.owed(store, ongoing.run)):
@@ -58,18 +61,15 @@ def _resume_drained(workspace: Workspace, ongoing: Ongoing, forget: bool) -> Exi
         owed = debts.owed(store, ongoing.run)
         failed = [debt for debt in owed if forget and debt.was_tried]
         untried = [debt for debt in owed if debt not in failed]
-        failed += debts.pay_late(store, untried, workspace.inventory, lambda text: err.print(clean(text)))
+        failed += pay_late(store, untried, workspace.inventory, lambda text: err.print(clean(text)))
         debts.forget(store, failed if forget else [])
     finally:
         ongoing.give_up_control()
-    for debt in failed:
-        said = f"{debt.problem}. It is not tried again." if forget else debt.warning
-        _tell(workspace, said, "bold red")
+    for said in (
+        [f"{debt.problem}. It is not tried again." for debt in failed] if forget else warnings(failed)
+    ):
+        tell(workspace, said, "bold red")
     return Exit.FAILED if failed and not forget else Exit.OK
-
-
-def _tell(workspace: Workspace, text: str, style: str | None = None) -> None:
-    err.print(clean(summary.with_places(text, workspace)), style=style)
 
 
 def _stop_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool) -> Exit:
@@ -80,19 +80,19 @@ def _stop_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool) -> Exit
     try:
         done = cancel(ongoing, workspace.inventory, workspace.ssh_config, forget)
     except KeyboardInterrupt:
-        _tell(workspace, f"The work may be going on. Run `orch cancel {run.name}` again.")
+        tell(workspace, f"The work may be going on. Run `orch cancel {run.name}` again.")
         return Exit.INTERRUPTED
     for problem in done.uncollected:
-        _tell(workspace, problem, "yellow")
+        tell(workspace, problem, "yellow")
     for leak in done.leaks:
-        _tell(workspace, leak, "bold red")
+        tell(workspace, leak, "bold red")
     # Only the run's controller can collect a host, or end what it is building.
     held = done.suspended and bool(done.preparing or ongoing.unfinished())
     if held:
-        _tell(workspace, _suspension_text(ongoing, done.preparing), "red" if done.preparing else "yellow")
+        tell(workspace, _suspension_text(ongoing, done.preparing), "red" if done.preparing else "yellow")
     incomplete = bool(done.preparing) or (held and forget)
     if problem_text := unstopped_text(run, done.unstopped, closed=forget and not ongoing.unfinished()):
-        _tell(workspace, problem_text, "red")
+        tell(workspace, problem_text, "red")
         if forget:
             return Exit.INCOMPLETE if incomplete else Exit.OK
         bad_input = any(isinstance(error, BadInput) for error in done.unstopped.values())
@@ -102,7 +102,7 @@ def _stop_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool) -> Exit
             err.print(f"The work has stopped, but run {run.name} stays open until then.")
         return Exit.INCOMPLETE if incomplete else Exit.OK
     if hosts := list(ongoing.unfinished()):
-        _tell(
+        tell(
             workspace,
             f"Run {run.name} has stopped, but is still open on {listing(hosts, 5)}. "
             f"`orch attach {run.name}` tries again to collect it; "

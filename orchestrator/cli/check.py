@@ -8,6 +8,7 @@ import typer
 from ..errors import BadInput, Exit
 from ..text import clean
 from .context import Workspace, err, out, print_json
+from .summary import tell
 
 app = typer.Typer()
 
@@ -29,7 +30,6 @@ def check(
     """Find sick machines in the stored results. Exits with 1 if there are any."""
     from .. import health
     from ..health.junit import to_junit
-    from ..run import debts
 
     workspace: Workspace = ctx.obj
     if not workspace.inventory_path.exists() and not workspace.store_dir.exists():
@@ -40,7 +40,6 @@ def check(
         workspace.check_output(junit, "--junit")
     inventory = workspace.inventory() if workspace.inventory_path.exists() else None
     names, checked, found, one_offs = health.checkup(workspace.store(), inventory, hosts, accept or [])
-    found += [each for each in debts.findings(workspace.store()) if hosts is None or each.host in names]
     for target in accept or []:
         err.print(f"Accepted the present state of {clean(target)}.")
     if junit:
@@ -51,7 +50,7 @@ def check(
         print_json({"findings": [finding.to_json() for finding in found]})
     else:
         for group in groups:
-            out.print(clean(str(group)))
+            tell(workspace, str(group), console=out)
     unmeasured = len(names) - len(checked)
     lack = "With no result to judge" if one_offs else "Never measured"
     err.print(

@@ -29,7 +29,6 @@ def export(
     """Write results to stdout, for other programs or for `orch import`."""
     from .. import health
     from ..exchange.export import as_text
-    from ..run import debts
 
     workspace: Workspace = ctx.obj
     # Findings are about the fleet today, which an export of one run is not.
@@ -41,9 +40,6 @@ def export(
         lacking = ", and has no findings" if has_findings else ""
         err.print(f"The inventory cannot be read, so this export was not checked for its secrets{lacking}.")
         inventory, secrets, has_findings = None, Secrets.for_sharing(), False
-    checkup = None
-    if has_findings:
-        checkup = health.checkup(workspace.store(), inventory, None, [])
-        checkup.findings.extend(debts.findings(workspace.store()))
+    checkup = health.checkup(workspace.store(), inventory, None, []) if has_findings else None
     text = as_text(workspace.store(), form, run, secrets, checkup)
     sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8 even in cron's C locale

@@ -18,6 +18,7 @@ from . import rank_words
 from .context import Workspace, out
 from .layout import aligned
 from .rank_words import Column
+from .summary import tell
 
 _WIDTH = 100
 
@@ -57,7 +58,7 @@ class Asked(NamedTuple):
 
 
 def show(overview: Overview, asked: Asked) -> None:
-    out.print("\n".join(map(one_line, rank_words.opening(overview))), style="bold")
+    tell(asked.workspace, "\n".join(map(one_line, rank_words.opening(overview))), "bold", out)
     for heading, *rows in _tables(rank_words.columns(overview)):
         out.print(f"\n{heading}", style="bold")
         out.out("\n".join(rows))

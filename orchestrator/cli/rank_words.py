@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..analysis.ranking import answer, sweeps
 from ..analysis.ranking.overview import Overview
 from ..analysis.ranking.standings import Order, Ranking, Standing
-from ..records import format_params
+from ..records import FAILURES, MISSING, format_params
 from ..text import commas, count, dollars, estimated_duration, listing, ratio, short_number
 
 
@@ -23,7 +23,7 @@ def opening(overview: Overview) -> list[str]:
     if _is_one_host(found):
         lines = [*_best_settings(found), *lines]
     if not found.ranked:
-        lines = [f"Nothing can be ranked: {_why_nothing(found)}"]
+        lines = [f"Nothing can be ranked: {_why_nothing(overview)}"]
     lines = lines or [f"{found.ranked[0].name} is the only machine that can be ranked."]
     if wider := overview.fallback:
         by = f"By {listing(wider.weights, len(wider.weights))}, which more hosts have"
@@ -38,10 +38,19 @@ def _is_one_host(ranking: Ranking) -> bool:
     return len({standing.entrant.state.host for standing in ranking.ranked}) == 1
 
 
-def _why_nothing(ranking: Ranking) -> str:
+def _why_nothing(overview: Overview) -> str:
+    ranking = overview.ranking
     if not ranking.weights and any(reason.kind != "no-result" for reason in ranking.left_out.values()):
         return "every workload is left out."
     if unmeasured := [name for name in ranking.weights or ranking.left_out if name not in ranking.bases]:
+        tried = (r.cell for s in overview.apart for name in unmeasured for r in s.entrant.attempts(name))
+        if lost := [cell for cell in tried if cell.status in FAILURES | MISSING and not cell.run.source]:
+            last = max(lost, key=lambda cell: cell.run.recency)
+            run = last.run.name
+            return (
+                f"the latest attempt at {last.workload}, in run {run}, has no result: {last.status}. "
+                f"`orch run --retry {run}` repeats it. After `orch store hide {run}`, any before it counts."
+            )
         return f"no host has a result of {listing(unmeasured)}. Measure it with `orch run`."
     return "no machine has every workload. Measure what is missing, or name fewer in --workloads."
 

@@ -144,12 +144,14 @@ def launch(workspace: Workspace, plan: "Plan", dry_run: bool, detach: bool) -> t
     started, ending = begin(store, plan, workspace.ssh_config, quote, detach, announce)
     if detach and not ending.interrupted:
         out.print(started.name)
-        name, places = started.name, summary.place_options(workspace)
+        name = started.name
         if started.finished:
-            err.print(f"No host is at work, so run {name} has ended. `orch logs{places} {name}` says why.")
+            summary.tell(
+                workspace, f"No host is at work, so run {name} has ended. `orch logs {name}` says why."
+            )
         else:
-            attach, cancel = (f"`orch {command}{places} {name}`" for command in ("attach", "cancel"))
-            err.print(f"{attach} follows and collects it; {cancel} stops it.")
+            attach, cancel = (f"`orch {command} {name}`" for command in ("attach", "cancel"))
+            summary.tell(workspace, f"{attach} follows and collects it; {cancel} stops it.")
             if plan.hooks and plan.hooks.after:
                 err.print("Until one of those, the suite's `after` does not run.", style="yellow")
         summary.raise_alarms(workspace, ending)

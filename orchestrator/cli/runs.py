@@ -6,12 +6,13 @@ import typer
 
 from ..records import Run
 from ..store import Store, edits, history, origin, renaming
-from ..store.ongoing import Ongoing
+from ..store.ongoing import LAUNCHED, Ongoing
 from ..text import clean, commas, moment, run_list
 from . import drained, summary
 from .context import Workspace, err, out
 
 app = typer.Typer()
+_UNATTENDED = ("detached", "interrupted")
 
 
 @app.command()
@@ -21,24 +22,24 @@ def runs(
 ) -> None:
     """List the runs in the store, oldest first; or show one, and where its collected files are."""
     workspace: Workspace = ctx.obj
-    store, places = workspace.store(), summary.place_options(workspace)
     if run is None:
-        _list(store, places)
+        _list(workspace)
     else:
-        _show(store, store.run_named(run), places)
+        _show(workspace, workspace.store().run_named(run))
     drained.warn(workspace)
 
 
-def _list(store: Store, places: str) -> None:
+def _list(workspace: Workspace) -> None:
+    store = workspace.store()
     if not (found := store.runs()):
         err.print("No runs yet. Start one with `orch run --quick`.")
         return
     table = summary.plain_table("run", "started", "state", "hosts", "cells", "notes")
-    unattended, retried = [], history.retried_runs(store)
+    unattended, retried, verified = [], history.retried_runs(store), history.verifying_runs(store)
     for run in found:
         ongoing = Ongoing(store, run)
         hosts, statuses = ongoing.tally()
-        if (state := _state(ongoing)) == "detached":
+        if (state := _state(ongoing)) in _UNATTENDED:
             unattended.append(ongoing)
         table.add_row(
             run.name,
@@ -46,33 +47,35 @@ def _list(store: Store, places: str) -> None:
             state,
             str(hosts),
             ", ".join(f"{amount} {status}" for status, amount in Counter(statuses).most_common()),
-            _notes(run, retried),
+            _notes(run, retried, verified),
         )
     out.print(table, soft_wrap=False)
-    for advice in filter(None, (summary.way_on(each, places) for each in unattended)):
-        err.print(advice)
+    for advice in filter(None, map(summary.way_on, unattended)):
+        summary.tell(workspace, advice)
 
 
-def _show(store: Store, run: Run, places: str) -> None:
+def _show(workspace: Workspace, run: Run) -> None:
+    store = workspace.store()
     ongoing, cells = Ongoing(store, run), store.cells(run)
     state, retried = _state(ongoing), history.retried_runs(store)
-    heading = commas(f"Run {run.name}", f"started {moment(run.started)}", state, _notes(run, retried))
+    notes = _notes(run, retried, history.verifying_runs(store))
+    heading = commas(f"Run {run.name}", f"started {moment(run.started)}", state, notes)
     out.print(heading, style="bold")
-    for line in _afterwards(store, run, retried, places):
-        out.print(clean(line))
-    variants = summary.show(store, run, cells, places=places)
+    for line in _afterwards(store, run, retried):
+        summary.tell(workspace, line, console=out)
+    variants = summary.show(workspace, run, cells)
     if versions := dict.fromkeys(f"{cell.workload} {cell.version}" for cell in cells):
         out.print(clean(f"Versions: {commas(*versions)}"))
     summary.mention_bill(run)
-    if state == "detached" and (advice := summary.way_on(ongoing, places)):
-        err.print(advice)
+    if state in _UNATTENDED and (advice := summary.way_on(ongoing)):
+        summary.tell(workspace, advice)
     summary.print_verdicts(variants)
 
 
-def _afterwards(store: Store, run: Run, retried: dict[int, Run], places: str) -> Iterator[str]:
+def _afterwards(store: Store, run: Run, retried: dict[int, Run]) -> Iterator[str]:
     """What has become of a run since it was made."""
     if run.hidden:
-        yield f"Its results count nowhere. `orch{places} store unhide {run.name}` brings them back."
+        yield f"Its results count nowhere. `orch store unhide {run.name}` brings them back."
     if retries := [each for each in store.runs() if each.id in retried and retried[each.id].id == run.id]:
         yield f"Retried in {run_list([each.name + ' (hidden)' * each.hidden for each in retries])}."
     if labels := edits.former_labels(store, run):
@@ -84,10 +87,15 @@ def _afterwards(store: Store, run: Run, retried: dict[int, Run], places: str) ->
         yield f"{source.words}, before this run had ended."
 
 
-def _notes(run: Run, retried: dict[int, Run]) -> str:
+def _notes(run: Run, retried: dict[int, Run], verified: set[int]) -> str:
     repeated = retried.get(run.id)
     retry = f"retry of {repeated.name}" if repeated else run.retry_of_uid and "retry"
-    kinds = run.suite and f"suite {run.suite}", run.ab and "ab", run.quick and "quick"
+    kinds = (
+        run.suite and f"suite {run.suite}",
+        run.ab and "ab",
+        run.id in verified and "verify",
+        run.quick and "quick",
+    )
     return clean(commas(run.hidden and "hidden", run.label, retry, *kinds, run.source))
 
 
@@ -97,5 +105,7 @@ def _state(ongoing: Ongoing) -> str:
     if ongoing.unfinished():
         if origin.keeper(ongoing.store, ongoing.run):
             return "unfinished"  # only the store that this is a backup of knows more
-        return "running" if ongoing.is_controlled() else "detached"
+        if ongoing.is_controlled():
+            return "running"
+        return "detached" if LAUNCHED in ongoing.unfinished().values() else "interrupted"
     return "cancelled" if ongoing.cancelled else "finished"

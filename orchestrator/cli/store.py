@@ -14,8 +14,8 @@ from ..store import Store, edits, history, origin, renaming
 from ..store.database import has_store
 from ..store.ongoing import Ongoing
 from ..text import clean, commas, count, dollars, listing, moment, one_line, run_list
-from . import summary
 from .context import Workspace, err, out
+from .summary import tell, with_places
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -35,11 +35,14 @@ def hide(ctx: typer.Context, run: RunName) -> None:
         out.print(f"Run {chosen.name} is hidden already.")
         return
     edits.set_hidden(store, chosen, True)
-    orch = _orch(ctx.obj)
-    out.print(f"Run {chosen.name} is hidden. `{orch} store unhide {chosen.name}` brings it back.")
+    tell(
+        ctx.obj,
+        f"Run {chosen.name} is hidden. `orch store unhide {chosen.name}` brings it back.",
+        console=out,
+    )
     _mention_newer_import(store, run, chosen)
     if not (chosen.finished or chosen.source or origin.keeper(store, chosen)):
-        err.print(f"It has not ended, and goes on. `{orch} cancel {chosen.name}` stops it.")
+        tell(ctx.obj, f"It has not ended, and goes on. `orch cancel {chosen.name}` stops it.")
     if chosen.bill_usd:
         err.print(f"Its rentals, about {dollars(chosen.bill_usd)}, stay among the report's bills.")
     if retries := [retry.name for retry in _retries(store, chosen) if not retry.hidden]:
@@ -75,8 +78,8 @@ def label(
         err.print(f"It was repeated in {run_list(retries)}, which this does not label.")
     _mention_newer_import(store, run, chosen)
     if stay := _accepted_under(store, chosen, old):
-        err.print(
-            clean(f"What was accepted of {listing(stay)} stays with that label. See `orch check --accept`.")
+        tell(
+            ctx.obj, f"What was accepted of {listing(stay)} stays with that label. See `orch check --accept`."
         )
 
 
@@ -92,8 +95,11 @@ def rename_host(
 
     store = _existing(ctx.obj)
     _check_name(store, old, new)
-    _refuse_drained(store, old)
-    done = renaming.rename(store, old, new, [accepted.rename_host, alerts.rename_host], _orch(ctx.obj))
+    try:
+        _refuse_drained(store, old)
+        done = renaming.rename(store, old, new, [accepted.rename_host, alerts.rename_host])
+    except BadInput as error:
+        raise BadInput(with_places(str(error), ctx.obj)) from None
     runs, others = count(len(done.runs), "run"), count(len(done.others), "run")
     if done.undid:
         out.print(clean(f"The renaming of {moment(done.undid.time)} is undone: {new} has its {runs} again."))
@@ -107,7 +113,7 @@ def rename_host(
         err.print(f"The host was given up at work in {run_list(left)}. `orch cancel` can no longer stop it.")
     if difference := _difference(store, new, done):
         err.print(clean(f"warning: they seem to be two machines: {difference}."), style="yellow")
-    err.print(clean(f"`{_orch(ctx.obj)} store rename-host {shlex.join([new, old])}` undoes this."))
+    tell(ctx.obj, f"`orch store rename-host {shlex.join([new, old])}` undoes this.")
     if _is_in_inventory(ctx.obj, old):
         err.print(
             clean(f"The inventory still has {old}. Rename it there, or its next run begins a new history.")
@@ -148,11 +154,6 @@ def _existing(workspace: Workspace) -> Store:
     return workspace.store()
 
 
-def _orch(workspace: Workspace) -> str:
-    """How an advised command begins, so that it does not change another store."""
-    return f"orch{summary.place_options(workspace)}"
-
-
 def _retries(store: Store, run: Run) -> list[Run]:
     """Also a scheduled pass's second look, which has the same fault as a rule."""
     first = {retry: repeated.id for retry, repeated in history.retried_runs(store).items()}
@@ -183,11 +184,12 @@ def _accepted_under(store: Store, run: Run, label: str | None) -> list[str]:
 
 def _refuse_drained(store: Store, host: str) -> None:
     """An `after` resumes a host by the name under which it was drained."""
-    from ..run import debts
+    from ..health.drained import warnings
+    from ..store import debts
 
-    for debt in debts.owed(store):
-        if debt.host == host and not debt.is_followed(store):
-            raise BadInput(f"Nothing was renamed: {debt.warning}")
+    clusters = history.cluster_nodes(store)
+    if unpaid := [debt for debt in debts.overdue(store) if host in (debt.host, clusters.get(debt.host))]:
+        raise BadInput(f"Nothing was renamed: {' '.join(warnings(unpaid))}")
 
 
 def _check_name(store: Store, old: str, new: str) -> None:

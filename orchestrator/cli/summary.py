@@ -37,22 +37,22 @@ _LOG_LINES = 4
 
 
 def close(workspace: Workspace, run: Run, ending: "Ending", as_json: bool = False) -> None:
-    store, places = workspace.store(), place_options(workspace)
+    store = workspace.store()
     cells = store.cells(run)
     try:
-        variants = show(store, run, cells, as_json, places)
+        variants = show(workspace, run, cells, as_json)
         slower = [row for row in variants if row.comparison.verdict is Verdict.SLOWER]
         is_refused = bool(slower and run.ab and run.ab.fail_if_slower)
         for name, error in list(ending.left_open.items())[:_MOST_EXPLAINED]:
             if not any(cell.host == name and cell.status is Status.UNREACHABLE for cell in cells):
-                err.print(clean(f"{name}  {error}"))
-        if advice := way_on(Ongoing(store, run), places):
-            err.print(advice)
+                tell(workspace, f"{name}  {error}")
+        if advice := way_on(Ongoing(store, run)):
+            tell(workspace, advice)
         elif not variants and any(cell.status in FAILURES | MISSING for cell in cells):
-            err.print(f"`orch run{places} --retry {run.name}` repeats what has no good result.")
+            tell(workspace, f"`orch run --retry {run.name}` repeats what has no good result.")
         mention_bill(run)
         if any(cell.status is Status.OK for cell in cells):
-            err.print(f"Run {run.name} is stored. `orch report{places}` draws the comparison.")
+            tell(workspace, f"Run {run.name} is stored. `orch report` draws the comparison.")
         if is_refused:
             letters = listing(sorted({row.letter for row in slower}), 26)
             err.print(f"--fail-if-slower fails this run: {letters} came out {slower[0].word}.", style="red")
@@ -62,7 +62,7 @@ def close(workspace: Workspace, run: Run, ending: "Ending", as_json: bool = Fals
     raise typer.Exit(exit_code(cells, failed=ending.failed or is_refused, interrupted=ending.interrupted))
 
 
-def place_options(workspace: Workspace) -> str:
+def _place_options(workspace: Workspace) -> str:
     """As in ` --store DIR`: what a further command needs to find the same inventory, store and hosts."""
     places = (
         ("--inventory", workspace.inventory_path, "ORCH_INVENTORY", DEFAULT_INVENTORY),
@@ -76,18 +76,24 @@ def place_options(workspace: Workspace) -> str:
     return clean("".join(f" {shlex.quote(word)}" for word in words))
 
 
-def with_places(text: str, workspace: Workspace) -> str:
+def with_places(text: str, workspace: Workspace, after: str = "`") -> str:
     """Gives each `orch ...` command in a message the options by which it finds the same store."""
-    return text.replace("`orch ", f"`orch{place_options(workspace)} ")
+    return text.replace(f"{after}orch ", f"{after}orch{_place_options(workspace)} ")
+
+
+def tell(workspace: Workspace, text: str, style: str | None = None, console: Console = err) -> None:
+    """Prints a message that may advise commands."""
+    console.print(clean(with_places(text, workspace)), style=style)
 
 
 def raise_alarms(workspace: Workspace, ending: "Ending") -> None:
     for alarm in ending.alarms:
-        err.print(clean(with_places(alarm, workspace)), style="bold red")
+        tell(workspace, alarm, "bold red")
 
 
-def show(store: Store, run: Run, cells: list[Cell], as_json: bool = False, places: str = "") -> list[ab.Row]:
+def show(workspace: Workspace, run: Run, cells: list[Cell], as_json: bool = False) -> list[ab.Row]:
     """A run's results, its warnings and failures, and where its collected files are. Returns its variants."""
+    store = workspace.store()
     store.load_traces(cells)
     results = [Result(cell) for cell in cells]
     variants = ab.rows(results)
@@ -100,7 +106,7 @@ def show(store: Store, run: Run, cells: list[Cell], as_json: bool = False, place
         print_results(results, Ceilings.stored(store, cells))
     _explain_warnings(results)
     _explain_precisions(cells)
-    _explain_missing(store, run, cells, places)
+    _explain_missing(workspace, run, cells)
     if (folder := collected.run_folder(store, run)).exists():
         (err if as_json else out).print(clean(f"Collected files: {folder}"))
     return variants
@@ -125,19 +131,21 @@ def _variants_table(variants: Sequence[ab.Row]) -> Table:
     return table
 
 
-def way_on(ongoing: Ongoing, places: str = "") -> str | None:
+def way_on(ongoing: Ongoing) -> str | None:
     """The next step for a run that has not ended on every host."""
     if not (hosts := list(ongoing.unfinished())):
         return None
     run = ongoing.run.name
-    steps = f"`orch attach{places} {run}` collects it, `orch cancel{places} {run}` stops it"
+    steps = f"`orch attach {run}` collects it, `orch cancel {run}` stops it"
+    if LAUNCHED not in ongoing.unfinished().values():
+        steps = f"no trial was started there. `orch attach {run}` goes on, `orch cancel {run}` closes it"
     if ongoing.cancelled:
-        steps = f"its work may be going on. `orch cancel{places} {run}` stops and collects it"
+        steps = f"its work may be going on. `orch cancel {run}` stops and collects it"
     rented = {entry.host for entry in ledger.of_run(ongoing.store, ongoing.run.id)}
     launched = [name for name, stage in ongoing.unfinished().items() if stage == LAUNCHED and name in rented]
     losses = [f"{n}: {lost}." for n in launched if (lost := ledger.loss(ongoing.store, ongoing.run.id, n))]
     if len(losses) == len(hosts):
-        return "\n".join([*losses, f"`orch cancel{places} {run}` closes run {run}."])
+        return "\n".join([*losses, f"`orch cancel {run}` closes run {run}."])
     advice = f"Run {run} has not ended on {listing(hosts, 5)}: {steps}. Add --forget to give up a lost host."
     return "\n".join([advice, *losses])
 
@@ -261,23 +269,26 @@ def _explain_precisions(cells: Sequence[Cell]) -> None:
             err.print(clean(f"{group[0].workload}  {unlike}"), style="yellow")
 
 
-def _retry_command(store: Store, run: Run, cell: Cell, places: str) -> str | None:
+def _retry_command(store: Store, run: Run, cell: Cell) -> str | None:
     from ..run.start import readable_plan
 
     plan = readable_plan(store, run)
     # Only a retry can name one node of an `each_node` host, or has the suite's `before` and `after`.
     if plan and (cell.host in plan.entries or plan.hooks) and not run.ab:
-        return f"orch run{places} --retry {run.name} --hosts {shlex.quote(cell.host)}"
+        return f"orch run --retry {run.name} --hosts {shlex.quote(cell.host)}"
     if not cell.reproduce:
         return None
     command, *words = shlex.split(cell.reproduce)[1:]
     if plan and command == "run":  # what the stored command leaves out, as it makes no other case
         end = [*words, "--"].index("--")
         words[end:end] = plan.request.pacing_flags(trials="--trials" not in words[:end])
-    return f"orch {command}{places} {shlex.join(words)}"
+    return f"orch {command} {shlex.join(words)}"
 
 
-def _explain_missing(store: Store, run: Run, cells: Sequence[Cell], places: str) -> None:
+def _explain_missing(workspace: Workspace, run: Run, cells: Sequence[Cell]) -> None:
+    def offer(heading: str, command: str) -> None:
+        err.print(clean(with_places(heading + command, workspace, after=heading)))
+
     alike: dict[tuple[str, Status, str | None], list[tuple[Cell, str]]] = {}
     for cell, title in zip(cells, titles(cells), strict=True):
         if cell.status not in (Status.OK, Status.PENDING):
@@ -287,16 +298,16 @@ def _explain_missing(store: Store, run: Run, cells: Sequence[Cell], places: str)
         cell, title = group[0]
         what = title if len(group) == 1 else f"{len(group)} cells"
         failed = cell.status in FAILURES
-        err.print(clean(f"{cell.host}  {what}  {cell.status}: {cell.reason}"), style="red" if failed else "")
+        tell(workspace, f"{cell.host}  {what}  {cell.status}: {cell.reason}", "red" if failed else None)
         if failed and cell.trials:
             for line in _last_lines(cell.trials[-1].log):
                 if line != cell.reason:
                     err.print(f"  {line[:300]}", style="dim")
-            err.print(f"  log:    orch logs{places} {run.name} --hosts {shlex.quote(cell.host)}")
-            if retry := _retry_command(store, run, cell, places):
-                err.print(clean(f"  retry:  {retry}"))
+            offer("  log:    ", f"orch logs {run.name} --hosts {shlex.quote(cell.host)}")
+            if retry := _retry_command(workspace.store(), run, cell):
+                offer("  retry:  ", retry)
     if len(alike) > _MOST_EXPLAINED:
-        err.print(f"{len(alike) - _MOST_EXPLAINED} more reasons: orch logs{places} {run.name}")
+        offer(f"{len(alike) - _MOST_EXPLAINED} more reasons: ", f"orch logs {run.name}")
 
 
 def _last_lines(log: str) -> list[str]:

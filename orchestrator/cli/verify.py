@@ -128,7 +128,7 @@ def close(
     from ..run.verification import judged
     from . import verify_terminal
 
-    store, path, places = workspace.store(), workspace.inventory_path, summary.place_options(workspace)
+    store, path = workspace.store(), workspace.inventory_path
     try:
         inventory = workspace.inventory() if path.exists() else Inventory(path=path.absolute())
         found = judged(store, run, inventory, like, hosts)
@@ -140,13 +140,13 @@ def close(
         if limits := shortcuts(found.plan):
             err.print(f"It was planned as a limited test: {listing(limits)}.")
         for name, error in ending.left_open.items():
-            err.print(clean(f"{name}  {error}"))
-        if advice := summary.way_on(Ongoing(store, run), places):
-            err.print(advice)
+            summary.tell(workspace, f"{name}  {error}")
+        if advice := summary.way_on(Ongoing(store, run)):
+            summary.tell(workspace, advice)
         summary.mention_bill(run)
         if not outputs.certificate:
-            again = f"orch{places} verify --run {run.name}"
-            err.print(f"`{again} --out FILE.html` writes the certificate; --junit works too.")
+            again = f"orch verify --run {run.name}"
+            summary.tell(workspace, f"`{again} --out FILE.html` writes the certificate; --junit works too.")
         _write(workspace, run, found, outputs)
     finally:
         summary.raise_alarms(workspace, ending)
@@ -180,5 +180,5 @@ def _write(workspace: Workspace, run: Run, found: "Judged", outputs: Outputs) ->
             files.replace(outputs.certificate, page.encode(), "--out")
             err.print(clean(f"The certificate is in {outputs.certificate}."))
     except OrchError as error:
-        again = f"orch{summary.place_options(workspace)} verify --run {run.name}"
-        raise OrchError(f"{error} `{again}` needs no new burn.") from None
+        again = summary.with_places(f"`orch verify --run {run.name}`", workspace)
+        raise OrchError(f"{error} {again} needs no new burn.") from None

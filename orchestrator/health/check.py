@@ -19,7 +19,19 @@ from ..store.history import Cells, without_garbage_collection
 from ..store.trends import Acceptance, History, Series, accepted_run
 from ..text import moment
 from . import accepted as acceptances
-from . import changed, confirmation, expectation, faults, hardware, noise, outlier, regression, scope, stale
+from . import (
+    changed,
+    confirmation,
+    drained,
+    expectation,
+    faults,
+    hardware,
+    noise,
+    outlier,
+    regression,
+    scope,
+    stale,
+)
 from .endings import Assessment
 from .finding import KINDS, Finding, merged
 
@@ -40,16 +52,19 @@ def checkup(store: Store, inventory: Inventory | None, pattern: str | None, acce
     """Accepts these targets, then judges the matching hosts: the inventory's, or else the store's."""
     if inventory:
         entries = inventory_entries(store, inventory)
-        chosen = set(inventory.select(pattern) if pattern else entries)
-        hosts = [name for name, entry in entries.items() if entry in chosen]
+        clusters = {name: entry for name, entry in entries.items() if name != entry}
+        hosts = inventory.select(pattern, clusters) if pattern else list(entries)
     else:
-        stored = stored_history.host_names(store)
-        hosts = patterns.select(pattern, {name: [] for name in stored}) if pattern else stored
+        stored, clusters = stored_history.host_names(store), stored_history.cluster_nodes(store)
+        clusters = {name: entry for name, entry in clusters.items() if name in stored}
+        hosts = patterns.select(pattern, {name: [] for name in stored}, None, clusters) if pattern else stored
     for target in accepting:
         acceptances.accept(store, target)
     judged = assess(store, inventory)
-    measured = [name for name in hosts if name in judged.history.visits]
-    return Checkup(hosts, measured, merged(_of_hosts(judged.findings, hosts)), judged.one_offs)
+    found = merged(_of_hosts(judged.findings, hosts if pattern else None))
+    # A cluster is measured through its nodes.
+    hosts = [name for name in hosts if name in judged.history.visits or name not in clusters.values()]
+    return Checkup(hosts, [name for name in hosts if name in judged.history.visits], found, judged.one_offs)
 
 
 def findings(store: Store, inventory: Inventory | None, hosts: Iterable[str] | None = None) -> list[Finding]:
@@ -100,6 +115,7 @@ def assess(store: Store, inventory: Inventory | None, loaded: Iterable[Result] =
             found += _unmet_expectations(inventory, entries, history, sound, cell)
             found += _stale_schedules(inventory, history, store, runs)
             found = [finding for finding in found if finding.host in entries]
+        found += drained.findings(store)  # also of a host that has left the inventory
         _note_older_scores(store, history, found, cell)
     found.sort(key=lambda f: (KINDS.index(f.kind), f.subject, f.topic, f.further or ""))
     by_id = {run.id: run for run in runs}

@@ -102,7 +102,9 @@ class _Fanout:
             try:
                 leaks = self._sweep_rentals()
             finally:
-                drained = self._hooks.settle([] if self._signals else self._detached, self._hurried)
+                drained = self._hooks.settle(
+                    () if self._signals else self._detached, bool(self._signals), self._hurried
+                )
         ending = Ending(bool(self._signals), leaks, lost=sorted(self._state.lost), drained=drained)
         ending.left_open = dict(self._state.left_open)
         if fault:

@@ -1,17 +1,21 @@
 """A suite's `before` and `after`, run on the controller around each host's turn in a run."""
 
+import contextlib
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from ..health import drained
 from ..inventory.patterns import fold
 from ..plan import Plan
 from ..records import Status
+from ..store import debts
+from ..store.database import StoreError
+from ..store.debts import Debt
 from ..store.ongoing import LAUNCHED, Ongoing
-from . import debts, hook_process
-from .debts import Debt
+from . import hook_process, paying
 from .progress import Board
 from .stopping import BY_HAND
 
@@ -67,12 +71,15 @@ class HostHooks:
                     )
         return is_whole
 
-    def settle(self, kept: Iterable[str], hurried: Callable[[], bool]) -> list[str]:
+    def settle(self, kept: Iterable[str], interrupted: bool, hurried: Callable[[], bool]) -> list[str]:
         """Resumes all that is still drained, but for the `kept` targets. Tells of each host that is not."""
         self._closed = True
         if not self._plan.hooks:
             return []
         hosts = self._guards.keys() - {host for target in kept for host in self._hosts_of(target)}
+        with contextlib.suppress(StoreError):
+            for host in self._owed.keys() - hosts:
+                debts.save(self._store, self._owed[host].model_copy(update={"detached": True}))
 
         def resume(host: str) -> None:
             with self._guards[host]:  # a hook that is running ends first
@@ -81,7 +88,8 @@ class HostHooks:
         if self._stop.is_set() and (
             owing := [host for host in self._guards if host in hosts and host in self._owed]
         ):
-            self._board.note(f"Waiting for `after` on {fold(owing)}. A third Ctrl-C may leave them drained.")
+            risk = f" A third Ctrl-C may leave {'them' if owing[1:] else 'it'} drained."
+            self._board.note(f"Waiting for `after` on {fold(owing)}.{risk * interrupted}")
         threads = [threading.Thread(target=resume, args=(host,), daemon=True) for host in hosts]
         for thread in threads:
             thread.start()
@@ -89,7 +97,7 @@ class HostHooks:
             while thread.is_alive() and not hurried():
                 thread.join(_POLL_SECONDS)
         left = {**self._failed, **self._owed}
-        return debts.warnings(left[host] for host in self._guards if host in left and host in hosts)
+        return drained.warnings(left[host] for host in self._guards if host in left and host in hosts)
 
     def _hosts_of(self, target: str) -> list[str]:
         return [host.name for host in self._plan.members_of(target)]
@@ -104,8 +112,8 @@ class HostHooks:
         if self._must_stop():
             return None
         if hooks.after:
-            debt = Debt.of(run, host, hooks)
-            while not debts.incur(self._store, debt):
+            debt = paying.debt_of(run, host, hooks)
+            while not paying.incur(self._store, debt):
                 self._board.say(target, f"waiting for another run's `after` for {host}")
                 if self._must_stop():
                     return None
@@ -123,7 +131,7 @@ class HostHooks:
     def _resume(self, host: str, say: Callable[[str], None]) -> bool:
         self._drained.discard(host)
         if debt := self._owed.get(host):
-            if failed := debts.pay(self._store, debt, say):
+            if failed := paying.pay(self._store, debt, say):
                 self._failed[host] = failed
                 self._board.note(f"error: {failed.problem}")
             del self._owed[host]

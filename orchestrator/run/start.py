@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import BadInput, OrchError
+from ..health.drained import warnings
 from ..inventory import Inventory, Workload
 from ..plan import Plan, with_secrets
 from ..records import Run
 from ..redact import HIDDEN, holds_secret
-from ..store import Store, damage
+from ..store import Store, damage, debts
 from ..store.ongoing import Ongoing
-from . import cells, cluster, debts
+from . import cells, cluster, paying
 from .consent import approved_quote, quote_for
 from .fanout import Ending, drive
 from .progress import Board
@@ -147,7 +148,7 @@ def attach(ongoing: Ongoing, inventory: Callable[[], Inventory], ssh_config: Pat
     """Sees a run to its end. The caller must have taken control of it."""
     has_ended = not ongoing.unfinished()
     late = [debt for debt in debts.owed(ongoing.store, ongoing.run) if has_ended or debt.was_tried]
-    drained = debts.warnings(debts.pay_late(ongoing.store, late, inventory, Board([]).note))
+    drained = warnings(paying.pay_late(ongoing.store, late, inventory, Board([]).note))
     if has_ended:
         ongoing.finish(None)
         ongoing.give_up_control()

@@ -9,13 +9,13 @@ from ..errors import OrchError, Unreachable
 from ..inventory import Inventory
 from ..records import Status
 from ..rentals.ledger import BoxLost
-from ..run import debts
+from ..run import paying
 from ..run.cluster import withdraw_probes
 from ..run.progress import Board
 from ..run.start import plan_to_resume, readable_plan, resume
 from ..run.state import Errand
 from ..run.stopping import discard_staged
-from ..store import Store
+from ..store import Store, debts
 from ..store.ongoing import PLANNED, Ongoing
 from ..text import listing
 
@@ -79,7 +79,7 @@ def resume_drained(inventory: Inventory, store: Store, suite: str) -> None:
             try:
                 is_theirs = ongoing.unfinished() and ongoing.run.id not in passes
                 late = [debt for debt in debts.owed(store, ongoing.run) if debt.was_tried or not is_theirs]
-                debts.pay_late(store, late, lambda: inventory, Board([]).note)
+                paying.pay_late(store, late, lambda: inventory, Board([]).note)
             finally:
                 ongoing.give_up_control()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from .. import health, report
 from ..analysis.attempts import latest
 from ..errors import BadInput, Exit, OrchError, exit_code
+from ..health import drained
 from ..health.check import Finding
 from ..inventory import Inventory
 from ..plan import Request, build, repeat
@@ -18,7 +19,6 @@ from ..records import Cell, Run, Status
 from ..rentals import ledger
 from ..rentals.accounts import Accounts
 from ..rentals.survey import survey
-from ..run import debts
 from ..run.prepare import snapshots_of
 from ..run.progress import Board
 from ..run.start import run_unattended, stored_plan
@@ -119,11 +119,11 @@ def run_pass(
                 checked = _measure(inventory, store, suite, ssh_config, list(recipients), outcome)
         except Exception as error:
             failure = alerts.pass_failure(suite, str(error) if isinstance(error, OrchError) else repr(error))
-            tell_without_checking([failure, *late, *_boxes_left_behind(store), *debts.findings(store)])
+            tell_without_checking([failure, *late, *_boxes_left_behind(store), *drained.findings(store)])
             raise
         except KeyboardInterrupt:
-            if drained := debts.findings(store):
-                tell_without_checking(drained)
+            if unpaid := drained.findings(store):
+                tell_without_checking(unpaid)
             raise
         # Alerts go out whatever becomes of the report.
         try:
@@ -169,7 +169,7 @@ def _measure(
         return runs[-1]
 
     checked = confirm.check(store, inventory, runs[0], recipients, measure_again)
-    checked.seen.extend([*_boxes_left_behind(store), *debts.findings(store)])
+    checked.seen.extend(_boxes_left_behind(store))
     outcome.findings = health.merged(checked.seen)
     outcome.cells = latest(cell for run in runs for cell in store.cells(run))
     return checked

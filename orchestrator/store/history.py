@@ -110,6 +110,15 @@ def cluster_nodes(store: Store) -> dict[str, str]:
         return dict(_rows(db, query))
 
 
+def verifying_runs(store: Store) -> set[int]:
+    """The ids of those that `orch verify` made."""
+    query = (
+        "SELECT id FROM runs WHERE CASE WHEN json_valid(plan) THEN json_type(plan, '$.verify') END = 'object'"
+    )
+    with store.reading() as db:
+        return {run for (run,) in db.execute(query)}
+
+
 def retried_runs(store: Store) -> dict[int, Run]:
     """By the id of each run that `--retry` started, the run that it repeats, if the store has that."""
     query = (

@@ -36,8 +36,8 @@ class Renamed(NamedTuple):
     undid: Renaming | None
 
 
-def rename(store: Store, old: str, new: str, followers: Iterable[Follower], orch: str = "orch") -> Renamed:
-    """Whole or not at all. `orch` begins the commands that a refusal advises."""
+def rename(store: Store, old: str, new: str, followers: Iterable[Follower]) -> Renamed:
+    """Whole or not at all."""
     with ExitStack() as undo_moves:
         with store.writing_files(), store.transaction() as db:
             runs, found = {run.id: run for run in store.runs()}, host_names.runs_naming(db, old)
@@ -47,11 +47,12 @@ def rename(store: Store, old: str, new: str, followers: Iterable[Follower], orch
             undone = reversed_ if reversed_ and reversed_.merged else None
             chosen = [run for run in found if not undone or run in undone.runs]
             names = {run: host_names.with_nodes(db, run, old, new) for run in chosen}
-            both = [runs[run] for run in chosen if _clashes(names[run], found[run])]
+            clashes = {run: pair for run in chosen if (pair := _clash(names[run], found[run]))}
+            both = [runs[run] for run in clashes]
             telling = [run for run in both if not run.hidden and not _was_replaced(db, run, old, new)]
-            _refuse_both(old, new, telling or (both if len(both) == len(chosen) else []), orch)
+            _refuse_both(clashes, telling or (both if len(both) == len(chosen) else []))
             names = {run: own for run, own in names.items() if runs[run] not in both}
-            _refuse_unfinished(store, old, [runs[run] for run in names if old in found[run]], orch)
+            _refuse_unfinished(store, old, [runs[run] for run in names if old in found[run]])
             others = [run for run, hosts in host_names.runs_naming(db, new).items() if new in hosts]
             record = Renaming(old, new, time.time(), list(names), bool(others), imported=_imported(db, old))
             for run, own in names.items():
@@ -119,8 +120,11 @@ def _reversed(store: Store, old: str, new: str) -> tuple[str, Renaming | None]:
     return "", None
 
 
-def _clashes(names: dict[str, str], hosts: set[str]) -> bool:
-    return any(old in hosts and new in hosts - names.keys() for old, new in names.items())
+def _clash(names: dict[str, str], hosts: set[str]) -> tuple[str, str] | None:
+    """An old name and its new one that are both among the hosts. A cluster's may be those of a node."""
+    return next(
+        ((old, new) for old, new in names.items() if old in hosts and new in hosts - names.keys()), None
+    )
 
 
 def _was_replaced(db: sqlite3.Connection, run: Run, old: str, new: str) -> bool:
@@ -137,19 +141,21 @@ def _unknown(store: Store, db: sqlite3.Connection, name: str) -> str:
     return f"The store {store.folder} has no host {name!r}. {hint}"
 
 
-def _refuse_both(old: str, new: str, runs: list[Run], orch: str) -> None:
+def _refuse_both(clashes: dict[int, tuple[str, str]], runs: list[Run]) -> None:
     if runs:
-        step = f" If they are one, first hide each such run, as in `{orch} store hide {runs[0].name}`."
+        old, new = clashes[runs[0].id]
+        runs = [run for run in runs if clashes[run.id] == (old, new)]
+        step = f" If they are one, first hide each such run, as in `orch store hide {runs[0].name}`."
         raise BadInput(
             f"{old} and {new} both took part in {run_list([run.name for run in runs])}, so they seem to be "
             f"two machines. Nothing was renamed.{'' if runs[0].hidden else step}"
         )
 
 
-def _refuse_unfinished(store: Store, old: str, runs: list[Run], orch: str) -> None:
+def _refuse_unfinished(store: Store, old: str, runs: list[Run]) -> None:
     """A job's folder on a host is found by the host's name."""
     if going := next((run for run in runs if not (run.finished or run.source)), None):
-        step = f"First `{orch} attach {going.name}` or `{orch} cancel {going.name}`."
+        step = f"First `orch attach {going.name}` or `orch cancel {going.name}`."
         if source := origin.keeper(store, going):
             step = f"{source.words}. Rename the host there, and back that up again."
         raise BadInput(

@@ -8,6 +8,7 @@ from orchestrator import report
 from orchestrator.analysis.ceilings import Ceilings
 from orchestrator.analysis.explain import explain
 from orchestrator.cli import summary
+from orchestrator.cli.context import Workspace
 from orchestrator.exchange import export
 from orchestrator.records import Status
 from orchestrator.redact import Secrets
@@ -201,7 +202,11 @@ def test_every_command_shows_the_same_shares_and_precisions(orch, tmp_path, caps
     compared = orch("compare", "--baseline", "a").stdout
     assert unlike in compared and "tokens/s in fp32" in compared and "slower [other-precision]" in compared
 
-    summary.show(store, store.find_run("3"), store.cells(workloads=["gpt"]))
+    summary.show(
+        Workspace(store.folder / "none.yaml", store.folder, None),
+        store.find_run("3"),
+        store.cells(workloads=["gpt"]),
+    )
     printed = capsys.readouterr()
     assert "in bf16, compiled in 41 s, 60\xa0% of gemm, 10\xa0% of stream" in printed.out
     assert unlike in printed.err

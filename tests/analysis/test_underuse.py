@@ -9,6 +9,7 @@ from orchestrator.agent.protocol.journal import Reading
 from orchestrator.agent.protocol.samples import Samples
 from orchestrator.analysis import thinning, underuse
 from orchestrator.cli import summary
+from orchestrator.cli.context import Workspace
 from orchestrator.records import Status
 from tests.rig.made_cells import cell, keep
 
@@ -142,7 +143,9 @@ def test_retention_does_not_average_a_busy_moment_into_a_warning():
 def test_the_summary_gives_each_workloads_remedy(orch, capsys):
     keep(orch, on_card(15), bert(H200))
     store = orch.store()
-    summary.show(store, store.find_run("last"), store.cells())
+    summary.show(
+        Workspace(store.folder / "none.yaml", store.folder, None), store.find_run("last"), store.cells()
+    )
     told = capsys.readouterr().err
     assert "box  underused  gru-tagger: gpu0 was busy" in told and "box  underused  bert: In strict" in told
 

@@ -167,7 +167,8 @@ def test_a_detached_run_resumes_its_hosts_when_it_is_ended(orch, command):
     (orch.dir / "measure.a.hold").touch()
     assert "`after` does not run" in orch("run", "--suite", "nightly", "--detach").stderr
     wait.until((orch.dir / "measure.a.held").exists)
-    assert calls(orch) == TURN[:2]
+    assert calls(orch) == TURN[:2] and "detached" in orch("runs").stdout
+    orch("check")  # it is held on purpose
     if command == "attach":
         (orch.dir / "measure.a.hold").unlink()
     orch(command)
@@ -183,6 +184,39 @@ def test_a_killed_pass_takes_its_drain_with_it_and_the_next_resumes_first(orch):
     (orch.dir / "drain.a.hold").unlink()
     orch("schedule", "run", "nightly", expect=None)
     assert calls(orch) == ["drain a", "resume a", *TURN]
+
+
+@pytest.mark.parametrize(("step", "state"), [("drain", "interrupted"), ("resume", "finished")])
+def test_a_host_whose_controller_was_killed_in_a_hook_is_a_finding(orch, step, state):
+    fleet(orch)
+    killed = held_at(orch, f"{step}.a", "run", "--suite", "nightly")
+    try:
+        orch("check")  # its controller will see to it
+        killed.kill()
+        killed.wait()
+    finally:
+        (orch.dir / f"{step}.a.hold").unlink()
+    wait.until(lambda: has_ended(orch, f"{step}.a"))
+    assert "a may still be drained" in orch("check", expect=1).stdout and state in orch("runs").stdout
+    assert "Ctrl-C" not in orch("cancel").stderr and calls(orch)[-1] == "resume a"
+    orch("check")
+
+
+def test_a_backup_leaves_an_after_to_its_original_for_as_long_as_that_is_there(orch):
+    fleet(orch)
+    (orch.dir / "resume.a.fail").touch()
+    orch("run", "--suite", "nightly", expect=1)
+    (orch.dir / "resume.a.fail").unlink()
+    orch("store", "backup", "copy")
+    assert calls(orch) == TURN
+    for command in ("attach", "cancel", "check", "runs"):
+        said = orch("--store", "copy", command).stderr
+        assert "Only the original runs it" in said and "may still be drained" not in said
+    orch("--store", "copy", "report", "--anonymize")
+    assert not calls(orch)
+    (orch.dir / ".orch").rename(orch.dir / "lost")
+    assert "a may still be drained" in orch("--store", "copy", "check", expect=1).stdout
+    assert "takes it over" in orch("--store", "copy", "attach").stderr and calls(orch) == ["resume a"]
 
 
 def test_a_pass_does_not_resume_a_host_that_another_is_measuring(orch):
@@ -216,11 +250,22 @@ def test_later_commands_tell_of_drained_hosts_with_commands_that_find_their_stor
     inventory, place = orch.dir / "inventory.yaml", ("--store", "else where")
     good = inventory.read_text()
     inventory.write_text(good.replace("sh hook resume", "resmue"))
-    warning = "a,b may still be drained: the `after` of suite nightly could not start: resmue: No such file"
+    warning = (
+        "a and b may still be drained: the `after` of suite nightly could not start: resmue: No such file"
+    )
     first = orch("run", "--suite", "nightly", *place, expect=1).stderr
     for said in (first, orch("run", "--suite", "weekly", "--dry-run", *place).stderr):
         assert said.count(warning) == 1 and "`orch --store 'else where' attach 0001`" in said
+    assert "If you resume them by hand" in first and "`orch --store 'else where' report`" in first
     assert "`orch --store 'else where' attach 0001`" in orch("cancel", *place, expect=1).stderr
+    assert "`orch --store 'else where' attach 0001`" in orch("check", *place, expect=1).stdout
+    refusal = orch("store", "rename-host", "a", "c", *place, expect=2).stderr
+    assert "`orch --store 'else where' attach 0001`" in refusal
+    for flags in ([], ["--anonymize"]):
+        orch("report", *flags, *place)
+        page = (orch.dir / "reports/index.html").read_text()
+        assert "2 open findings" in page and page.count("may still be drained") == 2
+        assert ("resmue" in page) != bool(flags)
     findings = orch.json("check", "--json", "--hosts", "b", *place, expect=1)["findings"]
     assert [(each["host"], each["kind"]) for each in findings] == [("b", "failed")]
     inventory.write_text(good)

@@ -108,7 +108,7 @@ def test_a_retry_takes_the_new_label_and_all_of_it_survives_an_import(orch, tmp_
     orch("store", "backup", "copy")
     orch("--store", "copy", "store", "hide", "2")
     shown = orch("--store", "copy", "runs", "1")
-    assert "run 0002 (hidden)" in shown.stdout and "orch logs --store copy" in shown.stdout + shown.stderr
+    assert "run 0002 (hidden)" in shown.stdout and "orch --store copy logs" in shown.stdout + shown.stderr
     assert "is hidden" in orch("run", "--retry", "1", expect=2).stderr
 
     other = Orch(tmp_path / "other")

@@ -13,8 +13,7 @@ from orchestrator.inventory import load
 from orchestrator.plan import Plan, Request, build
 from orchestrator.plan.build import Verification
 from orchestrator.records import Status
-from orchestrator.run import debts
-from orchestrator.store import collected, renaming
+from orchestrator.store import collected, debts, renaming
 from orchestrator.store.ongoing import Ongoing
 from tests.rig import made_cells
 from tests.rig.cli import Orch
@@ -115,7 +114,7 @@ def test_a_host_that_may_be_drained_keeps_its_name_until_that_is_settled(orch):
     hook = {"suite": "nightly", "command": "resume {host}", "folder": orch.dir, "timeout": 1}
     debt = debts.Debt(run=1, uid=made.run.uid, host="a", since=0, stage="failed", failure="failed", **hook)
     with closing(orch.store()) as store:
-        debts.incur(store, debt)
+        debts.save(store, debt)
     assert "orch cancel 0001 --forget" in orch("store", "rename-host", "a", "b", expect=2).stderr
     orch("cancel", "0001", "--forget")
     orch("store", "rename-host", "a", "b")
@@ -142,8 +141,10 @@ def test_members_nodes_and_the_host_of_like_follow(orch):
     plan = build(load(orch.dir / "inventory.yaml"), Request(hosts="pair,hpc-n1", workloads=["job"]), None)
     plan.entries, plan.verify = {"hpc-n1": "hpc"}, Verification(burn_seconds=1, like="other")
     details = {"node_names": ["a", "b"], "node_step_seconds": {"a": 1, "b": 2}, "slowest_node": "b"}
+    details |= {"pairs": [{"from": "b", "to": "a"}, "b"], "links": [{"host": "b", "interface": "b"}]}
     team = made_cells.cell("pair", [1], details=details)
     team.trials[0].samples.nodes["b"] = NodeSamples(None, None, Samples())
+    team.machine.notes = "a, b"
     team.machine.counters = JobCounters(nodes={"b": NodeCounters()})
     node = replace(made_cells.cell("hpc-n1", reproduce="orch run --hosts hpc --workloads job"), run=team.run)
     with closing(orch.store()) as store:
@@ -160,7 +161,10 @@ def test_members_nodes_and_the_host_of_like_follow(orch):
         "node_names": ["a", "é"],
         "node_step_seconds": {"a": 1, "é": 2},
         "slowest_node": "é",
+        "pairs": [{"from": "é", "to": "a"}, "b"],
+        "links": [{"host": "é", "interface": "b"}],
     }
+    assert team.machine.notes == "a, é" and "verify" in orch("runs").stdout.splitlines()[1].split()
     assert [*team.trials[0].samples.nodes] == [*team.machine.counters.nodes] == ["é"]
     assert (team.host, node.host, node.asked_host) == ("duo", "big-n1", "big")
     assert (plan.groups, plan.entries, plan.verify.like) == ({"duo": ["a", "é"]}, {"big-n1": "big"}, "good")

@@ -11,6 +11,7 @@ from ...agent.protocol.experiment import Variant
 from ...agent.protocol.probe import Probe
 from ...analysis import attempts, targets
 from ...analysis.results import Result
+from ...health import drained
 from ...inventory import Inventory, catalog
 from ...records import Cell, Json, Machine, Run
 from ...store import Store
@@ -70,7 +71,7 @@ class Anonymizer:
         `loaded` are copies that have their traces, and so need not be read and copied again.
         """
         copier = _Copier(self._names, kept=NAMING)
-        view = _StoreView(self._store, copier, {"reading", "notes", "runs"})
+        view = _StoreView(self._store, copier, {"reading", "notes", "runs", "folder", "path"})
         known = (Result(_named(cell, self._originals[cell.id], copier)) for cell in loaded)
         found, levels = health.survey(cast(Store, view), self._inventory, hosts, known)
         # A card that is gone is in old probes only.
@@ -80,6 +81,7 @@ class Anonymizer:
             for name, unit, *_ in cell.measures:
                 self._names.name(name)
                 self._names.unit(unit)
+        found = [replace(each, message=each.gist) if each.gist == drained.GIST else each for each in found]
         found = [replace(each, message=_LOGS_OF_HOST.sub(r"\1", each.message)) for each in found]
         return health.Survey([self._copier.copy(finding) for finding in found], levels)
 
