@@ -5,20 +5,23 @@ shares it, so in a large fleet some cell is far below its level on most nights.
 """
 
 import math
+from bisect import bisect_right
+from collections import defaultdict
 from functools import cache
-from statistics import median, quantiles
+from statistics import median
 
-from ..store.trends import Series
+from ..store.trends import Series, median_score, scores_of
 from .finding import Finding
 from .noise import SIGNIFICANT, Noise
 from .outlier import LEAST_GAP
-from .regression import LEVEL_POINTS, Standing
+from .regression import LEVEL_POINTS, Drop, Standing
 from .rooms import Rooms
 from .severity import LEAST_CHANGE, Severity
 
-_RUNS_IF_LASTING, _RUNS_IF_REPEATED = 3, 6  # a level from fewer may be a lucky spell
+_RUNS_IF_LASTING, _RUNS_IF_REPEATED, _RUNS_IF_ABOVE_TWINS = 3, 6, 10  # a level from fewer may be luck
+_TWINS_DIFFER = 0.02
 _LEAST_ITSELF = 0.04  # whatever its neighbours did
-_OF_MOST_TWINS, _OF_SOME_NEIGHBOURS = 0.07, 0.09
+_OF_MOST_TWINS, _OF_MOST_NEIGHBOURS = 0.07, 0.08
 _ENOUGH_TO_SHARE = 10  # scores
 _STILL_THERE = 0.8  # of a room's gap, a night later: a bad spell fades, and a fault does not
 _TOO_COSTLY_TO_WAIT = -math.log(0.75) - 1e-9  # a quarter slower, though chance does that now and then
@@ -49,37 +52,79 @@ def _lasts(severity: Severity, level_runs: int) -> bool:
 class _Judge:
     def __init__(self, standings: dict[Series, Standing], nights: dict[int, int]) -> None:
         self._standings, self._rooms = standings, Rooms(list(standings), nights)
-        self._twins_fell = cache(self._find_if_twins_fell)
+        self._twins: dict[object, list[Series]] = defaultdict(list)
+        for series in standings:
+            self._twins[series.kind].append(series)
+        self._twins_fell, self._twins_score = cache(self._find_if_twins_fell), cache(self._find_twins_score)
 
     def is_sure(self, series: Series, finding: Finding) -> bool:
         assert finding.severity
         drop = self._standings[series].drop if finding.kind == "regression" else None
-        severity = finding.severity if drop else finding.severity.less(LEAST_GAP - LEAST_CHANGE)
-        if severity.is_glaring() or finding.severity.gaps[-1] > _TOO_COSTLY_TO_WAIT:
+        whole = finding.severity if drop else finding.severity.less(LEAST_GAP - LEAST_CHANGE)
+        luck = self._luck(series, finding, drop) if drop else 0.0
+        severity = whole.less(luck)
+        if severity.is_glaring() or finding.severity.gaps[-1] - luck > _TOO_COSTLY_TO_WAIT:
             return True
         level_runs = drop.level_runs if drop else LEVEL_POINTS
-        is_large = (
-            severity.size > severity.beyond_chance / 2 or min(severity.gaps[-2:]) > _TOO_COSTLY_TO_WAIT / 2
-        )
+        is_large = whole.size > whole.beyond_chance / 2 or min(whole.gaps[-2:]) > _TOO_COSTLY_TO_WAIT / 2
         if (is_large or level_runs >= _RUNS_IF_LASTING) and _lasts(severity, level_runs):
             return True
-        nights = self._rooms.last_two_nights(series)
+        nights = self._rooms.last_nights(series, 2)
         if min(len(nights), len(severity.gaps)) < 2 or min(severity.gaps[-2:]) < _LEAST_ITSELF:
             return False
         if drop and self._twins_fell(series.kind, nights):
             return True
         if not is_large and level_runs < _RUNS_IF_REPEATED:
             return False
-        neighbours = [] if series.is_further else self._rooms.neighbours(series.host, nights[0])
+        if series.is_further:
+            return severity.is_repeated()
+        neighbours = self._rooms.neighbours(series.host, nights[0])
+        if drop and self._stays_down(neighbours, self._rooms.last_nights(series, 3)):
+            return True
+        return self._own_part(severity, neighbours, nights).is_repeated() and not self._passes(
+            severity, nights
+        )
+
+    def _luck(self, series: Series, finding: Finding, drop: Drop) -> float:
+        """How much of a young level may be a lucky spell, as it stood above what its twins scored."""
+        if drop.level_runs >= _RUNS_IF_ABOVE_TWINS or any(cause.text for cause in finding.causes):
+            return 0.0
+        twins = self._twins_score(series.kind, drop.before.run)
+        if twins is None or scores_of(series.points)[-1] > twins + LEAST_GAP:  # then it is simply faster
+            return 0.0
+        return max(0.0, drop.level - twins - _TWINS_DIFFER)
+
+    def _stays_down(self, neighbours: list[Series], nights: tuple[int, ...]) -> bool:
+        """Whether a room is further down than its noise goes, and not on its way back."""
+        around = self._rooms.gaps(neighbours, nights)
+        if min(map(len, around[-2:])) < _ENOUGH_TO_SHARE:
+            return False
+        gaps = [median(each) for each in around if each]
+        return min(gaps[-2:]) > _OF_MOST_NEIGHBOURS and gaps[-1] >= _STILL_THERE * max(gaps)
+
+    def _own_part(self, severity: Severity, neighbours: list[Series], nights: tuple[int, ...]) -> Severity:
         around = self._rooms.gaps(neighbours, nights)
         if min(map(len, around)) < _ENOUGH_TO_SHARE:
-            return severity.is_repeated()
-        first, second = (quantiles(gaps)[-1] for gaps in around)
-        if drop and min(first, second) > _OF_SOME_NEIGHBOURS and second >= _STILL_THERE * first:
-            return True  # more than a room's noise
+            return severity
         own = tuple(gap - median(gaps) for gap, gaps in zip(severity.gaps[-2:], around, strict=True))
-        return severity._replace(gaps=own).is_repeated()
+        return severity._replace(gaps=own)
+
+    def _passes(self, severity: Severity, nights: tuple[int, ...]) -> bool:
+        """Whether it fell with many, and recovers with them. That finds a room that is not yet learned."""
+        first, second = severity.gaps[-2:]
+        if second >= _STILL_THERE * first or len(fallen := self._rooms.fallen(nights)) < _ENOUGH_TO_SHARE:
+            return False
+        they_recover = median(after / before for before, after in fallen) < _STILL_THERE
+        return they_recover and second - median(after for _, after in fallen) < _LEAST_ITSELF
 
     def _find_if_twins_fell(self, kind: object, nights: tuple[int, ...]) -> bool:
-        around = self._rooms.gaps([series for series in self._standings if series.kind == kind], nights)
+        around = self._rooms.gaps(self._twins[kind], nights)
         return all(len(gaps) >= _ENOUGH_TO_SHARE and median(gaps) > _OF_MOST_TWINS for gaps in around)
+
+    def _find_twins_score(self, kind: object, run: int) -> float | None:
+        """The median of their newest scores as of that run, if there are enough."""
+        pasts = (
+            twin.points[: bisect_right(twin.points, run, key=lambda p: p.run)] for twin in self._twins[kind]
+        )
+        scores = [score for past in pasts for score in scores_of(past[-1:])]
+        return median_score(scores) if len(scores) >= _ENOUGH_TO_SHARE else None

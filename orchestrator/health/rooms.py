@@ -7,16 +7,16 @@ import math
 from collections import defaultdict
 from functools import cache, cached_property
 from heapq import nlargest
-from itertools import pairwise
 from operator import mul
 from statistics import median
 
 from ..store.trends import Series
+from .severity import LEAST_CHANGE
 
 _NEIGHBOURS = 15
 _FEWEST_HOSTS = 2 * _NEIGHBOURS
 _FEWEST_NIGHTS, _MOST_NIGHTS = 5, 60
-_LARGEST_MOVE = 3  # in usual moves; a fault that two hosts happened to share must not make them neighbours
+_FARTHEST = 3  # in usual distances; a fault that two hosts happened to share must not make them neighbours
 
 
 class Rooms:
@@ -24,10 +24,10 @@ class Rooms:
         """`nights` has, for each second measurement, the run that it repeats."""
         self._fleet, self._nights = fleet, nights
         self.neighbours, self._scores = cache(self._find_neighbours), cache(self._read_scores)
-        self._usual = cache(self._find_usual)
+        self.fallen, self._usual = cache(self._find_fallen), cache(self._find_usual)
 
-    def last_two_nights(self, series: Series) -> tuple[int, ...]:
-        return tuple(self._scores(series))[-2:]
+    def last_nights(self, series: Series, count: int) -> tuple[int, ...]:
+        return tuple(self._scores(series))[-count:]
 
     def gaps(self, others: list[Series], nights: tuple[int, ...]) -> list[list[float]]:
         """For each night, how far those that were measured fell below their scores before the first."""
@@ -41,6 +41,16 @@ class Rooms:
             for night in nights
         ]
 
+    def _find_fallen(self, nights: tuple[int, ...]) -> list[tuple[float, ...]]:
+        """The gaps, night by night, of all scores that were well below their past on the first."""
+        found = []
+        for own in self._by_host.values():
+            for series in own:
+                gaps = tuple(gap for night in self.gaps([series], nights) for gap in night)
+                if len(gaps) == len(nights) and gaps[0] > LEAST_CHANGE:
+                    found.append(gaps)
+        return found
+
     def _find_usual(self, series: Series, before: int) -> float | None:
         earlier = [score for night, score in self._scores(series).items() if night < before]
         return median(earlier) if earlier else None
@@ -49,14 +59,14 @@ class Rooms:
         """The scores of the hosts that moved most like this one until that night. None in a small fleet."""
         if len(self._by_host) < _FEWEST_HOSTS:
             return []
-        nights = [night for night in self._moves[host] if night < before]
+        nights = [night for night in self._departures[host] if night < before]
         if len(nights) < _FEWEST_NIGHTS:
             return []
-        own = [self._moves[host][night] for night in nights]
+        own = [self._departures[host][night] for night in nights]
 
         def likeness(other: str) -> float:
-            moves = self._moves[other]
-            theirs = [moves.get(night, 0.0) for night in nights]
+            departures = self._departures[other]
+            theirs = [departures.get(night, 0.0) for night in nights]
             return sum(map(mul, own, theirs)) / (math.hypot(*theirs) or 1)
 
         nearest = nlargest(_NEIGHBOURS, (other for other in self._by_host if other != host), key=likeness)
@@ -71,16 +81,19 @@ class Rooms:
         return found
 
     @cached_property
-    def _moves(self) -> dict[str, dict[int, float]]:
-        """By host and night, the sum of its scores' moves, each over its usual one."""
+    def _departures(self) -> dict[str, dict[int, float]]:
+        """By host and night, how far its scores lay from their medians, each in its usual distance.
+
+        A room's state lasts, so this shows it better than the moves from night to night do.
+        """
         found: dict[str, dict[int, float]] = {}
         for host, own in self._by_host.items():
             total = found[host] = defaultdict(float)
-            for scores in map(self._scores, own):
-                moves = {night: scores[night] - scores[before] for before, night in pairwise(scores)}
-                if moves and (usual := median(map(abs, moves.values()))):
-                    for night, move in moves.items():
-                        total[night] += max(-_LARGEST_MOVE, min(move / usual, _LARGEST_MOVE))
+            for scores in filter(None, map(self._scores, own)):
+                middle = median(scores.values())
+                if usual := median(abs(score - middle) for score in scores.values()):
+                    for night, score in scores.items():
+                        total[night] += max(-_FARTHEST, min((score - middle) / usual, _FARTHEST))
         return found
 
     def _read_scores(self, series: Series) -> dict[int, float]:

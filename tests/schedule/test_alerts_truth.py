@@ -321,7 +321,15 @@ def test_three_hosts_that_fall_with_one_change_are_told_at_once(watch, driver, e
     assert words(night(probe(driver=driver), h0=0.85, h1=0.85, h2=0.85)) == expected
 
 
-@pytest.mark.parametrize(("shares", "expected"), [((0.85, 0.9, 0.94), []), ((0.89, 0.89), ["NEW"])])
+@pytest.mark.parametrize(
+    ("shares", "expected"),
+    [
+        ((0.85, 0.9, 0.94), []),
+        ((0.81, 0.87, 0.87, 0.95), []),
+        ((0.81, 0.87, 0.87, 0.87), ["NEW"]),
+        ((0.89, 0.89), ["NEW"]),
+    ],
+)
 def test_a_room_is_told_if_it_stays_down_and_not_while_it_recovers(watch, shares, expected):
     rng = random.Random(1)
 
@@ -331,6 +339,40 @@ def test_a_room_is_told_if_it_stays_down_and_not_while_it_recovers(watch, shares
     for night in range(12):
         watch.nights.add(*cells(1.02 if night % 2 else 0.98))
     assert [word for share in shares for word in words(watch.night(*cells(share)))] == expected
+
+
+@pytest.mark.parametrize(("second", "expected"), [(0.9, []), (0.85, ["NEW"])])
+def test_so_is_one_whose_hosts_never_moved_together_before(watch, second, expected):
+    night, room = noisy_fleet(watch, 80, 12), [f"h{n}" for n in range(16)]
+    assert night(**dict.fromkeys(room, 0.85)) == []
+    assert words(night(**dict.fromkeys(room, second))) == expected
+
+
+def test_a_fault_is_told_though_many_fell_with_it_and_are_well_again(watch):
+    night = noisy_fleet(watch, 80, 12)
+    assert night(h0=0.84, **{f"h{n}": 0.9 for n in range(3, 19)}) == []
+    assert [line.split()[:2] for line in night(h0=0.89)] == [["NEW", "h0:gpu0"]]
+
+
+@pytest.mark.parametrize(
+    ("runs", "level", "score", "driver", "expected"),
+    [
+        (3, 1.4, 1, "550.54", []),
+        (3, 1.4, 1, "560.28", ["NEW"]),
+        (10, 1.4, 1, "550.54", ["NEW"]),
+        (3, 1.1, 0.7, "550.54", ["NEW"]),
+        (3, 2, 1.4, "550.54", ["NEW"]),
+    ],
+    ids=["luck", "a recorded change", "a level from many runs", "below its twins", "still far ahead"],
+)
+def test_coming_down_to_ones_twins_after_a_few_runs_is_no_alert(watch, runs, level, score, driver, expected):
+    def cells(share, machine=None):
+        return [cell("a", 100 * share, machine=machine), *(cell(f"h{n}", 100) for n in range(12))]
+
+    for _ in range(runs):
+        watch.nights.add(*cells(level))
+    assert words(watch.night(*cells(score, probe(driver=driver)))) == expected
+    assert "regression" in [finding.kind for finding in health.findings(watch.nights.store, None, ["a"])]
 
 
 def test_a_driver_update_and_its_repair_are_one_line_each(watch):
