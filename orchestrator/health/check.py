@@ -94,6 +94,9 @@ def assess(store: Store, inventory: Inventory | None, loaded: Iterable[Result] =
         # Or what was accepted of a hidden run would fall on the run before it.
         accepted = [each for each in acceptances.read(store) if each.run not in hidden]
         entries = inventory_entries(store, inventory) if inventory else {}
+        for name, entry in entries.items():
+            if name != entry and name in history.probed:  # a cluster answers through its nodes
+                history.probed[entry] = max(history.probed.get(entry, 0), history.probed[name])
         one_offs = scope.leave_out_one_offs(store, inventory, runs, history)
         nights = _nights(history)
         last = _last_cells(store, history, known)

@@ -12,6 +12,8 @@ from orchestrator.run import cluster
 from orchestrator.store import debts
 from orchestrator.store.ongoing import Ongoing
 from tests.rig import made_cells
+from tests.rig.nights import Nights
+from tests.rig.nights import cell as night_cell
 
 INVENTORY = """
     hosts:
@@ -52,6 +54,15 @@ def test_check_counts_the_nodes_and_takes_either_name(orch):
     )
     for pattern in ("hpc-n1", "hpc,!hpc-n2", "!hpc"):
         assert orch("check", "--hosts", pattern).stderr == "Findings: none. Hosts checked: 1.\n"
+
+
+@pytest.mark.usefixtures("run")
+def test_a_cluster_is_unreachable_only_until_a_node_answers(orch):
+    with closing(orch.store()) as store:
+        Nights(store).add(night_cell("hpc", Status.UNREACHABLE))
+        assert "hpc  unreachable" in orch("check", expect=1).stdout
+        Nights(store).add(night_cell("hpc-n1", 1))
+        assert "unreachable" not in orch("check", expect=1).stdout
 
 
 @pytest.mark.usefixtures("run")

@@ -159,7 +159,7 @@ def test_a_run_that_is_going_is_seen_from_a_read_only_disk(orch, views):
         ongoing.create("{}", [made])
         assert "running" in orch("--store", read_only, "runs").stdout
         ongoing.give_up_control()
-        assert "detached" in orch("--store", read_only, "runs").stdout
+        assert "interrupted" in orch("--store", read_only, "runs").stdout
 
 
 def test_another_users_store_is_read_and_a_refusal_names_permissions(shared):
