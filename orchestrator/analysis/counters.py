@@ -11,7 +11,7 @@ Values = dict[str, dict[str, int]]  # by device (`cpu` or `gpuN`) and counter
 
 @dataclass(frozen=True)
 class Readings:
-    """A counter that a device lacks, or that could not be read, is absent. `lacks` tells which."""
+    """A counter that a device lacks, or that could not be read, is absent. The latter is in `unread`."""
 
     recorded: bool = False  # not by an older orch, nor by a job that never got its machine
     finished: bool = False  # the job lived to read them again
@@ -25,12 +25,6 @@ class Readings:
     ecc_off: frozenset[str] = frozenset()  # the cards that have ECC, and do not use it
     nodes: dict[str, "Readings"] = field(default_factory=dict)  # a group's or allocation's other machines
 
-    def lacks(self, device: str, counter: str) -> bool:
-        """Whether the device is known to have no such counter, as a GeForce has none for ECC."""
-        if not self.recorded or (device in self.problems and not self._answered(device)):
-            return False
-        return self.latest(device, counter) is None and counter not in self.unread.get(device, ())
-
     def latest(self, device: str, counter: str) -> int | None:
         """The reading after the run, else the one before it."""
         return self.after.get(device, {}).get(counter, self.before.get(device, {}).get(counter))
@@ -41,9 +35,6 @@ class Readings:
         if before is None or after is None:
             return None
         return after - before if after >= before else after
-
-    def _answered(self, device: str) -> bool:
-        return device in self.before or device in self.after
 
 
 def of(cell: Cell) -> Readings:

@@ -116,7 +116,7 @@ def test_partitions_share_their_cards_counters_and_a_driver_may_fail(cards):
     after = reader.read("after")
     assert after.problems["gpu1"] == "nvidia-smi: Failed to initialize NVML: Unknown Error"
     assert (after.devices, after.lost, after.xids) == ({}, [], {})
-    assert not counters.readings(NodeCounters(after, after)).lacks("gpu0", "ecc_uncorrected")
+    assert "gpu0" in counters.readings(NodeCounters(after, after)).problems
 
 
 def test_xids_in_each_form_and_only_the_kernels_own(cards):
@@ -175,7 +175,7 @@ def test_amd_files_and_what_cannot_be_read(tree):
     (tree.root / EDAC / "mc0/ue_count").unlink()
     read = counters.readings(NodeCounters(Reader([card]).read("before")))
     assert read.unread == {"gpu0": {"pcie_replays", "ecc_uncorrected"}, "cpu": {"edac_uncorrected"}}
-    assert read.before["gpu0"]["ecc_corrected"] == 4 and not read.lacks("gpu0", "ecc_uncorrected")
+    assert read.before["gpu0"]["ecc_corrected"] == 4
 
 
 @pytest.mark.parametrize(

@@ -66,8 +66,8 @@ def test_a_trial_that_crashes_a_card_leaves_the_counters_of_the_others(fleet):
 def test_what_a_host_lacks_is_not_zero(fleet):
     geforce, plain = (counters.of(stored(fleet)[name]) for name in ("geforce", "plain"))
     assert geforce.after["gpu0"] == {"pcie_replays": 0, "reset_needed": 0} and geforce.xids is None
-    assert geforce.lacks("gpu0", names.ECC_UNCORRECTED) and not geforce.lacks("gpu0", names.PCIE_REPLAYS)
-    assert plain.finished and plain.after == {} and plain.lacks("cpu", names.EDAC_UNCORRECTED)
+    assert geforce.latest("gpu0", names.ECC_UNCORRECTED) is None and not (geforce.unread or geforce.problems)
+    assert plain.finished and plain.after == {} and not (plain.unread or plain.problems)
 
 
 def test_amd_and_edac(fleet):
@@ -93,7 +93,7 @@ def test_they_travel_through_the_export_and_an_older_one_has_none(fleet, orch):
     orch("import", "runs.json")
     assert counters.of(stored(orch)["server"]) == counters.of(stored(fleet)["server"])
     older = counters.of(stored(orch)["amd"])
-    assert not older.recorded and not older.lacks("cpu", names.EDAC_UNCORRECTED)
+    assert not older.recorded and older.latest("cpu", names.EDAC_UNCORRECTED) is None
     document["runs"][0]["hosts"]["server"]["counters"]["after"]["devices"]["gpu0"]["pcie_replays"] = -1
     (orch.dir / "runs.json").write_text(json.dumps(document))
     assert "counters.after.devices.gpu0.pcie_replays is wrong" in orch("import", "runs.json", expect=2).stderr
