@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 from ..analysis import attempts
@@ -98,7 +97,7 @@ def assess(store: Store, inventory: Inventory | None, loaded: Iterable[Result] =
             if name != entry and name in history.probed:  # a cluster answers through its nodes
                 history.probed[entry] = max(history.probed.get(entry, 0), history.probed[name])
         one_offs = scope.leave_out_one_offs(store, inventory, runs, history)
-        nights = _nights(history)
+        nights = stored_history.measured_again(store)
         last = _last_cells(store, history, known)
         fleet = _current(history, last)
         retired = scope.retired(inventory, runs, history, fleet) if inventory else set()
@@ -148,12 +147,6 @@ def _former_names(last: list[Cell], entries: dict[str, str]) -> set[str]:
     machines = {cell.host: probe.machine_id for cell in last if (probe := cell.machine.probe)}
     listed = {machine for host, machine in machines.items() if machine and host in entries}
     return {host for host, machine in machines.items() if machine in listed and host not in entries}
-
-
-def _nights(history: History) -> dict[int, int]:
-    """For each second measurement of a pass, the run that it repeats."""
-    pairs = (pair for visits in history.visits.values() for pair in pairwise(visits))
-    return {second.run: first.run for first, second in pairs if second.recheck}
 
 
 def _of_hosts(found: list[Finding], hosts: Iterable[str] | None) -> list[Finding]:
