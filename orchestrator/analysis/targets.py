@@ -1,11 +1,12 @@
 """Which results a target, HOST[:DEVICE][@LABEL], stands for."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from ..axes import spelled_out
 from ..errors import BadInput
 from ..records import IMPORTED, Case, Cell, format_params
-from ..text import suggest
+from ..text import clean, suggest
 from .results import Result
 
 
@@ -22,6 +23,21 @@ def case_name(cell: Cell) -> str:
     quick = "(quick)" if cell.run.quick else ""
     imported = "(imported)" if cell.version == IMPORTED else ""
     return " ".join(filter(None, [cell.workload, format_params(cell.params), quick, imported]))
+
+
+def titles(cells: Sequence[Cell]) -> list[str]:
+    """Each cell's workload, with the parameters that tell it from the others."""
+    seen: dict[tuple[str, str], set[object]] = {}
+    kinds = [dict(each) for each in {cell.case.params for cell in cells}]
+    full = [(cell.workload, spelled_out(cell.params, kinds)) for cell in cells]
+    for workload, params in full:
+        for name, value in params.items():
+            seen.setdefault((workload, name), set()).add(value)
+    varying = ({n: v for n, v in params.items() if len(seen[workload, n]) > 1} for workload, params in full)
+    return [
+        clean(f"{cell.workload} {format_params(params)}".strip())
+        for cell, params in zip(cells, varying, strict=True)
+    ]
 
 
 def matching(target: str, results: Iterable[Result]) -> list[Result]:

@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
+from ..analysis.targets import titles
 from ..text import clean, number
 from .attach import RunName
 from .context import Workspace, out
-from .summary import titles
 
 app = typer.Typer()
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import typer
 from typer.core import TyperCommand
 
+from ..analysis.targets import titles
 from ..errors import BadInput, exit_code
 from ..records import Run, Status
 from ..store.database import has_store
@@ -203,7 +204,7 @@ def _show(workspace: Workspace, plan: "Plan", quote: "Quote | None") -> None:
     cells = [cell for shown in previews.values() for cell in shown.cells]
     times = [seconds for shown in previews.values() for seconds in shown.seconds]
     lengths = [seconds for shown in previews.values() for seconds in shown.least_seconds]
-    for cell, title, seconds, least in zip(cells, summary.titles(cells), times, lengths, strict=True):
+    for cell, title, seconds, least in zip(cells, titles(cells), times, lengths, strict=True):
         expected = f"at least {least_duration(least)}" if least else "no history"
         expected = duration(seconds) if seconds else expected
         expected = "until a verdict" if budget else expected

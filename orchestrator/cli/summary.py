@@ -18,10 +18,10 @@ from ..analysis import ab, fairness, ratings, targets, underuse
 from ..analysis.ceilings import Ceilings
 from ..analysis.compare import Verdict
 from ..analysis.results import Result
-from ..axes import spelled_out
+from ..analysis.targets import titles
 from ..errors import exit_code
 from ..paths import DEFAULT_INVENTORY, default_store
-from ..records import FAILURES, MISSING, Case, Cell, Run, Status, format_params
+from ..records import FAILURES, MISSING, Case, Cell, Run, Status
 from ..rentals import ledger
 from ..store import Store, collected
 from ..store.ongoing import LAUNCHED, Ongoing
@@ -159,21 +159,6 @@ def mention_other_runs(store: Store, meant: Run) -> None:
     """`last` is the newest run, which need not be the one that is still going."""
     if going := [run.name for run in store.runs() if not (run.finished or run.source or run.id == meant.id)]:
         err.print(f"Other runs that have not ended: {listing(going, 20)}. Name one by its number.")
-
-
-def titles(cells: Sequence[Cell]) -> list[str]:
-    """Each cell's workload, with the parameters that tell it from the others."""
-    seen: dict[tuple[str, str], set[object]] = {}
-    kinds = [dict(each) for each in {cell.case.params for cell in cells}]
-    full = [(cell.workload, spelled_out(cell.params, kinds)) for cell in cells]
-    for workload, params in full:
-        for name, value in params.items():
-            seen.setdefault((workload, name), set()).add(value)
-    varying = ({n: v for n, v in params.items() if len(seen[workload, n]) > 1} for workload, params in full)
-    return [
-        clean(f"{cell.workload} {format_params(params)}".strip())
-        for cell, params in zip(cells, varying, strict=True)
-    ]
 
 
 def plain_table(*headings: str) -> Table:

@@ -22,8 +22,9 @@ from ..agent.protocol.journal import (
 )
 from ..agent.protocol.notice import Notice, cut_short
 from ..agent.protocol.record import Malformed
+from ..analysis.targets import titles
 from ..errors import HostError
-from ..records import FAILURES, Cell, Json, Status, Trial, format_params
+from ..records import FAILURES, Cell, Json, Status, Trial
 from ..redact import Secrets
 from ..remote import probing
 from ..store.ongoing import OPEN, Ongoing
@@ -52,6 +53,8 @@ class Collector:
         self._most_trials = job.most_trials
         self._least_trials = {cell.id: job.least_trials(cell) for cell in job.cells}
         self._cells = {cell.id: cell for cell in ongoing.store.cells(ids=[cell.id for cell in job.cells])}
+        own = ongoing.store.cells(ongoing.run, [name])  # with those that the job lacks, as the table has them
+        self._titles = {c.id: f"{title} on {c.device}" for c, title in zip(own, titles(own), strict=True)}
         self._known = {(cell.id, trial.number) for cell in self._cells.values() for trial in cell.trials}
         self._tally = Tally(job, self._cells)
         self._heard = -math.inf  # when the last answer came
@@ -141,7 +144,7 @@ class Collector:
                 self._say(record.text[:300], routine=record.text == self._last_progress, figures=figures)
                 self._last_progress = record.text
             case TrialStart():
-                text = f"{_title(self._cells[record.cell])}: trial {record.number}"
+                text = f"{self._titles[record.cell]}: trial {record.number}"
                 text += f" of {planned}" if (planned := self._tally.planned(record.cell)) else ""
                 self._tally.begin(record.cell, self._quiet)
                 self._say(text, MEASURING, record.number > stats.MIN_TRIALS, self._tally)
@@ -181,7 +184,7 @@ class Collector:
                 cell.reason = None if good else reason
                 ended.append(cell)
                 score = f"{number(stats.estimate(cell.values).value)} {cell.unit}" if good else cell.status
-                self._say(f"{_title(cell)}: {score}", MEASURING)
+                self._say(f"{self._titles[cell.id]}: {score}", MEASURING)
 
     def _trial(self, record: TrialRecord) -> Trial:
         good, trace = record.status == "ok", record.trace
@@ -194,9 +197,3 @@ class Collector:
 
 def _refusal(cell: Cell) -> str | None:
     return next((warning.message for warning in cell.warnings if warning.kind == _REFUSED), None)
-
-
-def _title(cell: Cell) -> str:
-    swept = cell.reproduce or ""
-    params = {name: value for name, value in cell.params.items() if f"{name}=" in swept}
-    return " ".join(filter(None, [cell.workload, format_params(params), f"on {cell.device}"]))

@@ -409,6 +409,13 @@ def test_attach_and_cancel_name_an_earlier_run_that_is_still_going(orch):
     assert "have not ended" not in orch("cancel", 1).stderr
 
 
+def test_progress_and_the_table_give_a_cell_one_name(orch):
+    own(orch, w={"command": "true {a} {b}", "params": {"a": 1, "b": 1}})
+    done = orch("run", "--workloads", "w", "--trials", 1, "--set", "a=1,2", "--set", "b=5")
+    assert set(re.findall(r": (w.*) on cpu: trial", done.stderr)) == {"w a=1", "w a=2"}
+    assert re.findall(r"\bw\b(?: \w=\d)*", done.stdout) == ["w a=1", "w a=2"]
+
+
 def test_the_commands_after_a_failure_work_as_they_are_printed(orch):
     local(orch)
     (orch.dir / "inventory.yaml").rename(orch.dir / "lab.yaml")
