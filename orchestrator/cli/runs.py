@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..analysis.table_runs import when
 from ..records import Run
 from ..store import Store, edits, history, origin, renaming
 from ..store.ongoing import LAUNCHED, Ongoing
@@ -43,7 +44,7 @@ def _list(workspace: Workspace) -> None:
             unattended.append(ongoing)
         table.add_row(
             run.name,
-            moment(run.started),
+            when(run),
             state,
             str(hosts),
             ", ".join(f"{amount} {status}" for status, amount in Counter(statuses).most_common()),
@@ -59,7 +60,7 @@ def _show(workspace: Workspace, run: Run) -> None:
     ongoing, cells = Ongoing(store, run), store.cells(run)
     state, retried = _state(ongoing), history.retried_runs(store)
     notes = _notes(run, retried, history.verifying_runs(store))
-    heading = commas(f"Run {run.name}", f"started {moment(run.started)}", state, notes)
+    heading = commas(f"Run {run.name}", f"started {when(run)}", state, notes)
     out.print(heading, style="bold")
     for line in _afterwards(store, run, retried):
         summary.tell(workspace, line, console=out)

@@ -55,6 +55,7 @@ def test_a_reason_has_code_for_its_backticks(page):
 
 def test_a_day_is_that_day_in_every_zone(page, orch):
     assert page.locator("header time").inner_text() == "2020-03-03"
+    assert "started 2020-03-03, " in orch("runs", "last").stdout
     assert "2020-03-02T" in next(
         x for x in orch("export", "--format", "csv").stdout.split("\n") if "905" in x
     )

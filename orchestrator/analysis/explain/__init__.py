@@ -50,8 +50,8 @@ def explain(store: Store, first: str, second: str) -> Explanation:
     newest = {cell.host: cell for cell in newest_last}
     notes = {host: cell.machine.notes for host, cell in newest.items()}
     for cell in newest_last:
-        if own := changed_notes(cell, newest[cell.host]):
-            notes[cell.host] = f"{notes[cell.host]}; but for {cell.workload}, {'; '.join(own)}"
+        if changed := changed_notes(cell, newest[cell.host]):
+            notes[cell.host] = f"{notes[cell.host]}; but for {cell.workload}, {'; '.join(changed)}"
     widest_first = sorted(told, key=lambda each: each.width, reverse=True)
     return Explanation(
         [(each.title, each.lines) for each in told],
