@@ -136,36 +136,39 @@ def _without_markup(cell: str) -> str:
 def from_workbook(data: bytes, choice: str | None = None) -> Grid:
     tables = []
     for sheet in workbook.visible_sheets(data):
-        texts = {place: shown for place, text in sheet.texts.items() if (shown := _cell(text))}
-        numbers, width = sorted({n for n, _ in texts}), max((place + 1 for _, place in texts), default=0)
-        refuse_too_many(len(numbers), width)
-        rows = {number: [texts.get((number, place), "") for place in range(width)] for number in numbers}
-        currencies = {place: tidy(sign) for place, sign in sheet.currencies.items()}
-        tables.append((tidy(sheet.title), Grid(rows, currencies=currencies)))
+        if texts := {place: shown for place, text in sheet.texts.items() if (shown := _cell(text))}:
+            numbers, width = sorted({number for number, _ in texts}), max(place for _, place in texts) + 1
+            refuse_too_many(len(numbers), width)
+            rows = {number: [texts.get((number, place), "") for place in range(width)] for number in numbers}
+            currencies = {place: tidy(sign) for place, sign in sheet.currencies.items()}
+            tables.append((tidy(sheet.title), Grid(rows, currencies=currencies)))
     return _choose(tables, choice) if tables else Grid({})
 
 
 def _choose(tables: list[tuple[str, Grid]], choice: str | None) -> Grid:
-    """The table that was asked for, or the only one with figures. All are numbered, as a reader counts."""
-    grids = {number: grid for number, (_, grid) in enumerate(tables, 1)}
-    fallback = next((number for number, grid in grids.items() if grid.rows), 1)
-    usable = [number for number, grid in grids.items() if grid.has_figures] or [fallback]
-    titles = {number: tables[number - 1][0] for number in usable}
-    found = usable
+    """The table that was asked for, or the only one with figures. Only those with figures have a number."""
+    tables = [table for table in tables if table[1].has_figures] or tables[:1]
+    titles = [title for title, _ in tables]
+    found = list(range(len(tables)))
     if choice:
-        named = [n for n in usable if titles[n].casefold() == tidy(choice).casefold()]
-        found = named or [n for n in usable if str(n) == choice]
+        named = [i for i in found if titles[i].casefold() == tidy(choice).casefold()]
+        found = named or [i for i in found if str(i + 1) == choice]
     if len(found) != 1:
-        listed = (
-            f"{n} ({titles[n] or 'no title'}, row {min(grids[n].rows, default=1)})" for n in found or usable
-        )
+        listed = [
+            f"{i + 1} ({titles[i] or 'no title'}, row {min(tables[i][1].rows, default=1)})"
+            for i in found or range(len(tables))
+        ]
         has = {0: f"no table '{choice}'", 2: "a second table"}.get(len(found), f"{len(found)} tables")
-        raise BadInput(f"It has {has} with figures. Pick one with --table NUMBER: {listing(listed, 20)}.")
-    title, chosen = titles[found[0]], grids[found[0]]
-    uses = Counter(heading for number in usable for heading in _over_figures(grids[number]))
+        raise BadInput(
+            f"It has {has} with figures, and only such tables are counted. "
+            f"Pick one with --table NUMBER: {listing(listed, 20)}."
+        )
+    title, chosen = tables[found[0]]
+    uses = Counter(heading for _, table in tables for heading in _over_figures(table))
     if any(uses[heading] > 1 for heading in _over_figures(chosen)):
-        is_unique = title and list(titles.values()).count(title) == 1
-        chosen.title = title if is_unique else f"{title} table {found[0]}".strip()
+        chosen.title = (
+            title if title and titles.count(title) == 1 else f"{title} table {found[0] + 1}".strip()
+        )
     return chosen
 
 

@@ -358,14 +358,16 @@ def test_no_column_is_asked_for_where_none_would_help(load):
     assert "set run 0004 aside" in load("test,fa,t/s\npp,0,4", host="b", by=("fa",)).remarks[-1]
 
 
-def test_tables_and_sheets_are_numbered_as_a_reader_counts_them(load):
+def test_only_tables_and_sheets_with_figures_are_numbered(load):
     page = "\n".join(map(markdown, ["GPU | VRAM\na | 8 GB", "GPU | 7B\na | 50.1"]))
-    assert load(page, "page.md", table="2", unit="tokens/s").added[0].values == [50.1]
+    with pytest.raises(BadInput, match=r"only such tables are counted.* NUMBER: 1 \(no title, row 5\)\."):
+        load(page, "page.md", table="2", unit="tokens/s")
+    assert load(page, "page.md", table="1", unit="tokens/s").added[0].values == [50.1]
     book = openpyxl.Workbook()
     second = book.create_sheet()
     second.append(["GPU", "A (s)"])
     second.append(["a", 3])
-    assert load(saved(book), "t.xlsx", table="2").added[0].values == [3]
+    assert load(saved(book), "t.xlsx", table="1").added[0].values == [3]
 
 
 def test_a_tables_run_has_the_uid_that_release_e76f077_gave_it(load):
@@ -377,12 +379,10 @@ def test_the_tables_of_a_page_stay_apart(orch):
     parts += ("## Large", markdown("GPU | Step (ms)\na | OOM\nb | 50"), markdown("GPU | Load (s)\na | 2"))
     (orch.dir / "page.md").write_text("\n".join(parts))
     said = " ".join(orch("import", "page.md", expect=2).stderr.split())
-    assert "--table NUMBER: 2 (Small, row 7), 3 (Large, row 12) and 4 (Large, row 17)" in said
-    said = " ".join(orch("import", "page.md", "--table", "1", expect=2).stderr.split())
-    assert "no table '1' with figures. Pick one with --table NUMBER: 2 (Small, row 7), 3" in said
+    assert "--table NUMBER: 1 (Small, row 7), 2 (Large, row 12) and 3 (Large, row 17)" in said
     orch("import", "page.md", "--table", "small")
-    assert "1 without a result (OOM)" in orch("import", "page.md", "--table", "3", "--workload", "Big").stdout
-    orch("import", "page.md", "--table", "4")
+    assert "1 without a result (OOM)" in orch("import", "page.md", "--table", "2", "--workload", "Big").stdout
+    orch("import", "page.md", "--table", "3")
     assert [(c["workload"], c["value"], c["reason"]) for c in orch.cells()] == [
         ("Small: Step (ms)", 5, None),
         ("Big", None, "OOM"),
