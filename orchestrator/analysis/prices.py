@@ -8,7 +8,7 @@ from ..agent.protocol.notice import Notice
 from ..inventory import Host, Inventory
 from ..inventory.providers import TELL_PRICES
 from ..records import Cell, Machine, model_of
-from . import table_runs
+from .table_runs import is_table, newest_price
 
 
 def update(cells: Iterable[Cell], inventory: Inventory | None) -> None:
@@ -29,11 +29,6 @@ def notes(cells: Iterable[Cell], inventory: Inventory | None) -> list[Notice]:
         return []
     cause = "Prices are those that the runs stored, as no inventory was found"
     return [Notice("stored-prices", f"{cause}. For the present ones, give --inventory.")]
-
-
-def newest(history: list[Cell], kind: str) -> float | None:
-    """The last `usd` or `usd_per_hour` that a machine's cells have. They come oldest first."""
-    return next(filter(None, (getattr(cell.machine, kind) for cell in reversed(history))), None)
 
 
 def _by_machine(cells: Iterable[Cell]) -> Iterable[list[Cell]]:
@@ -71,10 +66,9 @@ def _update_machine(history: list[Cell], host: Host | None) -> None:
     # A table, or an attempt that never saw its host, may say nothing of a price.
     telling = (m for cell in reversed(history) if (m := cell.machine).probe or m.usd or m.usd_per_hour)
     present = host or next(telling, history[-1].machine)
-    if not host and table_runs.is_table(
-        history[-1].run
-    ):  # one table may give the rent, and another the price
-        present = Machine("", usd=newest(history, "usd"), usd_per_hour=newest(history, "usd_per_hour"))
+    if not host and is_table(history[-1].run):  # one table may give the rent, and another the price
+        usd, rent = newest_price(history, "usd"), newest_price(history, "usd_per_hour")
+        present = Machine("", usd=usd, usd_per_hour=rent)
     if all((c.machine.usd, c.machine.usd_per_hour) == (present.usd, present.usd_per_hour) for c in history):
         return
     probed = list({id(cell.machine): cell.machine for cell in history if cell.machine.probe}.values())

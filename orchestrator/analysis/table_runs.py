@@ -3,7 +3,7 @@
 import calendar
 import re
 
-from ..records import Run
+from ..records import Cell, Run
 from ..text import moment, wall_clock
 
 NOT_RUN = "not run"  # the reason of a cell that the table left empty
@@ -23,6 +23,11 @@ def is_table(run: Run) -> bool:
 def stamp_of(run: Run) -> str | None:
     """The date as its table gave it, which is the same in every time zone. None if it gave none."""
     return dated[1] if (dated := _DATED.match(run.uid)) else None
+
+
+def newest_price(history: list[Cell], kind: str) -> float | None:
+    """The last `usd` or `usd_per_hour` that a machine's rows give. They come oldest first."""
+    return next(filter(None, (getattr(cell.machine, kind) for cell in reversed(history))), None)
 
 
 def when(run: Run) -> str:

@@ -8,8 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..analysis import prices
-from ..analysis.table_runs import is_table, stamp_of
+from ..analysis.table_runs import is_table, newest_price, stamp_of
 from ..records import Cell, Run
 from ..store import Store
 from ..text import dollars
@@ -17,7 +16,7 @@ from .scores import HOURLY, PURCHASE, Price, Row
 
 
 def update(
-    store: Store, rows: list[tuple[Row, list[Cell]]], new: list[Cell], earlier: list[Cell]
+    store: Store, rows: list[tuple[Row, list[Cell]]], new: list[Cell], earlier: list[Cell], remarks: list[str]
 ) -> list[str]:
     """Call it once the `new` cells are stored. Returns a line for each known machine's changed price."""
     said: dict[tuple[str, str], list[tuple[Price, Cell]]] = defaultdict(list)
@@ -33,17 +32,33 @@ def update(
             continue
         found = [(getattr(cell.machine, kind), cell.machine.notes) for cell in stored]
         _correct(stored, kind, own, carried)
-        old, present = prices.newest(before[name], kind), prices.newest(stored, kind)
+        old, present = newest_price(before[name], kind), newest_price(stored, kind)
         if before[name] and present != old:
-            per = {PURCHASE: "", HOURLY: "/h"}[kind]
-            was, now = (f"{dollars(usd)}{per}" if usd else "no price" for usd in (old, present))
+            was, now = _spelled(old, kind), _spelled(present, kind)
             changes.append(f"{name}: {now} replaces {was}" if old else f"{name}: {now}")
             for cell in stored:
                 cell.machine.notes = _without_note(cell.machine.notes, own[-1][0].heading)
+        if stamp_of(own[-1][1].run):
+            _remark_if_outdated(stored, kind, own[-1][0], remarks)
         for cell, as_found in zip(stored, found, strict=True):
             if (getattr(cell.machine, kind), cell.machine.notes) != as_found:
                 store.replace_machine(cell.run, cell.machine)
     return changes
+
+
+def _spelled(usd: float | None, kind: str) -> str:
+    return dollars(usd) + {PURCHASE: "", HOURLY: "/h"}[kind] if usd else "no price"
+
+
+def _remark_if_outdated(stored: list[Cell], kind: str, given: Price, remarks: list[str]) -> None:
+    """An undated price has the date of its import, so it beats a dated one that may well be newer."""
+    holder = next((cell for cell in reversed(stored) if getattr(cell.machine, kind)), None)
+    if given.usd and holder and not stamp_of(holder.run) and getattr(holder.machine, kind) != given.usd:
+        remarks.append(
+            f"{holder.host}: {_spelled(given.usd, kind)} is dated before the import of "
+            f"{_spelled(getattr(holder.machine, kind), kind)} from {holder.run.source}, which stays its "
+            "price. Correct it in that table, and import that again."
+        )
 
 
 def _by_host(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
@@ -57,6 +72,7 @@ def _by_host(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
 def _correct(
     stored: list[Cell], kind: str, said: list[tuple[Price, Cell]], carried: set[tuple[str, str | None]]
 ) -> None:
+    """Writes a machine's prices into its stored runs. `carried` are the hosts and dates of the new runs."""
     by_date = defaultdict(list)
     for cell in stored:
         by_date[stamp_of(cell.run)].append(cell)
@@ -65,11 +81,13 @@ def _correct(
             setattr(cell.machine, kind, None)
     for price, row in said:
         stamp, holders = stamp_of(row.run), []
+        if price.usd and (row.host, stamp) in carried:
+            continue
         if stamp and stamp in by_date:
             holders = by_date[stamp][-1:] if price.usd else by_date[stamp]
         elif price.usd:
             holders = _stand_in(stored, kind, row.run)
-        for cell in holders if not price.usd or (row.host, stamp) not in carried else ():
+        for cell in holders:
             setattr(cell.machine, kind, price.usd)
 
 

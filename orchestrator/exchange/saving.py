@@ -62,7 +62,7 @@ def add_rows(store: Store, rows: list[Row], source: str, options: Options, remar
                 remarks.append(
                     f"It is in run {name}, which is hidden. `orch store unhide {name}` brings it back."
                 )
-        repriced = repricing.update(store, list(zip(rows, by_row, strict=True)), new, earlier)
+        repriced = repricing.update(store, list(zip(rows, by_row, strict=True)), new, earlier, remarks)
         return Imported(added, remarks, repriced)
 
 

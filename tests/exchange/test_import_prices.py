@@ -183,3 +183,10 @@ def test_a_price_belongs_to_its_rows_run(load, store, tables, present, without_t
     assert load(text).repriced == [] and shown() == {present}
     edits.set_hidden(store, store.runs()[-1], True)
     assert shown() == {without_the_newest_run}
+
+
+def test_a_dated_price_that_an_undated_one_beats_is_named(load):
+    load("Host,A (s),Price\na,1,$500", "old.csv")
+    imported = load("Host,Date,B (s),Price\na,2020-01-01,2,$400")
+    assert not imported.repriced and "a: $400 is dated before the import of $500" in imported.remarks[-1]
+    assert load("Host,A (s),Price\na,1,$400", "old.csv").repriced == ["a: $400 replaces $500"]
