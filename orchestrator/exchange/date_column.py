@@ -36,12 +36,6 @@ def read_dates(
             date, problem = dates.read(text, order), "is not a date. Write it as in 2026-03-01."
         except dates.Ambiguous:
             date, problem = None, "could start with the day or the month. Add --date-order dmy or mdy."
-        if date and date.epoch > (now := time.time()) + _MOST_AHEAD:
-            raise column.refuse(
-                number,
-                f"is in the future (today is {day(now)}), so it would hide every later figure. "
-                "Correct it, or rename the column if it is not the day of the measurement.",
-            )
         if date:
             found[number] = date
         elif replace(column, cells=days).differs_within(about):
@@ -49,4 +43,16 @@ def read_dates(
         else:
             remarks.append(f"The dates stay notes. {column.refuse(number, problem)}")
             return {}
+    _refuse_future(column, found)
     return found
+
+
+def _refuse_future(column: Column, found: dict[int, Date]) -> None:
+    now = time.time()
+    for number, date in found.items():
+        if date.epoch > now + _MOST_AHEAD:
+            raise column.refuse(
+                number,
+                f"is in the future (today is {day(now)}), so it would hide every later figure. "
+                "Correct it, or rename the column if it is not the day of the measurement.",
+            )

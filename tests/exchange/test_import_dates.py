@@ -109,6 +109,7 @@ def test_a_launch_date_is_a_note(load):
 def test_a_date_in_the_future_is_refused(load):
     with pytest.raises(BadInput, match=r"Row 2.*'2162-03-01' is in the future"):
         load("Host,Date,GFLOPS\na,2162-03-01,5\nb,2020-05-01,510")
+    assert "The dates stay notes" in load("Host,Date,GFLOPS\na,2162-03-01,5\nb,soon,510").remarks[0]
 
 
 def test_a_wrong_date_is_corrected_by_hiding_its_run(load, store):

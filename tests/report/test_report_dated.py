@@ -56,9 +56,8 @@ def test_a_reason_has_code_for_its_backticks(page):
 def test_a_day_is_that_day_in_every_zone(page, orch):
     assert page.locator("header time").inner_text() == "2020-03-03"
     assert "started 2020-03-03, " in orch("runs", "last").stdout
-    assert "2020-03-02T" in next(
-        x for x in orch("export", "--format", "csv").stdout.split("\n") if "905" in x
-    )
+    rows = orch("export", "--format", "csv").stdout.splitlines()
+    assert "2020-03-02T" in next(row for row in rows if ",905" in row)
     chart = drawn(page, "[data-chart=history]")
     assert chart.locator(".xtick").all_text_contents() == [f"Mar {day}2020" for day in (1, 2, 3)]
 
