@@ -15,6 +15,7 @@ _MOST_SPELLED_OUT = 3
 
 def findings(store: Store) -> list[Finding]:
     """One per host and suite whose `after` has failed, or whose controller died before it had run."""
+    cut_off = {debt.key for debt in debts.overdue(store) if debt.was_tried or debt.attended}
     return [
         Finding(
             debt.host,
@@ -28,7 +29,7 @@ def findings(store: Store) -> list[Finding]:
             gist=GIST,
         )
         for debt in debts.owed(store)
-        if debt.failure or ((debt.was_tried or not debt.detached) and not debt.is_followed(store))
+        if debt.failure or debt.key in cut_off
     ]
 
 

@@ -40,6 +40,7 @@ class HostHooks:
                 self._users[host].add(target)
                 if host in self._owed:
                     self._drained.add(host)
+        self._mark(self._owed, attended=True)
 
     def enter(self, target: str) -> bool:
         """Runs `before` for each host of a target that is yet to start. False if that ended the target."""
@@ -77,9 +78,7 @@ class HostHooks:
         if not self._plan.hooks:
             return []
         hosts = self._guards.keys() - {host for target in kept for host in self._hosts_of(target)}
-        with contextlib.suppress(StoreError):
-            for host in self._owed.keys() - hosts:
-                debts.save(self._store, self._owed[host].model_copy(update={"detached": True}))
+        self._mark(self._owed.keys() - hosts, attended=False)
 
         def resume(host: str) -> None:
             with self._guards[host]:  # a hook that is running ends first
@@ -98,6 +97,13 @@ class HostHooks:
                 thread.join(_POLL_SECONDS)
         left = {**self._failed, **self._owed}
         return drained.warnings(left[host] for host in self._guards if host in left and host in hosts)
+
+    def _mark(self, hosts: Iterable[str], attended: bool) -> None:
+        """So that `orch check` can tell a detached run from one whose controller was killed."""
+        with contextlib.suppress(StoreError):
+            for host in hosts:
+                self._owed[host].attended = attended
+                debts.save(self._store, self._owed[host])
 
     def _hosts_of(self, target: str) -> list[str]:
         return [host.name for host in self._plan.members_of(target)]

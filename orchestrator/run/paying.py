@@ -20,7 +20,7 @@ def debt_of(run: Run, host: str, hooks: Hooks) -> Debt:
     assert run.suite and hooks.after
     how = {"command": hooks.after, "folder": hooks.folder, "timeout": hooks.timeout}
     whose = {"run": run.id, "uid": run.uid, "suite": run.suite, "host": host, "since": run.started}
-    return Debt.model_validate(whose | how)
+    return Debt.model_validate(whose | how | {"attended": True})
 
 
 def incur(store: Store, debt: Debt) -> bool:

@@ -1,6 +1,7 @@
 """The `after` commands that are owed. Each is stored before its host is drained, until it has succeeded."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +25,7 @@ class Debt(BaseModel):
     since: float
     stage: Literal["held", "paying", "failed"] = "held"  # `held` while its run needs the host
     failure: str | None = None  # of the last try, which may have been an earlier run's
-    detached: bool = False  # its controller left it on purpose, and was not killed
+    attended: bool = False  # a controller took it on and has not detached. An older orch did not note that
 
     @property
     def key(self) -> str:
@@ -63,7 +64,11 @@ def owed(store: Store, run: Run | None = None) -> list[Debt]:
 
 def overdue(store: Store) -> list[Debt]:
     """Those that no controller will see to."""
-    return [debt for debt in owed(store) if not debt.is_followed(store)]
+    if not (unfollowed := {debt.key for debt in owed(store) if not debt.is_followed(store)}):
+        return []
+    # The caller may be reading an earlier state of the store, since which a controller has paid and left.
+    with closing(Store(store.folder)) as present:
+        return [debt for debt in owed(present) if debt.key in unfollowed]
 
 
 def save(store: Store, debt: Debt) -> None:

@@ -2,9 +2,13 @@
 
 import json
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from orchestrator.health import drained
+from orchestrator.store import debts
 
 from ..rig import wait
 from ..rig.webhook import Webhook
@@ -200,6 +204,35 @@ def test_a_host_whose_controller_was_killed_in_a_hook_is_a_finding(orch, step, s
     assert "a may still be drained" in orch("check", expect=1).stdout and state in orch("runs").stdout
     assert "Ctrl-C" not in orch("cancel").stderr and calls(orch)[-1] == "resume a"
     orch("check")
+
+
+def test_so_is_one_whose_controller_was_killed_after_it_had_attached(orch):
+    fleet(orch)
+    (orch.dir / "measure.a.hold").touch()
+    orch("run", "--suite", "nightly", "--detach")
+    attached = orch.start("attach")
+    try:
+        with closing(orch.store()) as store:
+            wait.until(lambda: debts.owed(store)[0].attended)
+            attached.kill()
+            attached.wait()
+            assert [finding.host for finding in drained.findings(store)] == ["a"]
+    finally:
+        attached.kill()
+        orch("cancel")
+
+
+def test_neither_an_older_detached_run_nor_an_after_that_was_just_paid_is_a_finding(orch):
+    note = {"run": 1, "uid": "u", "suite": "s", "host": "a", "since": 0}
+    note |= {"command": "resume", "folder": "/", "timeout": 1, "stage": "held", "failure": None}
+    with closing(orch.store()) as store, closing(orch.store()) as controller:
+        controller.set_note("after", "1 a", note)
+        assert debts.overdue(store) and not drained.findings(store)
+        controller.set_note("after", "1 a", note | {"attended": True})
+        with store.reading():
+            assert drained.findings(store)
+            controller.set_note("after", "1 a", None)
+            assert not drained.findings(store)
 
 
 def test_a_backup_leaves_an_after_to_its_original_for_as_long_as_that_is_there(orch):
