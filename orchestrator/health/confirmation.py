@@ -19,7 +19,7 @@ from .rooms import Rooms
 from .severity import LEAST_CHANGE, Severity
 
 _RUNS_IF_LASTING, _RUNS_IF_REPEATED, _RUNS_IF_ABOVE_TWINS = 3, 6, 10  # a level from fewer may be luck
-_TWINS_DIFFER = 0.02
+_TWINS_DIFFER = 0.02  # by so much one may truly be ahead of the others
 _LEAST_ITSELF = 0.04  # whatever its neighbours did
 _OF_MOST_TWINS, _OF_MOST_NEIGHBOURS = 0.07, 0.08
 _ENOUGH_TO_SHARE = 10  # scores
@@ -81,9 +81,8 @@ class _Judge:
         neighbours = self._rooms.neighbours(series.host, nights[0])
         if drop and self._stays_down(neighbours, self._rooms.last_nights(series, 3)):
             return True
-        return self._own_part(severity, neighbours, nights).is_repeated() and not self._passes(
-            severity, nights
-        )
+        own = self._net_of_neighbours(severity, neighbours, nights)
+        return own.is_repeated() and not self._recovers_with_many(severity, nights)
 
     def _luck(self, series: Series, finding: Finding, drop: Drop) -> float:
         """How much of a young level may be a lucky spell, as it stood above what its twins scored."""
@@ -102,14 +101,16 @@ class _Judge:
         gaps = [median(each) for each in around if each]
         return min(gaps[-2:]) > _OF_MOST_NEIGHBOURS and gaps[-1] >= _STILL_THERE * max(gaps)
 
-    def _own_part(self, severity: Severity, neighbours: list[Series], nights: tuple[int, ...]) -> Severity:
+    def _net_of_neighbours(
+        self, severity: Severity, neighbours: list[Series], nights: tuple[int, ...]
+    ) -> Severity:
         around = self._rooms.gaps(neighbours, nights)
         if min(map(len, around)) < _ENOUGH_TO_SHARE:
             return severity
         own = tuple(gap - median(gaps) for gap, gaps in zip(severity.gaps[-2:], around, strict=True))
         return severity._replace(gaps=own)
 
-    def _passes(self, severity: Severity, nights: tuple[int, ...]) -> bool:
+    def _recovers_with_many(self, severity: Severity, nights: tuple[int, ...]) -> bool:
         """Whether it fell with many, and recovers with them. That finds a room that is not yet learned."""
         first, second = severity.gaps[-2:]
         if second >= _STILL_THERE * first or len(fallen := self._rooms.fallen(nights)) < _ENOUGH_TO_SHARE:
