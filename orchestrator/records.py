@@ -177,6 +177,12 @@ class Cell:
         return (self.reproduce or "").partition(" --hosts ")[2].partition(" ")[0]
 
     @property
+    def cluster(self) -> str | None:
+        """That of a node of `each_node`, named HOST-NODE. Both may hold hyphens, but its command has HOST."""
+        asked = self.asked_host.strip("'")
+        return asked if asked and self.host.startswith(f"{asked}-") else None
+
+    @property
     def label(self) -> str | None:
         return self.run.label
 

@@ -57,9 +57,8 @@ def _entry(history: list[Cell], hosts: dict[str, Host]) -> Host | None:
 
 
 def _cluster_of(cell: Cell, hosts: dict[str, Host]) -> Host | None:
-    """A node of `each_node` is named HOST-NODE. Both may hold hyphens, but its command names the host."""
-    host = hosts.get(cell.asked_host)
-    return host if host and host.slurm and cell.host.startswith(f"{cell.asked_host}-") else None
+    host = hosts.get(cell.cluster or "")
+    return host if host and host.slurm else None
 
 
 def _update_machine(history: list[Cell], host: Host | None) -> None:

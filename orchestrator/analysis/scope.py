@@ -49,8 +49,7 @@ def tags_by_host(cells: list[Cell], inventory: "Inventory | None") -> dict[str, 
 def _clusters(cells: list[Cell]) -> dict[str, str]:
     """For each node, the cluster that it was measured through."""
     last = {cell.host: cell for cell in cells if cell.reproduce}
-    asked = {host: cell.asked_host.strip("'") for host, cell in last.items()}
-    return {host: cluster for host, cluster in asked.items() if host.startswith(f"{cluster}-") and cluster}
+    return {host: cell.cluster for host, cell in last.items() if cell.cluster}
 
 
 def _workloads(text: str, known: set[str]) -> set[str]:
