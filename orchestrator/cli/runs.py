@@ -37,6 +37,7 @@ def _list(workspace: Workspace) -> None:
         return
     table = summary.plain_table("run", "started", "state", "hosts", "cells", "notes")
     unattended, retried, verified = [], history.retried_runs(store), history.verifying_runs(store)
+    first_looks = history.first_looks(store)
     for run in found:
         ongoing = Ongoing(store, run)
         hosts, statuses = ongoing.tally()
@@ -48,7 +49,7 @@ def _list(workspace: Workspace) -> None:
             state,
             str(hosts),
             ", ".join(f"{amount} {status}" for status, amount in Counter(statuses).most_common()),
-            _notes(run, retried, verified),
+            _notes(run, retried, verified, first_looks),
         )
     out.print(table, soft_wrap=False)
     for advice in filter(None, map(summary.way_on, unattended)):
@@ -59,7 +60,7 @@ def _show(workspace: Workspace, run: Run) -> None:
     store = workspace.store()
     ongoing, cells = Ongoing(store, run), store.cells(run)
     state, retried = _state(ongoing), history.retried_runs(store)
-    notes = _notes(run, retried, history.verifying_runs(store))
+    notes = _notes(run, retried, history.verifying_runs(store), history.first_looks(store))
     heading = commas(f"Run {run.name}", f"started {when(run)}", state, notes)
     out.print(heading, style="bold")
     for line in _afterwards(store, run, retried):
@@ -88,11 +89,12 @@ def _afterwards(store: Store, run: Run, retried: dict[int, Run]) -> Iterator[str
         yield f"{source.words}, before this run had ended."
 
 
-def _notes(run: Run, retried: dict[int, Run], verified: set[int]) -> str:
+def _notes(run: Run, retried: dict[int, Run], verified: set[int], first_looks: dict[int, Run]) -> str:
     repeated = retried.get(run.id)
     retry = f"retry of {repeated.name}" if repeated else run.retry_of_uid and "retry"
     kinds = (
         run.suite and f"suite {run.suite}",
+        run.id in first_looks and f"second look at {first_looks[run.id].name}",
         run.ab and "ab",
         run.id in verified and "verify",
         run.quick and "quick",

@@ -30,6 +30,8 @@ def store() -> None:
 @app.command()
 def hide(ctx: typer.Context, run: RunName) -> None:
     """Leave a run out of every ranking, report and finding. Its results and logs are kept."""
+    from ..health import accepted
+
     store = _existing(ctx.obj)
     if (chosen := store.run_named(run)).hidden:
         out.print(f"Run {chosen.name} is hidden already.")
@@ -47,6 +49,10 @@ def hide(ctx: typer.Context, run: RunName) -> None:
         err.print(f"Its rentals, about {dollars(chosen.bill_usd)}, stay among the report's bills.")
     if retries := [retry.name for retry in _retries(store, chosen) if not retry.hidden]:
         err.print(f"It was repeated in {run_list(retries)}, which this does not hide.")
+    if (first := history.first_looks(store).get(chosen.id)) and not first.hidden:
+        err.print(f"It was a second look at run {first.name}, whose results now count again.")
+    if targets := accepted.resting_on(store, chosen.id):
+        err.print(clean(f"{listing(targets, 5)}: accepted in this run, and so not while it is hidden."))
 
 
 @app.command()

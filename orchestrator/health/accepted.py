@@ -5,11 +5,13 @@ from itertools import product
 
 from ..analysis import targets
 from ..errors import BadInput
+from ..inventory import Inventory
 from ..records import device_name
 from ..store import Store
 from ..store import history as stored_history
 from ..store.trends import Acceptance
 from ..text import suggest
+from . import scope
 
 _TOPIC = "accepted"
 
@@ -20,7 +22,7 @@ def read(store: Store) -> list[Acceptance]:
     return list(_by_target(store).values())
 
 
-def accept(store: Store, target: str) -> None:
+def accept(store: Store, target: str, inventory: Inventory | None = None) -> None:
     """Takes the present state of a target, or of one metric of it, as its normal one."""
     history = stored_history.read(store)
     states = {(s.host, s.device, s.label) for s in history.series}
@@ -47,8 +49,15 @@ def accept(store: Store, target: str) -> None:
             hint = "--accept takes no pattern: give it once for each host. In bash: --accept=gpu-{01..12}"
         raise BadInput(f"Nothing has been measured on {target!r}. {hint}")
     place, *metric = (whole[target],) if target in whole else by_metric[target]
-    run = max(visit.run for visit in history.visits[place[0]])
+    visits = history.visits[place[0]]
+    scope.leave_out_one_offs(store, inventory, store.runs(), history)  # hiding one must not undo this
+    run = max(visit.run for visit in history.visits.get(place[0], visits))
     store.set_note(_TOPIC, target, [*place, run, *metric])
+
+
+def resting_on(store: Store, run: int) -> list[str]:
+    """The targets that count as accepted only while this run is not hidden."""
+    return [target for target, each in _by_target(store).items() if each.run == run]
 
 
 def rename_host(store: Store, old: str, new: str) -> None:

@@ -58,7 +58,7 @@ def checkup(store: Store, inventory: Inventory | None, pattern: str | None, acce
         clusters = {name: entry for name, entry in clusters.items() if name in stored}
         hosts = patterns.select(pattern, {name: [] for name in stored}, None, clusters) if pattern else stored
     for target in accepting:
-        acceptances.accept(store, target)
+        acceptances.accept(store, target, inventory)
     judged = assess(store, inventory)
     found = merged(_of_hosts(judged.findings, hosts if pattern else None))
     # A cluster is measured through its nodes.

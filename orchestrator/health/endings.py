@@ -116,6 +116,8 @@ class Assessment:
             return _NOT_MEASURED
         if evidence.level - max(recent[-1], median(recent)) < min(_SHARE_LEFT * evidence.gap, _MOST_LEFT):
             return None
+        if any(point.time >= closed.since and point.run <= series.accepted_run for point in series.points):
+            return "it was accepted"  # in a run that was hidden for a while
         return "it has not recovered, but the twins or earlier runs that it is held against have changed"
 
     def _of_attempt(self, closed: Finding, shown: int) -> str | None:

@@ -3,15 +3,16 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import median
 
 from ..records import Cell
 from ..store.history import Cells
-from ..store.trends import ZERO, Point, Series, median_score
+from ..store.trends import ZERO, Point, Series, median_score, scores_of
 from . import causes, wording
 from .finding import Cause, Finding
 from .noise import SIGNIFICANT, Noise
+from .regression import LEVEL_POINTS
 from .severity import LASTING_RUNS, Severity
 
 LEAST_GAP = 0.08
@@ -67,29 +68,40 @@ class _Twins:
         gap = self._gap(series, points[-1], math.inf)
         if gap is None:
             return None
-        accepted = [point for point in points if point.run <= series.accepted_run][-1:]
-        excused = 0.0
-        if accepted:
-            runs = (point.run for own in self._points.values() for point in own)
-            last_accepted = max(run for run in runs if run <= series.accepted_run)
-            excused = max(0.0, self._gap(series, accepted[0], last_accepted) or 0.0)
+        unexcused = self._after_acceptance(series)
         # Once over the limit, it stays an outlier until it has made up half of that.
         first = None
         for point in reversed(points):
             then = gap if point is points[-1] else self._gap(series, point, point.run)
             deviation = max(noise, point.error, self._error) * math.sqrt(1 + 1 / (len(self._points) - 1))
             limit = max(self._limit, SIGNIFICANT * deviation)
-            if then is None or then - excused < self._limit / 2:
+            if then is None or unexcused(point, then) < self._limit / 2:
                 break
-            if then - excused > limit:
+            if unexcused(point, then) > limit:
                 first = point
         if not first:
             return None
         finding = self._describe(series, gap, first, cell)
-        earlier = (self._gap(series, point, point.run) or 0.0 for point in points[-LASTING_RUNS:-1])
-        gaps = tuple(each - excused for each in (*earlier, gap))
+        earlier = (unexcused(p, self._gap(series, p, p.run) or 0.0) for p in points[-LASTING_RUNS:-1])
+        gaps = (*earlier, unexcused(points[-1], gap))
         finding.severity = Severity(gaps, _score(points[-1]) + gaps[-1])
         return finding
+
+    def _after_acceptance(self, series: Series) -> Callable[[Point, float], float]:
+        """Gives what is left of a point's gap, once that of the accepted score is excused.
+
+        Twins that were slow at the time may be mended. That widens the gap, and is no news of this one.
+        """
+        accepted = [point for point in self._points[series] if point.run <= series.accepted_run]
+        if not accepted:
+            return lambda _, gap: gap
+        pasts = {s: [p for p in own if p.run <= series.accepted_run] for s, own in self._points.items()}
+        run, score = max(past[-1].run for past in pasts.values() if past), _score(accepted[-1])
+        if (then := self._gap(series, accepted[-1], run)) is None:
+            return lambda _, gap: gap
+        early = (past[:LEVEL_POINTS] for twin, past in pasts.items() if past and twin is not series)
+        if_mended = median_score(median_score(scores_of(past)) for past in early)
+        return lambda point, gap: gap - max(0.0, then, min(gap + _score(point), if_mended) - score)
 
     def _as_of(self, run: float) -> tuple[dict[Series, Point], float]:
         """Each twin's newest point as of that run, and their median."""

@@ -92,6 +92,12 @@ def measured_again(store: Store) -> dict[int, int]:
     return {int(second): first for second, first in store.notes(_MEASURED_AGAIN, int).items()}
 
 
+def first_looks(store: Store) -> dict[int, Run]:
+    """By the id of each second run, the first."""
+    runs = {run.id: run for run in store.runs()}
+    return {second: runs[first] for second, first in measured_again(store).items() if first in runs}
+
+
 def host_names(store: Store) -> list[str]:
     """The hosts that have a history."""
     query = (

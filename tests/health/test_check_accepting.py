@@ -82,3 +82,33 @@ def test_what_was_accepted_of_a_run_is_hidden_with_it(orch):
     assert "against 100 GFLOPS" in health.findings(nights.store, None)[0].message
     orch("store", "unhide", "5")
     assert health.findings(nights.store, None) == []
+
+
+def test_mending_its_twins_is_no_news_of_an_accepted_host(tmp_path):
+    nights = Nights(Store(tmp_path))
+
+    def found(**scores):
+        nights.add(*(cell(host, scores.get(host, 100)) for host in "abcde"))
+        return {(finding.host, finding.kind) for finding in health.findings(nights.store, None)}
+
+    for _ in range(4):
+        found()
+    found(a=70, b=70, c=70)
+    for host in "ab":
+        health.accept(nights.store, host)
+    assert found(a=70, b=70) == set()
+    assert found(a=60, b=70) == {("a", "regression"), ("a", "outlier")}
+    assert ("b", "outlier") in found(a=70, b=70, c=130, d=130, e=130)
+
+
+def test_an_acceptance_rests_on_a_run_that_is_judged_and_hiding_that_says_so(orch):
+    nights = Nights(orch.store())
+    for score in (100, 100, 100, 70):
+        nights.add(cell("a", score), suite="nightly")
+    typo = nights.add(cell("a", Status.FAILED, workload="ehco hi"))
+    with nights.store.transaction() as db:
+        db.execute("UPDATE runs SET plan = ? WHERE id = ?", ('{"request": {"command": ["ehco"]}}', typo.id))
+    orch("check", "--accept", "a")
+    assert "accepted" not in orch("store", "hide", typo.name).stderr
+    orch("check")
+    assert "a: accepted in this run" in orch("store", "hide", "4").stderr

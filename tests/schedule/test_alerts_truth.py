@@ -155,6 +155,17 @@ def test_hiding_the_good_runs_mends_nothing(orch, watch):
     assert closed(watch.night(cell("a", 70))).startswith("it has not recovered")
 
 
+def test_an_acceptance_that_counts_again_is_the_reason_given(orch, watch):
+    watch.slow_down()
+    assert "second look at 0004" in orch("runs", "5").stdout
+    orch("check", "--accept", "a")
+    assert closed(watch.night(cell("a", 70))) == "it was accepted."
+    assert "second look at run 0004, whose results now count" in orch("store", "hide", "5").stderr
+    assert words(watch.night(cell("a", 70))) == ["NEW"]
+    orch("store", "unhide", "5")
+    assert closed(watch.night(cell("a", 70))) == "it was accepted."
+
+
 def test_an_outlier_whose_twins_join_it_has_not_recovered(watch):
     assert words(watch.night(cell("a", 80), cell("b", 100), cell("c", 100))) == ["NEW"]
     lines = watch.night(cell("a", 80), cell("b", 80), cell("c", 80))
