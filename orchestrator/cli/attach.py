@@ -14,8 +14,9 @@ app = typer.Typer()
 @app.command()
 def attach(ctx: typer.Context, run: RunName = "last") -> None:
     """Follow a run and collect its results; start the hosts that were not started. Ctrl-C cancels it."""
+    from ..health.drained import warnings
     from ..run.start import attach, readable_plan
-    from . import verify
+    from . import drained, verify
 
     workspace: Workspace = ctx.obj
     store = workspace.store()
@@ -31,6 +32,7 @@ def attach(ctx: typer.Context, run: RunName = "last") -> None:
         ongoing.give_up_control()
         cancel_and_tell(workspace, ongoing)
         raise typer.Exit(Exit.INTERRUPTED) from None
+    ending.drained += warnings(drained.resume_taken_over(workspace, ongoing.run))
     ended = store.find_run(ongoing.run.name)
     if (plan := readable_plan(store, ended)) and plan.verify:
         verify.close(workspace, ended, ending, verify.Outputs())

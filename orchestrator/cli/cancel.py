@@ -4,8 +4,8 @@ import typer
 
 from ..errors import BadInput, Exit
 from ..store.ongoing import Ongoing
-from ..text import clean, listing
-from . import summary
+from ..text import listing
+from . import drained, summary
 from .context import Workspace, err
 from .summary import tell
 
@@ -45,26 +45,9 @@ def cancel_and_tell(workspace: Workspace, ongoing: Ongoing, forget: bool = False
 def _resume_drained(workspace: Workspace, ongoing: Ongoing, forget: bool) -> Exit:
     """Runs each `after` that the run still owes. With `forget`, one that has been tried is given up."""
     from ..health.drained import warnings
-    from ..run.paying import pay_late
-    from ..store import debts
 
-    store = ongoing.store
-    if not (owed := debts.owed(store, ongoing.run)):
-        return Exit.OK
-    if not ongoing.take_control():
-        hosts = listing((debt.host for debt in owed), 5)
-        err.print(
-            f"The suite's `after` for {hosts} is left to the orch that follows the run.", style="yellow"
-        )
-        return Exit.OK
-    try:
-        owed = debts.owed(store, ongoing.run)
-        failed = [debt for debt in owed if forget and debt.was_tried]
-        untried = [debt for debt in owed if debt not in failed]
-        failed += pay_late(store, untried, workspace.inventory, lambda text: err.print(clean(text)))
-        debts.forget(store, failed if forget else [])
-    finally:
-        ongoing.give_up_control()
+    failed = drained.resume(workspace, ongoing, forget)
+    failed += drained.resume_taken_over(workspace, ongoing.run, forget)
     for said in (
         [f"{debt.problem}. It is not tried again." for debt in failed] if forget else warnings(failed)
     ):

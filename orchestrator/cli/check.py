@@ -29,6 +29,7 @@ def check(
 ) -> None:
     """Find sick machines in the stored results. Exits with 1 if there are any."""
     from .. import health
+    from ..health import drained
     from ..health.junit import to_junit
 
     workspace: Workspace = ctx.obj
@@ -42,6 +43,8 @@ def check(
     names, checked, found, one_offs = health.checkup(workspace.store(), inventory, hosts, accept or [])
     for target in accept or []:
         err.print(f"Accepted the present state of {clean(target)}.")
+    if any(finding.gist == drained.GIST and finding.host in (accept or []) for finding in found):
+        err.print("--accept does not hide that a host may still be drained. The finding says what ends it.")
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(to_junit(names, checked, found))

@@ -22,7 +22,7 @@ from ..remote.transport import Connector
 from ..store.database import StoreError
 from ..store.ongoing import LAUNCHED, Ongoing
 from .closing import give_up
-from .hooks import HostHooks, Turns
+from .hooks import HostHooks
 from .host import HostRun
 from .progress import DONE, Board
 from .state import Errand, RunState
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ..rentals.quoting import Quote
     from ..rentals.renting import Renter
 
-_NO_PLACE = "it was not started, since `after` has failed for as many hosts as `hosts_at_once` allows"
+NO_PLACE = "it was not started, since `after` has failed for as many hosts as `hosts_at_once` allows"
 
 
 @dataclass
@@ -73,7 +73,6 @@ def drive(
 class _Fanout:
     def __init__(self, state: RunState, quote: "Quote | None") -> None:
         self._state, self._ongoing = state, state.ongoing
-        self._turns = Turns(state.plan.request.hosts_at_once or len(state.plan.targets))
         self._hooks = HostHooks(state.ongoing, state.plan, state.board, state.stop)
         self._ended: queue.SimpleQueue[tuple[str, StoreError | None]] = queue.SimpleQueue()
         self._signals = 0
@@ -90,6 +89,7 @@ class _Fanout:
             self._paying = {*quote.offers}
 
     def run(self, names: list[str], ssh_config: Path | None) -> Ending:
+        self._turns = self._hooks.turns(names)
         if self._ongoing.cancelled:
             self._state.stop.set()
         # A closed terminal leaves ordinary hosts measuring, as --detach does.
@@ -180,18 +180,18 @@ class _Fanout:
 
     def _take_turn(self, name: str) -> None:
         """Attends to a host between its `before` and its `after`."""
-        state, has_place = self._state, self._turns.take()
+        state, has_place = self._state, self._turns.take(name)
         try:
             if reason := state.plan.unavailable.get(name):
                 self._ongoing.close_host(name, Status.UNREACHABLE, reason)
             elif not has_place and not self._ongoing.job(name)[0]:
-                self._ongoing.close_host(name, Status.CANCELLED, _NO_PLACE)
+                self._ongoing.close_host(name, Status.CANCELLED, NO_PLACE)
             elif self._hooks.enter(name):
                 self._attend_host(name, state.plan.members_of(name)[0])
                 if state.errand.detach and not (state.stop.is_set() or self._ongoing.is_done(name)):
                     self._detached.add(name)
         finally:
-            self._turns.give_back(is_drained=name not in self._detached and not self._hooks.leave(name))
+            self._turns.give_back(name, is_drained=name not in self._detached and not self._hooks.leave(name))
 
     def _attend_host(self, name: str, host: Host) -> None:
         if not host.rent:

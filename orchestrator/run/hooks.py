@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from ..health import drained
@@ -34,6 +34,7 @@ class HostHooks:
         self._owed = {debt.host: debt for debt in owed if not debt.was_tried}
         self._failed: dict[str, Debt] = {}
         self._drained: set[str] = set()  # their `before` has succeeded
+        self._stuck = self._left_drained()  # those, also of earlier runs, whose `after` has not followed
         self._users: dict[str, set[str]] = defaultdict(set)  # by host, the targets that need it drained
         for target, stage in ongoing.unfinished().items() if plan.hooks else ():
             for host in self._hosts_of(target) if stage == LAUNCHED else ():
@@ -41,6 +42,17 @@ class HostHooks:
                 if host in self._owed:
                     self._drained.add(host)
         self._mark(self._owed, attended=True)
+
+    def turns(self, targets: list[str]) -> "Turns":
+        """For the targets that are about to start. The suite's hosts that are still drained have places."""
+        if not (places := self._plan.request.hosts_at_once):
+            return Turns(len(targets))
+        unseen, holders = set(self._stuck), []
+        for target in targets:
+            if own := unseen.intersection(self._hosts_of(target)):
+                unseen -= own
+                holders.append(target)
+        return Turns(places - len(unseen), holders)
 
     def enter(self, target: str) -> bool:
         """Runs `before` for each host of a target that is yet to start. False if that ended the target."""
@@ -66,10 +78,8 @@ class HostHooks:
             with self._guards[host]:
                 self._users[host].discard(target)
                 if not self._users[host]:
-                    was_drained = host in self._drained
-                    is_whole &= (
-                        self._resume(host, partial(self._board.say, target, step="after")) or not was_drained
-                    )
+                    self._resume(host, partial(self._board.say, target, step="after"))
+                    is_whole &= host not in self._stuck
         return is_whole
 
     def settle(self, kept: Iterable[str], interrupted: bool, hurried: Callable[[], bool]) -> list[str]:
@@ -97,6 +107,15 @@ class HostHooks:
                 thread.join(_POLL_SECONDS)
         left = {**self._failed, **self._owed}
         return drained.warnings(left[host] for host in self._guards if host in left and host in hosts)
+
+    def _left_drained(self) -> set[str]:
+        run, hooks = self._ongoing.run, self._plan.hooks
+        return {
+            debt.host
+            for debt in (debts.owed(self._store) if hooks and hooks.after else [])
+            if debt.suite == run.suite and debt.drained
+            if (debt.was_tried if debt.run == run.id else not debt.is_followed(self._store))
+        }
 
     def _mark(self, hosts: Iterable[str], attended: bool) -> None:
         """So that `orch check` can tell a detached run from one whose controller was killed."""
@@ -132,31 +151,47 @@ class HostHooks:
             if failure := hook_process.run(hooks.before, host, hooks.folder, limit, self._must_stop):
                 return failure
         self._drained.add(host)
+        if host in self._owed:
+            self._owed[host].drained = True
+            self._mark([host], attended=True)
         return None
 
-    def _resume(self, host: str, say: Callable[[str], None]) -> bool:
-        self._drained.discard(host)
+    def _resume(self, host: str, say: Callable[[str], None]) -> None:
         if debt := self._owed.get(host):
             if failed := paying.pay(self._store, debt, say):
                 self._failed[host] = failed
                 self._board.note(f"error: {failed.problem}")
+                if debt.drained or host in self._drained:
+                    self._stuck.add(host)
+            else:
+                self._stuck.discard(host)
             del self._owed[host]
-        return host not in self._failed
+        self._drained.discard(host)
 
 
 class Turns:
     """`hosts_at_once`. A host that stays drained keeps its place, or a bad `after` would drain them all."""
 
-    def __init__(self, places: int) -> None:
-        self._free, self._places, self._guard = threading.Semaphore(places), places, threading.Lock()
+    def __init__(self, places: int, drained: Sequence[str] = ()) -> None:
+        self._holders = set(drained[: max(places, 0)])
+        self._places, self._changed = places - (len(drained) - len(self._holders)), threading.Condition()
 
-    def take(self) -> bool:
+    def take(self, target: str) -> bool:
         """Waits for a place. False once drained hosts have them all."""
-        self._free.acquire()
-        return self._places > 0
+        with self._changed:
+            if target not in self._holders:
+                self._changed.wait_for(self._is_decided)
+                if len(self._holders) < self._places:
+                    self._holders.add(target)
+            return target in self._holders
 
-    def give_back(self, is_drained: bool) -> None:
-        with self._guard:
+    def give_back(self, target: str, is_drained: bool) -> None:
+        with self._changed:
+            self._holders.discard(target)
             self._places -= is_drained
-            if not is_drained or self._places <= 0:
-                self._free.release()
+            if self._is_decided():
+                self._changed.notify()
+
+    def _is_decided(self) -> bool:
+        """Whether a place is free, or none will be."""
+        return len(self._holders) < self._places or not self._holders

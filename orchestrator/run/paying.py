@@ -30,6 +30,8 @@ def incur(store: Store, debt: Debt) -> bool:
             if not other.is_followed(store):
                 if other.suite == debt.suite:
                     debt.failure = other.failure  # or an alert would call it resolved meanwhile
+                    debt.drained |= other.drained
+                    debt.taken_from = [*debt.taken_from, *other.taken_from, other.run]
                     forget(store, [other])
             elif other.stage == "paying":
                 return False

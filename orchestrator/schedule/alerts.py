@@ -10,15 +10,17 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from ..errors import OrchError
-from ..health import Assessment, Finding, folding
+from ..health import Assessment, Finding, drained, folding
 from ..health.endings import Evidence
 from ..health.finding import MANY_HOSTS
 from ..store import Store, rows
+from ..store.debts import Debt
 from ..text import listing, moment, one_line
 from .locks import locked
 
 _TOPIC = "alerts"
 _WORDS = ("new", "worse", "resolved", "closed")
+_GIVEN_UP = "it was given up with `orch cancel --forget`"
 
 
 class Message(NamedTuple):
@@ -44,6 +46,7 @@ class _Told(BaseModel):
     size: float | None = None  # of the fault, when it was last told
     gist: str = ""  # that size in words
     evidence: Evidence | None = None
+    given_up: bool = False  # so its end is no recovery, and the same fault is news again
 
 
 class _Event(BaseModel):
@@ -136,9 +139,22 @@ def rename_host(store: Store, old: str, new: str) -> None:
             store.set_note(_TOPIC, channel, state.model_dump())
 
 
-def pass_failure(suite: str, error: str) -> Finding:
+def give_up(store: Store, unpaid: Iterable[Debt]) -> None:
+    """Notes that the user has dealt with these, which each channel hears with the next pass."""
+    keys = {
+        key(Finding(debt.host, None, None, None, "failed", "", debt.since, topic=drained.topic(debt)))
+        for debt in unpaid
+    }
+    with store.transaction():
+        for channel, state in store.notes(_TOPIC, _ChannelState.model_validate).items():
+            for known in keys & state.open.keys():
+                state.open[known].given_up = True
+            store.set_note(_TOPIC, channel, state.model_dump())
+
+
+def pass_failure(suite: str, error: str, topic: str = "pass") -> Finding:
     """The finding for a pass that could not run. Only a later pass of the same suite resolves it."""
-    return Finding(f"suite {suite}", None, None, None, "failed", error, time.time(), topic="pass")
+    return Finding(f"suite {suite}", None, None, None, "failed", error, time.time(), topic=topic)
 
 
 def _read(store: Store, channel: str) -> _ChannelState:
@@ -179,6 +195,7 @@ def _ripe(new: list[Finding]) -> list[Finding]:
 
 def _update(state: _ChannelState, suite: str, seen: list[Finding], fleet: Assessment | None) -> None:
     now, faults = time.time(), _by_key(seen)
+    state.open = {k: told for k, told in state.open.items() if not (told.given_up and k in faults)}
     still_open = _by_key(fleet.findings if fleet else []) | faults
     if fleet:
         gone = [k for k, told in state.open.items() if k not in still_open and told.suite in (None, suite)]
@@ -199,7 +216,7 @@ def _update(state: _ChannelState, suite: str, seen: list[Finding], fleet: Assess
         state.outbox.append(_Event(time=now, resolved=False, text=text, other="worse"))
     for known, (first, *_) in new.items():
         topic = f" ({first.topic})" if first.topic and not first.workload else ""
-        owner = suite if first.topic == "pass" else None
+        owner = suite if first.host == f"suite {suite}" else None
         title = f"{first.subject} {first.kind}{topic}"
         state.open[known] = _Told(title=title, since=first.since, suite=owner, further=first.further)
     for known in state.open.keys() & still_open.keys():
@@ -219,6 +236,7 @@ def _end(state: _ChannelState, keys: list[str], fleet: Assessment) -> Iterator[t
         closed = _finding(known, told)
         is_of_the_pass = told.suite or (closed.kind == "failed" and not closed.workload)  # as a rented box is
         why = None if is_of_the_pass else fleet.ending(closed, told.evidence)
+        why = _GIVEN_UP if told.given_up else why
         cells[told.title if told.title in of_metrics else known, why].append((closed, told))
     alike: dict[tuple[str | None, str, str | None, str], list[Finding]] = defaultdict(list)
     for (_, why), own in cells.items():  # the metrics of a cell share a line, which names them

@@ -45,6 +45,7 @@ def collect(inventory: Inventory, store: Store, suite: str, ssh_config: Path | N
             continue
         run, stages = ongoing.run.name, ongoing.unfinished()
         killed = any(cell.status is Status.PENDING for cell in store.cells(ongoing.run))
+        held = [debt.host for debt in debts.owed(store, ongoing.run)]
         try:
             errors = _collect(ongoing, inventory, ssh_config, down)
         except OrchError as error:  # it must not cost this pass its own measurements
@@ -60,6 +61,8 @@ def collect(inventory: Inventory, store: Store, suite: str, ssh_config: Path | N
         news += [f"{name}: {errors[name]}." for name in lost[:20]]
         if unstarted := [name for name, stage in stages.items() if stage == PLANNED]:
             news.append(f"Never started: {listing(unstarted, 20)}.")
+        if resumed := [host for host in held if host not in left]:
+            news.append(f"It may have left {listing(resumed, 20)} drained, so this pass runs `after` first.")
         alert = " ".join(news) if killed else None
         if left:
             alert = (
@@ -79,7 +82,8 @@ def resume_drained(inventory: Inventory, store: Store, suite: str) -> None:
             try:
                 is_theirs = ongoing.unfinished() and ongoing.run.id not in passes
                 late = [debt for debt in debts.owed(store, ongoing.run) if debt.was_tried or not is_theirs]
-                paying.pay_late(store, late, lambda: inventory, Board([]).note)
+                for failed in paying.pay_late(store, late, lambda: inventory, Board([]).note):
+                    Board([]).note(f"error: {failed.problem}")
             finally:
                 ongoing.give_up_control()
 

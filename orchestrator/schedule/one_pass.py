@@ -19,11 +19,12 @@ from ..records import Cell, Run, Status
 from ..rentals import ledger
 from ..rentals.accounts import Accounts
 from ..rentals.survey import survey
+from ..run.fanout import NO_PLACE
 from ..run.prepare import snapshots_of
 from ..run.progress import Board
 from ..run.start import run_unattended, stored_plan
 from ..store import Store, sharing
-from ..text import count, dollars
+from ..text import count, dollars, listing
 from . import alerts, channels, confirm, earlier, retention
 from .locks import locked
 from .scheduler import log_path, slug
@@ -40,7 +41,7 @@ class Outcome:
     cells: list[Cell] = field(default_factory=list)  # the latest attempt at each
     findings: list[Finding] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    late: list[Finding] = field(default_factory=list)  # about earlier passes
+    late: list[Finding] = field(default_factory=list)  # about earlier passes, or this one as a whole
     uncollected: bool = False  # an earlier pass has hosts that are still not collected
 
     @contextmanager
@@ -156,6 +157,13 @@ def _measure(
         if not runs:
             raise
         outcome.problems.append(str(error))
+
+    if crowded_out := {cell.host: None for cell in store.cells(runs[0]) if cell.reason == NO_PLACE}:
+        message = (
+            f"Not measured: {listing(crowded_out, 20)}. Hosts that may still be drained have every place in "
+            "`hosts_at_once`, so a pass measures no others until they are resumed. `orch check` names them."
+        )
+        outcome.late.append(alerts.pass_failure(suite, message, "hosts_at_once"))
 
     def measure_again(cells: list[Cell]) -> Run:
         # A rented host that never came up has no rental on record.

@@ -26,6 +26,8 @@ class Debt(BaseModel):
     stage: Literal["held", "paying", "failed"] = "held"  # `held` while its run needs the host
     failure: str | None = None  # of the last try, which may have been an earlier run's
     attended: bool = False  # a controller took it on and has not detached. An older orch did not note that
+    drained: bool = False  # a `before` has succeeded, so the host has a place in `hosts_at_once`
+    taken_from: list[int] = []  # the earlier runs that owed it, which an alert may have named
 
     @property
     def key(self) -> str:

@@ -131,6 +131,54 @@ def test_a_pass_tells_of_a_drained_host_until_it_is_resumed(orch):
     assert calls(orch) == ["resume a", *TURN] and "RESOLVED a" in hook.texts[1]
 
 
+def test_the_commands_of_an_old_alert_work_and_a_host_that_was_given_up_is_news_again(orch):
+    with Webhook() as hook:
+        fleet(orch, more=f'alerts: {{webhook: "{hook.url}"}}')
+        (orch.dir / "resume.a.fail").touch()
+        for _ in range(2):
+            orch("schedule", "run", "nightly", expect=1)
+        assert len(hook.texts) == 1 and "`orch attach 0001`" in hook.texts[0] and calls(orch)
+        assert "now owed by run 0002" in orch("attach", "1", expect=1).stderr and calls(orch) == ["resume a"]
+        assert "does not hide" in orch("check", "--accept", "a", expect=1).stderr
+        assert "It is not tried again" in orch("cancel", "1", "--forget").stderr and not calls(orch)
+
+        orch("schedule", "run", "nightly", expect=1)
+        assert "1 new\n" in hook.texts[1] and "`orch attach 0003`" in hook.texts[1]
+        assert "`orch attach 0003`" in orch("cancel", "1", "--forget").stderr  # which is not that run's
+        orch("cancel", "3", "--forget")
+        fleet(orch, "b", more=f'alerts: {{webhook: "{hook.url}"}}')
+        orch("schedule", "run", "nightly")
+    assert "CLOSED a failed" in hook.texts[2] and "it was given up" in hook.texts[2]
+
+
+def test_a_drained_host_keeps_its_place_in_later_runs_and_the_alert_names_the_rest(orch):
+    with Webhook() as hook:
+        fleet(orch, "ab", "hosts_at_once: 1", f'alerts: {{webhook: "{hook.url}"}}')
+        (orch.dir / "resume.b.fail").touch()
+        orch("run", "--suite", "nightly", "--hosts", "b", expect=1)
+        calls(orch)
+        orch("run", "--suite", "nightly", "--hosts", "a", expect=3)
+        assert not calls(orch)
+        (orch.dir / "drain.b.fail").touch()  # it is drained all the same
+        said = orch("schedule", "run", "nightly", expect=1).stderr
+        assert set(calls(orch)) == {"drain b", "resume b"} and "Not measured: a." in hook.texts[0]
+        assert said.index("error: b may still be drained") < said.index("before:")
+        for step in ("drain", "resume"):
+            (orch.dir / f"{step}.b.fail").unlink()
+        orch("run", "--suite", "nightly")
+        assert calls(orch) == ["drain b", "measure b", "resume b", *TURN]
+
+
+def test_an_after_that_fails_alike_on_many_hosts_is_one_line(orch):
+    fleet(orch, "abc")
+    for host in "abc":
+        (orch.dir / f"resume.{host}.fail").touch()
+    said = orch("run", "--suite", "nightly", expect=1).stderr
+    assert "a, b and c may still be drained" in said and "no resume for {host}" in said
+    (line,) = [line for line in orch("check", expect=1).stdout.splitlines() if "drained" in line]
+    assert line.startswith("a, b, c  failed")
+
+
 def test_a_second_measurement_has_its_own_drain(orch):
     fleet(orch)
     (orch.dir / "measure.a.fail").touch()
@@ -186,7 +234,7 @@ def test_a_killed_pass_takes_its_drain_with_it_and_the_next_resumes_first(orch):
     killed.wait()
     wait.until(lambda: has_ended(orch, "drain.a"))
     (orch.dir / "drain.a.hold").unlink()
-    orch("schedule", "run", "nightly", expect=None)
+    assert "It may have left a drained" in orch("schedule", "run", "nightly", expect=None).stdout
     assert calls(orch) == ["drain a", "resume a", *TURN]
 
 

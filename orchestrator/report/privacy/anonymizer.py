@@ -81,7 +81,10 @@ class Anonymizer:
             for name, unit, *_ in cell.measures:
                 self._names.name(name)
                 self._names.unit(unit)
-        found = [replace(each, message=each.gist) if each.gist == drained.GIST else each for each in found]
+        found = [
+            replace(each, message=each.gist, causes=()) if each.gist == drained.GIST else each
+            for each in found
+        ]
         found = [replace(each, message=_LOGS_OF_HOST.sub(r"\1", each.message)) for each in found]
         return health.Survey([self._copier.copy(finding) for finding in found], levels)
 
