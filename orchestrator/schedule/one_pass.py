@@ -23,7 +23,7 @@ from ..run.fanout import NO_PLACE
 from ..run.prepare import snapshots_of
 from ..run.progress import Board
 from ..run.start import run_unattended, stored_plan
-from ..store import Store, sharing
+from ..store import Store, debts, sharing
 from ..text import count, dollars, listing
 from . import alerts, channels, confirm, earlier, retention
 from .locks import locked
@@ -158,13 +158,6 @@ def _measure(
             raise
         outcome.problems.append(str(error))
 
-    if crowded_out := {cell.host: None for cell in store.cells(runs[0]) if cell.reason == NO_PLACE}:
-        message = (
-            f"Not measured: {listing(crowded_out, 20)}. Hosts that may still be drained have every place in "
-            "`hosts_at_once`, so a pass measures no others until they are resumed. `orch check` names them."
-        )
-        outcome.late.append(alerts.pass_failure(suite, message, "hosts_at_once"))
-
     def measure_again(cells: list[Cell]) -> Run:
         # A rented host that never came up has no rental on record.
         rented = _rented(inventory, request)
@@ -178,9 +171,22 @@ def _measure(
 
     checked = confirm.check(store, inventory, runs[0], recipients, measure_again)
     checked.seen.extend(_boxes_left_behind(store))
+    outcome.late.extend(_crowded_out(store, suite, runs[0]))  # only now: a second look may resume a host
     outcome.findings = health.merged(checked.seen)
     outcome.cells = latest(cell for run in runs for cell in store.cells(run))
     return checked
+
+
+def _crowded_out(store: Store, suite: str, run: Run) -> list[Finding]:
+    if not (hosts := {cell.host: None for cell in store.cells(run) if cell.reason == NO_PLACE}):
+        return []
+    why = (
+        "Hosts that may still be drained have every place in `hosts_at_once`, "
+        "so a pass measures no others until they are resumed. `orch check` names them."
+        if any(debt.suite == suite for debt in debts.owed(store))
+        else "Hosts whose `after` had failed had every place in `hosts_at_once`. They are resumed now."
+    )
+    return [alerts.pass_failure(suite, f"Not measured: {listing(hosts, 20)}. {why}", "hosts_at_once")]
 
 
 def _boxes_left_behind(store: Store) -> list[Finding]:

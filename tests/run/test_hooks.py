@@ -162,11 +162,23 @@ def test_a_drained_host_keeps_its_place_in_later_runs_and_the_alert_names_the_re
         (orch.dir / "drain.b.fail").touch()  # it is drained all the same
         said = orch("schedule", "run", "nightly", expect=1).stderr
         assert set(calls(orch)) == {"drain b", "resume b"} and "Not measured: a." in hook.texts[0]
+        assert "`orch check` names them" in hook.texts[0]
         assert said.index("error: b may still be drained") < said.index("before:")
         for step in ("drain", "resume"):
             (orch.dir / f"{step}.b.fail").unlink()
         orch("run", "--suite", "nightly")
         assert calls(orch) == ["drain b", "measure b", "resume b", *TURN]
+
+
+def test_an_alert_calls_no_host_drained_that_a_second_look_has_resumed(orch):
+    fleet(orch, "ab", "hosts_at_once: 1")
+    (orch.dir / "hook").write_text(HOOK + '[ "$1" != resume ] || [ "$(grep -c measure calls)" = 2 ]')
+    orch("run", "--suite", "nightly", "--hosts", "a", expect=1)
+    calls(orch)
+    (orch.dir / "measure.a.fail").touch()
+    said = orch("schedule", "run", "nightly", expect=1).stdout
+    assert calls(orch) == ["resume a", *TURN, *TURN]
+    assert "Not measured: b." in said and "They are resumed now" in said and "be drained" not in said
 
 
 def test_an_after_that_fails_alike_on_many_hosts_is_one_line(orch):
