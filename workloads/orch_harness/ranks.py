@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import distributed
 
-from . import batch_probe, outcome, transport
+from . import batch_probe, outcome, threads, transport
 from .device import Device
 from .trial import Fail, Trial, under_torchrun
 
@@ -19,6 +19,7 @@ class Ranks:
         self.data_parallel = False
         self._trial = trial
         self._nccl: transport.NcclLog | None = None
+        self._threads: set[str] = set()
         if not under_torchrun():
             return
         self.data_parallel = trial.axis("replicas") == 1
@@ -28,8 +29,9 @@ class Ranks:
         # Gradients on cards go through NCCL; our own small messages are CPU tensors, and go through gloo.
         if device.is_gpu and self.data_parallel:
             self._nccl = transport.NcclLog(trial)
+        before = threads.of_this_process()
         distributed.init_process_group("cpu:gloo,cuda:nccl" if self._nccl else "gloo")
-        # It outlives the group: torch 2.5 deadlocks if gloo's thread frees a tensor as the group ends.
+        self._threads = threads.of_this_process() - before
         self._values = torch.zeros(self.count, dtype=torch.float64)
 
     @property
@@ -55,13 +57,17 @@ class Ranks:
 
     def __exit__(self, kind: Any, *_: Any) -> None:
         log = self._nccl.close() if self._nccl else None
+        if kind is None and self.devices > 1:
+            self._record_transport(log)
+        if self.count > 1:
+            # gloo's threads free an exchange's tensors after it has returned, and need the GIL for that.
+            # At the group's end that deadlocks torch 2.5. At Python's exit it aborts the rank, and the
+            # threads live that long, since torch itself keeps a group that was destroyed.
+            threads.wait_until_asleep(self._threads)
         if kind is not None:  # after a failure, leaving the group could wait for ever
             if issubclass(kind, RuntimeError) and outcome.SCRATCH_REFUSAL in (log or ""):
                 raise Fail(outcome.advice_on(outcome.SCRATCH_REFUSAL))
         elif self.count > 1:
-            if self.data_parallel:
-                self._record_transport(log)
-                self.gather(0)  # meanwhile gloo's thread frees the tensors of that exchange
             distributed.destroy_process_group()
 
     def _record_transport(self, log: str | None) -> None:
