@@ -7,6 +7,7 @@ shares it, so in a large fleet some cell is far below its level on most nights.
 import math
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from statistics import median
 
@@ -15,13 +16,13 @@ from .finding import Finding
 from .noise import SIGNIFICANT, Noise
 from .outlier import LEAST_GAP
 from .regression import LEVEL_POINTS, Drop, Standing
-from .rooms import Rooms
+from .rooms import Gaps, Rooms
 from .severity import LEAST_CHANGE, Severity
 
 _RUNS_IF_LASTING, _RUNS_IF_REPEATED, _RUNS_IF_ABOVE_TWINS = 3, 6, 10  # a level from fewer may be luck
 _TWINS_DIFFER = 0.02  # by so much one may truly be ahead of the others
 _LEAST_ITSELF = 0.04  # whatever its neighbours did
-_OF_MOST_TWINS, _OF_MOST_NEIGHBOURS = 0.07, 0.08
+_OF_MOST_TWINS, _OF_MOST_NEIGHBOURS, _OF_MOST_THAT_FELL = 0.07, 0.08, 0.075
 _ENOUGH_TO_SHARE = 10  # scores
 _STILL_THERE = 0.8  # of a room's gap, a night later: a bad spell fades, and a fault does not
 _TOO_COSTLY_TO_WAIT = -math.log(0.75) - 1e-9  # a quarter slower, though chance does that now and then
@@ -47,6 +48,18 @@ def _lasts(severity: Severity, level_runs: int) -> bool:
     """A level from few runs may be off, and that error stays however long the gap does."""
     error = severity.noise * (1 / math.sqrt(level_runs) - 1 / math.sqrt(LEVEL_POINTS))
     return severity.less(SIGNIFICANT * error).is_lasting()
+
+
+def _stays_down(around: Sequence[Sequence[float]], least: float) -> bool:
+    """Whether a room's gaps, night by night, are beyond its noise, and it is not on its way back."""
+    if min(map(len, around[-2:])) < _ENOUGH_TO_SHARE:
+        return False
+    gaps = [median(each) for each in around if each]
+    return min(gaps[-2:]) > least and gaps[-1] >= _STILL_THERE * max(gaps)
+
+
+def _has_just_fallen(gaps: Gaps) -> bool:
+    return max(gaps[:-2], default=0) <= _LEAST_ITSELF < min(gaps[-2:])
 
 
 class _Judge:
@@ -79,10 +92,13 @@ class _Judge:
         if series.is_further:
             return severity.is_repeated()
         neighbours = self._rooms.neighbours(series.host, nights[0])
-        if drop and self._stays_down(neighbours, self._rooms.last_nights(series, 3)):
+        three_nights = self._rooms.last_nights(series, 3)
+        if drop and _stays_down(self._rooms.gaps(neighbours, three_nights), _OF_MOST_NEIGHBOURS):
             return True
         own = self._net_of_neighbours(severity, neighbours, nights)
-        return own.is_repeated() and not self._recovers_with_many(severity, nights)
+        if own.is_repeated() and not self._recovers_with_many(severity, nights):
+            return True
+        return drop is not None and severity.is_repeated() and self._fell_with_many(series, three_nights)
 
     def _luck(self, series: Series, finding: Finding, drop: Drop) -> float:
         """How much of a young level may be a lucky spell, as it stood above what its twins scored."""
@@ -93,13 +109,10 @@ class _Judge:
             return 0.0
         return max(0.0, drop.level - twins - _TWINS_DIFFER)
 
-    def _stays_down(self, neighbours: list[Series], nights: tuple[int, ...]) -> bool:
-        """Whether a room is further down than its noise goes, and not on its way back."""
-        around = self._rooms.gaps(neighbours, nights)
-        if min(map(len, around[-2:])) < _ENOUGH_TO_SHARE:
-            return False
-        gaps = [median(each) for each in around if each]
-        return min(gaps[-2:]) > _OF_MOST_NEIGHBOURS and gaps[-1] >= _STILL_THERE * max(gaps)
+    def _fell_with_many(self, series: Series, nights: tuple[int, ...]) -> bool:
+        """Finds a room by its fall, as a short history picks some wrong neighbours."""
+        company = self._rooms.company(series, nights, _has_just_fallen)
+        return bool(company) and _stays_down(list(zip(*company, strict=True)), _OF_MOST_THAT_FELL)
 
     def _net_of_neighbours(
         self, severity: Severity, neighbours: list[Series], nights: tuple[int, ...]

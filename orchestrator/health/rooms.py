@@ -5,8 +5,9 @@ It reads no level and no noise, as those depend on what was accepted of a host.
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache, cached_property
-from heapq import nlargest
+from itertools import islice
 from operator import mul
 from statistics import median
 
@@ -18,13 +19,31 @@ _FEWEST_HOSTS = 2 * _NEIGHBOURS
 _FEWEST_NIGHTS, _MOST_NIGHTS = 5, 60
 _FARTHEST = 3  # in usual distances; a fault that two hosts happened to share must not make them neighbours
 
+Gaps = tuple[float, ...]  # of one score, night by night
+
 
 class Rooms:
     def __init__(self, fleet: list[Series], nights: dict[int, int]) -> None:
         """`nights` has, for each second measurement, the run that it repeats."""
         self._fleet, self._nights = fleet, nights
-        self.neighbours, self._scores = cache(self._find_neighbours), cache(self._read_scores)
+        self._nearest, self._scores = cache(self._find_nearest), cache(self._read_scores)
         self.fallen, self._usual = cache(self._find_fallen), cache(self._find_usual)
+
+    def neighbours(self, host: str, before: int) -> list[Series]:
+        """The scores of the hosts that moved most like this one until that night. None in a small fleet."""
+        nearest = self._nearest(host, before)[:_NEIGHBOURS]
+        return [series for other in nearest for series in self._by_host[other]]
+
+    def company(self, series: Series, nights: tuple[int, ...], fits: Callable[[Gaps], bool]) -> list[Gaps]:
+        """If the series' gaps fit, those that fit too, from the nearest hosts that have any."""
+
+        def fitting(own: list[Series]) -> list[Gaps]:
+            return list(filter(fits, self._gaps_of_each(own, nights)))
+
+        if not fitting([series]):
+            return []
+        by_host = (fitting(self._by_host[other]) for other in self._nearest(series.host, nights[-2]))
+        return [gaps for own in islice(filter(None, by_host), _NEIGHBOURS) for gaps in own]
 
     def last_nights(self, series: Series, count: int) -> tuple[int, ...]:
         return tuple(self._scores(series))[-count:]
@@ -41,22 +60,21 @@ class Rooms:
             for night in nights
         ]
 
-    def _find_fallen(self, nights: tuple[int, ...]) -> list[tuple[float, ...]]:
-        """The gaps, night by night, of all scores that were well below their past on the first."""
-        found = []
-        for own in self._by_host.values():
-            for series in own:
-                gaps = tuple(gap for night in self.gaps([series], nights) for gap in night)
-                if len(gaps) == len(nights) and gaps[0] > LEAST_CHANGE:
-                    found.append(gaps)
-        return found
+    def _gaps_of_each(self, own: list[Series], nights: tuple[int, ...]) -> list[Gaps]:
+        """Only of the series that were measured on all of the nights."""
+        found = (tuple(gap for night in self.gaps([series], nights) for gap in night) for series in own)
+        return [gaps for gaps in found if len(gaps) == len(nights)]
+
+    def _find_fallen(self, nights: tuple[int, ...]) -> list[Gaps]:
+        """The gaps of all scores that were well below their past on the first night."""
+        everyone = [series for own in self._by_host.values() for series in own]
+        return [gaps for gaps in self._gaps_of_each(everyone, nights) if gaps[0] > LEAST_CHANGE]
 
     def _find_usual(self, series: Series, before: int) -> float | None:
         earlier = [score for night, score in self._scores(series).items() if night < before]
         return median(earlier) if earlier else None
 
-    def _find_neighbours(self, host: str, before: int) -> list[Series]:
-        """The scores of the hosts that moved most like this one until that night. None in a small fleet."""
+    def _find_nearest(self, host: str, before: int) -> list[str]:
         if len(self._by_host) < _FEWEST_HOSTS:
             return []
         nights = [night for night in self._departures[host] if night < before]
@@ -69,8 +87,7 @@ class Rooms:
             theirs = [departures.get(night, 0.0) for night in nights]
             return sum(map(mul, own, theirs)) / (math.hypot(*theirs) or 1)
 
-        nearest = nlargest(_NEIGHBOURS, (other for other in self._by_host if other != host), key=likeness)
-        return [series for other in nearest for series in self._by_host[other]]
+        return sorted((other for other in self._by_host if other != host), key=likeness, reverse=True)
 
     @cached_property
     def _by_host(self) -> dict[str, list[Series]]:

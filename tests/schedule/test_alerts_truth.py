@@ -359,6 +359,46 @@ def test_so_is_one_whose_hosts_never_moved_together_before(watch, second, expect
     assert words(night(**dict.fromkeys(room, second))) == expected
 
 
+def test_a_room_is_told_whole_though_its_hosts_moved_with_others_before(watch):
+    """Of each one's 15 neighbours, 7 fell as far, 1 fell less, and 7 are well."""
+    room = dict.fromkeys([*range(8), *range(16, 24)], 0.88) | {8: 0.935, 24: 0.935}
+
+    def cells(shares):
+        return [cell(f"h{n}", 100 * shares.get(n, 1)) for n in range(50)]
+
+    for night in range(12):
+        swings = (1.01, 0.99) if night % 2 else (0.99, 1.01)
+        watch.nights.add(*cells({n: swings[n // 16] for n in range(32)}))
+    assert watch.night(*cells(room)) == []
+    [line] = watch.night(*cells(room))
+    assert line.startswith("NEW h[0-7,16-23] regression")
+
+
+@pytest.mark.parametrize("size", [8, 9, 11])
+def test_a_small_room_is_told_on_its_second_night_too(watch, size):
+    def cells(room, others):
+        return [cell(f"h{n}", 100 * (room if n < size else others)) for n in range(40)]
+
+    for room, others in [(1.01, 0.99), (0.99, 1.01)] * 6:
+        watch.nights.add(*cells(room, others))
+    assert watch.night(*cells(0.88, 1)) == []
+    [line] = watch.night(*cells(0.88, 1))
+    assert line.startswith(f"NEW h[0-{size - 1}] regression")
+
+
+def test_older_faults_elsewhere_do_not_confirm_a_host_that_dips_with_its_room(watch):
+    def cells(room, faulty=1, first=1):
+        shares = [room * first, *[room] * 15, *[1] * 32, *[faulty] * 12]
+        return [cell(f"h{n}", 100 * share) for n, share in enumerate(shares)]
+
+    for night in range(12):
+        watch.nights.add(*cells(1.01 if night % 2 else 0.99))
+    assert [word for _ in range(3) for word in words(watch.night(*cells(1, 0.88)))] == ["NEW"]
+    assert not any(watch.night(*cells(0.965, 0.88, first=0.94)) for _ in range(4))
+    [dip] = health.findings(watch.nights.store, None, ["h0"])
+    assert (dip.kind, dip.confirmed) == ("regression", False)
+
+
 def test_a_fault_is_told_though_many_fell_with_it_and_are_well_again(watch):
     night = noisy_fleet(watch, 80, 12)
     assert night(h0=0.84, **{f"h{n}": 0.9 for n in range(3, 19)}) == []
