@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, cached_property
-from itertools import islice
+from itertools import chain, islice
 from operator import mul
 from statistics import median
 
@@ -16,6 +16,7 @@ from .severity import LEAST_CHANGE
 
 _NEIGHBOURS = 15
 _FEWEST_HOSTS = 2 * _NEIGHBOURS
+_FEWEST_ALIKE = _NEIGHBOURS // 3
 _FEWEST_NIGHTS, _MOST_NIGHTS = 5, 60
 _FARTHEST = 3  # in usual distances; a fault that two hosts happened to share must not make them neighbours
 
@@ -35,7 +36,10 @@ class Rooms:
         return [series for other in nearest for series in self._by_host[other]]
 
     def company(self, series: Series, nights: tuple[int, ...], fits: Callable[[Gaps], bool]) -> list[Gaps]:
-        """If the series' gaps fit, those that fit too, from the nearest hosts that have any."""
+        """The gaps that fit, from the nearest hosts that have any, however far away those are.
+
+        Empty unless the series fits, and some of its neighbours do: a fault elsewhere says nothing of it.
+        """
 
         def fitting(own: list[Series]) -> list[Gaps]:
             return list(filter(fits, self._gaps_of_each(own, nights)))
@@ -43,7 +47,10 @@ class Rooms:
         if not fitting([series]):
             return []
         by_host = (fitting(self._by_host[other]) for other in self._nearest(series.host, nights[-2]))
-        return [gaps for own in islice(filter(None, by_host), _NEIGHBOURS) for gaps in own]
+        nearest = list(islice(by_host, _NEIGHBOURS))
+        if sum(map(bool, nearest)) < _FEWEST_ALIKE:
+            return []
+        return [gaps for own in islice(filter(None, chain(nearest, by_host)), _NEIGHBOURS) for gaps in own]
 
     def last_nights(self, series: Series, count: int) -> tuple[int, ...]:
         return tuple(self._scores(series))[-count:]

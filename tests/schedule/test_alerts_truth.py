@@ -399,6 +399,53 @@ def test_older_faults_elsewhere_do_not_confirm_a_host_that_dips_with_its_room(wa
     assert (dip.kind, dip.confirmed) == ("regression", False)
 
 
+@pytest.mark.parametrize(("hosts", "cards"), [(1, 10), (10, 1)])
+@pytest.mark.parametrize(
+    "nights", [[(0.85, 0.88), (0.94, 0.97)], [(0.925, 0.97)] * 2], ids=["recovers", "dips"]
+)
+def test_nor_does_a_fault_elsewhere_that_begins_on_the_same_night(watch, nights, hosts, cards):
+    def cells(first, room, faulty):
+        shares = [first, *[room] * 19, *[1] * 30]
+        return [cell(f"h{n}", 100 * share) for n, share in enumerate(shares)] + [
+            cell(f"far{n}", 100 * faulty, device=f"gpu{card}", machine=probe(cards=cards))
+            for n in range(hosts)
+            for card in range(cards)
+        ]
+
+    for swing in (1.008, 1.008, 0.992, 0.992) * 3:
+        watch.nights.add(*cells(swing, swing, 1))
+    for first, room in nights:
+        watch.nights.add(*cells(first, room, 0.88))
+    [dip] = (each for each in health.findings(watch.nights.store, None, ["h0"]) if each.kind == "regression")
+    assert not dip.confirmed
+
+
+@pytest.mark.parametrize(
+    ("own", "near", "far", "confirmed"),
+    [
+        pytest.param((1, 0.92, 0.92), 0.88, 0.88, True, id="it fell with them"),
+        pytest.param((1, 0.94, 0.94), 0.88, 0.88, False, id="its own gap is too small"),
+        pytest.param((0.94, 0.92, 0.92), 0.88, 0.88, False, id="it fell before them"),
+        pytest.param((1, 0.92, 0.92), 0.945, 0.8, False, id="only the far ones fell enough"),
+    ],
+)
+def test_when_the_hosts_that_fell_confirm_one_whose_neighbours_cannot(watch, own, near, far, confirmed):
+    """Of h0's 15 neighbours, 7 fall to `near`, 1 by 4.5 %, and 7 are well."""
+
+    def cells(first, near, far, slight, well):
+        shares = [first, *[near] * 7, slight, *[well] * 7]
+        others = [cell(f"far{n}", 100 * (far if n < 20 else 1)) for n in range(45)]
+        return [cell(f"h{n}", 100 * share) for n, share in enumerate(shares)] + others
+
+    for swing in (1.004, 1.004, 0.996, 0.996) * 3:
+        watch.nights.add(*cells(swing, swing, 1, swing, swing))
+    watch.nights.add(*cells(own[0], 1, 1, 1, 1))
+    for first in own[1:]:
+        watch.nights.add(*cells(first, near, far, 0.955, 1))
+    [drop] = (each for each in health.findings(watch.nights.store, None, ["h0"]) if each.kind == "regression")
+    assert drop.confirmed == confirmed
+
+
 def test_a_fault_is_told_though_many_fell_with_it_and_are_well_again(watch):
     night = noisy_fleet(watch, 80, 12)
     assert night(h0=0.84, **{f"h{n}": 0.9 for n in range(3, 19)}) == []
