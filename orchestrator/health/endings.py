@@ -63,6 +63,13 @@ class Assessment:
             return _of_series(series, run=run, level=finding.severity.level, gap=finding.severity.size)
         return Evidence(run=run, expect=self._expect(finding))
 
+    def has_restarted(self, finding: Finding, earlier: Evidence | None) -> bool:
+        """Whether a slow result is of another history than the one that it was known from."""
+        if not earlier or not earlier.version:
+            return False
+        now = self.evidence(finding)
+        return bool(now.version and _restart(earlier, now))
+
     def size_then(self, finding: Finding, since: float) -> float | None:
         """How far a score was from its level in the first two runs of a fault. None for any other fault."""
         level = finding.severity and finding.severity.level

@@ -198,7 +198,13 @@ def _update(state: _ChannelState, suite: str, seen: list[Finding], fleet: Assess
     state.open = {k: told for k, told in state.open.items() if not (told.given_up and k in faults)}
     still_open = _by_key(fleet.findings if fleet else []) | faults
     if fleet:
-        gone = [k for k, told in state.open.items() if k not in still_open and told.suite in (None, suite)]
+        # An outlier outlives an edit, but its end must not then pass for that of the old regression.
+        gone = [
+            k
+            for k, told in state.open.items()
+            if told.suite in (None, suite)
+            if k not in still_open or fleet.has_restarted(_worst(still_open[k]), told.evidence)
+        ]
         for text, is_well in _end(state, gone, fleet):
             state.outbox.append(
                 _Event(time=now, resolved=True, text=text, other=None if is_well else "closed")

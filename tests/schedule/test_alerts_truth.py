@@ -166,6 +166,21 @@ def test_an_acceptance_that_counts_again_is_the_reason_given(orch, watch):
     assert closed(watch.night(cell("a", 70))) == "it was accepted."
 
 
+@pytest.mark.parametrize("edit", [{"version": "2"}, {"unit": "TFLOPS"}], ids=["workload", "metric"])
+def test_an_outlier_that_outlives_an_edit_does_not_resolve_the_old_regression(watch, edit):
+    def night(first, others, **fields):
+        return watch.night(cell("a", first, **fields), *(cell(host, others, **fields) for host in "bcd"))
+
+    assert not any(night(100, 100) for _ in range(3))
+    assert words(night(40, 70)) == ["NEW"]
+    new, ended = night(40, 70, **edit)
+    assert new.startswith("NEW a:gpu0 linpack n=auto outlier")
+    assert ended.startswith("CLOSED a:gpu0, b:gpu0, c:gpu0, d:gpu0 regression") and "restarted" in ended
+    assert night(40, 70, **edit) == []
+    [line] = night(70, 70, **edit)
+    assert line.startswith("RESOLVED a:gpu0 linpack n=auto outlier")
+
+
 def test_an_outlier_whose_twins_join_it_has_not_recovered(watch):
     assert words(watch.night(cell("a", 80), cell("b", 100), cell("c", 100))) == ["NEW"]
     lines = watch.night(cell("a", 80), cell("b", 80), cell("c", 80))
