@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,7 @@ from ..health import Assessment, Finding, drained, folding
 from ..health.endings import Evidence
 from ..health.finding import MANY_HOSTS
 from ..store import Store, rows
+from ..store.database import StoreError
 from ..store.debts import Debt
 from ..text import listing, moment, one_line
 from .locks import locked
@@ -102,7 +104,7 @@ def tell(
     A pass that did not get as far as checking gives None for that, and ends nothing.
     """
     problems = []
-    with locked(store.folder / "alerts.lock", wait=True):
+    with telling_of_a_failed_store(suite, channels), locked(store.folder / "alerts.lock", wait=True):
         for name, send in channels.items():
             with store.transaction():  # `rename_host` writes without the lock
                 state = _read(store, name)
@@ -120,6 +122,19 @@ def tell(
             with store.transaction():
                 store.set_note(_TOPIC, name, _ChannelState(open=_read(store, name).open).model_dump())
     return problems
+
+
+@contextmanager
+def telling_of_a_failed_store(suite: str, channels: dict[str, Channel]) -> Iterator[None]:
+    """Nothing can be remembered without the store, so every pass tells this, and none resolves it."""
+    try:
+        yield
+    except StoreError as error:
+        line = one_line(f"FAILED suite {suite}: {error} Until that is mended, no finding is told.")
+        for send in channels.values():
+            with suppress(OrchError, OSError):  # the store's error is the one to end with
+                send(Message(one_line(f"orch {suite}: the store cannot be written"), [line]))
+        raise
 
 
 def waiting(store: Store, channel: str) -> int:

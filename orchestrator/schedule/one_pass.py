@@ -97,7 +97,8 @@ def run_pass(
         if problems := alerts.tell(store, suite, recipients, findings, None):
             log(alerts.Message("Not delivered", problems))
 
-    store.require_writable()
+    with alerts.telling_of_a_failed_store(suite, recipients):
+        store.require_writable()
     with locked(store.folder / f"schedule-{slug(suite)}.lock", wait=False) as held:
         if not held:
             # A pass that hangs cannot alert, so the passes that it blocks do.

@@ -2,12 +2,15 @@
 
 import os
 
+import pytest
+
 from orchestrator.records import Status
 from orchestrator.schedule.locks import locked
 from orchestrator.store import schedules
 
 from ..rig import wait
 from ..rig.cron import Cron
+from ..rig.disks import Disk
 from ..rig.mail import Mail
 from ..rig.nights import Nights, cell
 from ..rig.vast import BAD_KEY, FakeVast
@@ -134,6 +137,20 @@ def test_a_pass_that_hangs_or_has_lost_its_suite_is_an_alert(orch, sshd):
         orch("schedule", "run", "renamed", expect=2)
     hung, lost = hook.texts
     assert "NEW a stale" in hung and "has no suite 'renamed'" in lost and "RESOLVED" not in lost
+
+
+@pytest.mark.parametrize("fault", [Disk.make_read_only, Disk.use_up_bytes], ids=["read-only", "full"])
+def test_a_pass_that_cannot_write_its_store_is_an_alert(orch, sshd, fault):
+    with Webhook() as hook, Disk(orch.dir / "disk") as disk:
+        fleet(orch, sshd, f'{{webhook: "{hook.url}"}}', a=100)
+        one_pass = ("--store", disk.path / "store", "schedule", "run", "nightly")
+        orch(*one_pass)
+        fault(disk)
+        assert "Traceback" not in orch(*one_pass, expect=1).stderr
+        disk.mend()
+        orch(*one_pass)
+    [text] = hook.texts
+    assert "FAILED suite nightly: Cannot use the store" in text
 
 
 def test_a_pass_that_can_measure_nothing_exits_as_a_run_does(orch):
