@@ -1,5 +1,6 @@
 """orch check"""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,7 @@ def check(
     from .. import health
     from ..health import drained
     from ..health.junit import to_junit
+    from ..store.history import without_garbage_collection
 
     workspace: Workspace = ctx.obj
     if not workspace.inventory_path.exists() and not workspace.store_dir.exists():
@@ -40,7 +42,9 @@ def check(
     if junit:
         workspace.check_output(junit, "--junit")
     inventory = workspace.inventory() if workspace.inventory_path.exists() else None
-    names, checked, found, one_offs = health.checkup(workspace.store(), inventory, hosts, accept or [])
+    with without_garbage_collection():
+        names, checked, found, one_offs = health.checkup(workspace.store(), inventory, hosts, accept or [])
+        gc.freeze()  # the process is about to end, and freeing a long history takes a tenth of its time
     for target in accept or []:
         err.print(f"Accepted the present state of {clean(target)}.")
     if any(finding.gist == drained.GIST and finding.host in (accept or []) for finding in found):
