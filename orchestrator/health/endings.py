@@ -63,12 +63,13 @@ class Assessment:
             return _of_series(series, run=run, level=finding.severity.level, gap=finding.severity.size)
         return Evidence(run=run, expect=self._expect(finding))
 
-    def has_restarted(self, finding: Finding, earlier: Evidence | None) -> bool:
+    def has_restarted(self, finding: Finding, earlier: Evidence | None, since: float) -> bool:
         """Whether a slow result is of another history than the one that it was known from."""
-        if not earlier or not earlier.version:
+        if not finding.metrics or not (series := self._judged(finding)):
             return False
-        now = self.evidence(finding)
-        return bool(now.version and _restart(earlier, now))
+        if earlier and earlier.version:
+            return bool(_restart(earlier, _of_series(series)))
+        return series.points[0].time > since  # an older release kept no evidence
 
     def size_then(self, finding: Finding, since: float) -> float | None:
         """How far a score was from its level in the first two runs of a fault. None for any other fault."""

@@ -130,7 +130,7 @@ def telling_of_a_failed_store(suite: str, channels: dict[str, Channel]) -> Itera
     try:
         yield
     except StoreError as error:
-        line = one_line(f"FAILED suite {suite}: {error} Until that is mended, no finding is told.")
+        line = one_line(f"FAILED suite {suite}: {error} Until that is mended, findings may go untold.")
         for send in channels.values():
             with suppress(OrchError, OSError):  # the store's error is the one to end with
                 send(Message(one_line(f"orch {suite}: the store cannot be written"), [line]))
@@ -218,7 +218,7 @@ def _update(state: _ChannelState, suite: str, seen: list[Finding], fleet: Assess
             k
             for k, told in state.open.items()
             if told.suite in (None, suite)
-            if k not in still_open or fleet.has_restarted(_worst(still_open[k]), told.evidence)
+            if k not in still_open or fleet.has_restarted(_worst(still_open[k]), told.evidence, told.since)
         ]
         for text, is_well in _end(state, gone, fleet):
             state.outbox.append(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -97,9 +97,10 @@ def run_pass(
         if problems := alerts.tell(store, suite, recipients, findings, None):
             log(alerts.Message("Not delivered", problems))
 
-    with alerts.telling_of_a_failed_store(suite, recipients):
-        store.require_writable()
-    with locked(store.folder / f"schedule-{slug(suite)}.lock", wait=False) as held:
+    with ExitStack() as stack:
+        with alerts.telling_of_a_failed_store(suite, recipients):
+            store.require_writable()
+            held = stack.enter_context(locked(store.folder / f"schedule-{slug(suite)}.lock", wait=False))
         if not held:
             # A pass that hangs cannot alert, so the passes that it blocks do.
             found = health.findings(store, inventory)

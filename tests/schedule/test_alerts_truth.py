@@ -167,12 +167,15 @@ def test_an_acceptance_that_counts_again_is_the_reason_given(orch, watch):
 
 
 @pytest.mark.parametrize("edit", [{"version": "2"}, {"unit": "TFLOPS"}], ids=["workload", "metric"])
-def test_an_outlier_that_outlives_an_edit_does_not_resolve_the_old_regression(watch, edit):
+@pytest.mark.parametrize("kept", [True, False], ids=["now", "by the release"])
+def test_an_outlier_that_outlives_an_edit_does_not_resolve_the_old_regression(watch, kept, edit):
     def night(first, others, **fields):
         return watch.night(cell("a", first, **fields), *(cell(host, others, **fields) for host in "bcd"))
 
     assert not any(night(100, 100) for _ in range(3))
     assert words(night(40, 70)) == ["NEW"]
+    if not kept:
+        watch.as_the_release_kept_it()
     new, ended = night(40, 70, **edit)
     assert new.startswith("NEW a:gpu0 linpack n=auto outlier")
     assert ended.startswith("CLOSED a:gpu0, b:gpu0, c:gpu0, d:gpu0 regression") and "restarted" in ended

@@ -153,6 +153,16 @@ def test_a_pass_that_cannot_write_its_store_is_an_alert(orch, sshd, fault):
     assert "FAILED suite nightly: Cannot use the store" in text
 
 
+@pytest.mark.parametrize("lock", ["schedule-nightly.lock", "alerts.lock"])
+def test_so_is_one_that_cannot_open_a_lock_there(orch, sshd, lock):
+    with Webhook() as hook:
+        fleet(orch, sshd, f'{{webhook: "{hook.url}"}}', a=100)
+        (orch.store().folder / lock).mkdir()
+        orch("schedule", "run", "nightly", expect=1)
+    [text] = hook.texts
+    assert "FAILED suite nightly: Cannot use the store" in text and lock in text
+
+
 def test_a_pass_that_can_measure_nothing_exits_as_a_run_does(orch):
     orch.inventory(f"""
         hosts: {{a: {{local: true, {orch.host_keys("a", ORCH_SYSROOT=idle_sysroot(orch.dir / "sysroot"))}}}}}
