@@ -7,7 +7,7 @@ from pathlib import Path
 
 _TASKS = Path("/proc/self/task")
 _LOOKS = 3  # in a row, as one thread may hand the GIL to another that was just seen asleep
-_MOST_SECONDS = 5
+_PAUSE_SECONDS, _MOST_SECONDS = 0.005, 5
 
 
 def of_this_process() -> set[str]:
@@ -17,10 +17,12 @@ def of_this_process() -> set[str]:
 
 def wait_until_asleep(threads: set[str]) -> None:
     """Leaves them the GIL and the core until none has work in hand."""
-    deadline, quiet = time.monotonic() + _MOST_SECONDS, 0
-    while quiet < _LOOKS and time.monotonic() < deadline:
-        time.sleep(0.005)
+    quiet = 0
+    for _ in range(round(_MOST_SECONDS / _PAUSE_SECONDS)):
+        time.sleep(_PAUSE_SECONDS)
         quiet = 0 if any(map(_is_awake, threads)) else quiet + 1
+        if quiet == _LOOKS:
+            return
 
 
 def _is_awake(thread: str) -> bool:
